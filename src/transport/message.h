@@ -1,0 +1,29 @@
+/* A message, with the links that let a mailbox hold it without allocating. */
+#ifndef RANKLAB_MESSAGE_H
+#define RANKLAB_MESSAGE_H
+
+#include "ranklab.h"
+
+/* One for each way to leave the source and the tag open. */
+enum { MATCH_SHAPES = 4 };
+
+struct message_chain {
+    ranklab_message *older;
+    ranklab_message *newer;
+};
+
+struct ranklab_message {
+    struct message_chain arrival;               /* owned by whichever queue holds it */
+    struct message_chain indexed[MATCH_SHAPES]; /* owned by the mailbox's indexes */
+    uint64_t context;                           /* receives see only their own; 0 on a transport */
+    uint64_t tag;
+    uint32_t source;
+    size_t length;
+    unsigned char *data; /* aligned for any type; freed with the message */
+};
+
+/* A message in context 0 with room for `length` bytes, or NULL. Free it with
+ * ranklab_message_free, on any thread. */
+ranklab_message *message_create(uint32_t source, uint64_t tag, size_t length);
+
+#endif
