@@ -1,0 +1,23 @@
+rockspec_format = "3.0"
+package = "ranklab"
+version = "0.1.0-1"
+-- `luarocks make` builds the checkout that it runs in; `make dist` writes this archive.
+source = { url = "file://.build/ranklab-0.1.0.tar.gz", dir = "ranklab-0.1.0" }
+description = {
+  summary = "Test rank-based message passing on threads, sockets or a deterministic simulator",
+}
+supported_platforms = { "linux" }
+dependencies = {
+  "lua >= 5.4, < 5.5",
+  "argparse >= 0.7",
+  "dkjson >= 2.5",
+  "luafilesystem >= 1.8",
+  "luaunit >= 3.4",
+}
+build = {
+  type = "make",
+  variables = { BUILD = ".build/rock", LUA_CFLAGS = "-I$(LUA_INCDIR)", CFLAGS = "$(CFLAGS)" },
+  install_target = "install-module",
+  install_variables = { LUADIR = "$(LUADIR)", LUA_LIBDIR = "$(LIBDIR)" },
+  install = { bin = { ranklab = "src/launcher.lua" } },
+}

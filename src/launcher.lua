@@ -1,0 +1,33 @@
+#!/usr/bin/env lua5.4
+-- Installed as bin/ranklab. It prefers the modules under its own prefix, so an installed tree needs
+-- no variables and may be moved or linked to.
+local lfs = require("lfs")
+
+local MAX_LINKS = 40
+
+---@param path string
+---@return string folder absolute, holding the file that `path` finally links to
+local function real_folder(path)
+  local folder = assert(lfs.currentdir())
+  for _ = 1, MAX_LINKS do
+    path = path:sub(1, 1) == "/" and path or folder .. "/" .. path
+    folder = path:match("^(.*)/")
+    local link = lfs.symlinkattributes(path)
+    if not link or link.mode ~= "link" then
+      break
+    end
+    path = link.target
+  end
+  return folder
+end
+
+local folder = real_folder(arg[0])
+local prefix = lfs.symlinkattributes(folder, "mode") == "directory" and folder:match("^(.*)/bin$")
+  or folder .. "/.."
+if lfs.attributes(prefix .. "/lib/lua/5.4/ranklab/core.so") then
+  local modules = prefix .. "/share/lua/5.4"
+  package.path = modules .. "/?.lua;" .. modules .. "/?/init.lua;" .. package.path
+  package.cpath = prefix .. "/lib/lua/5.4/?.so;" .. package.cpath
+end
+
+require("ranklab.cli").main(arg)

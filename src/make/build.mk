@@ -1,0 +1,87 @@
+# The Lua module, the C library, and commands that run them from the checkout.
+
+OBJCOPY ?= objcopy
+LUA_CFLAGS ?= $(shell $(PKG_CONFIG) --cflags lua5.4)
+SODIUM_CFLAGS ?= $(shell $(PKG_CONFIG) --cflags libsodium)
+SODIUM_LIBS ?= $(shell $(PKG_CONFIG) --libs libsodium)
+
+SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+  -fno-omit-frame-pointer)
+SOURCE_FLAGS := -std=c11 -Wall -Wextra -D_GNU_SOURCE -Isrc $(LUA_CFLAGS) $(SODIUM_CFLAGS)
+ALL_CFLAGS := $(SOURCE_FLAGS) -pthread -fPIC -fvisibility=hidden $(SANITIZE_FLAGS) \
+  $(if $(WERROR),-Werror) $(CPPFLAGS) $(CFLAGS)
+ALL_LDFLAGS := -pthread $(SANITIZE_FLAGS) $(LDFLAGS)
+LIBS := $(SODIUM_LIBS) -lm
+
+# $(call files,FOLDERS,PATTERN) finds files at any depth; $(call objects,SOURCES) names objects.
+files = $(sort $(shell find $(1) -name '$(2)' 2>/dev/null))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+# $(call quote,TEXT) is TEXT as one shell word.
+quote = '$(subst ','\'',$(1))'
+# $(call say,VERB) begins a recipe line: a short note, or with V=1 the command itself.
+say = $(if $(V),,@printf '  %-5s %s\n' $(1) $@;) mkdir -p $(@D);
+# $(call keep,TEXT) writes the target only when TEXT differs, so that its time means something.
+keep = @mkdir -p $(@D); printf '%s\n' $(1) | cmp -s - $@ || printf '%s\n' $(1) >$@
+
+TRANSPORT_SOURCES := $(call files,src/transport,*.c)
+TRANSPORT_OBJECTS := $(call objects,$(TRANSPORT_SOURCES))
+MODULE_OBJECTS := $(TRANSPORT_OBJECTS) $(call objects,$(call files,src/runtime src/binding,*.c))
+
+MODULE := $(BUILD)/lib/lua/5.4/ranklab/core.so
+SONAME := libranklab.so.0
+LIBRARIES := $(BUILD)/lib/libranklab.a $(BUILD)/lib/$(SONAME) $(BUILD)/lib/libranklab.so
+COMMANDS := $(BUILD)/bin/lua $(BUILD)/bin/ranklab
+
+.PHONY: all demo FORCE
+## all: build the module, the C library and .build/bin/ranklab (the default)
+all: $(MODULE) $(LIBRARIES) $(COMMANDS)
+
+# A change of compiler, flags or the set of sources rebuilds what it affects.
+$(BUILD)/flags: FORCE
+	$(call keep,$(call quote,$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS)))
+$(BUILD)/objects: FORCE
+	$(call keep,$(MODULE_OBJECTS))
+
+$(BUILD)/obj/%.o: %.c $(BUILD)/flags
+	$(call say,CC) $(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+-include $(call files,$(BUILD)/obj,*.d)
+
+# Lua's symbols come from the interpreter. Worker threads may outlive lua_close, hence nodelete.
+$(MODULE): $(MODULE_OBJECTS) $(BUILD)/objects
+	$(call say,LINK) $(CC) -shared -Wl,-z,nodelete -Wl,-Bsymbolic $(ALL_LDFLAGS) \
+	  $(MODULE_OBJECTS) $(LIBS) -o $@
+
+# Both libraries come from one object, in which every symbol outside the public header is local.
+$(BUILD)/obj/libranklab.o: $(TRANSPORT_OBJECTS) $(BUILD)/objects
+	$(call say,LINK) $(LD) -r $(TRANSPORT_OBJECTS) -o $@ && $(OBJCOPY) --localize-hidden $@
+$(BUILD)/lib/libranklab.a: $(BUILD)/obj/libranklab.o
+	$(call say,AR) rm -f $@ && $(AR) rcs $@ $<
+$(BUILD)/lib/$(SONAME): $(BUILD)/obj/libranklab.o
+	$(call say,LINK) $(CC) -shared -Wl,-soname,$(SONAME) -Wl,-z,nodelete $(ALL_LDFLAGS) $< \
+	  $(LIBS) -o $@
+$(BUILD)/lib/libranklab.so: $(BUILD)/lib/$(SONAME)
+	@ln -sf $(SONAME) $@
+
+# A sanitizer's runtime must load before anything else. LD_PRELOAD would pass it on to every
+# program that a test starts, so a copy of the interpreter is made to depend on it instead.
+ifneq ($(filter address thread,$(subst $(comma), ,$(SANITIZE))),)
+INTERPRETER := $(if $(filter /%,$(BUILD)),,$(CURDIR)/)$(BUILD)/libexec/lua5.4
+$(BUILD)/bin/lua: $(BUILD)/libexec/lua5.4
+$(BUILD)/libexec/lua5.4:
+	$(call say,COPY) cp "$$(command -v $(LUA))" $@ && patchelf --add-needed \
+	  "$$($(CC) -print-file-name=lib$(if $(findstring thread,$(SANITIZE)),tsan,asan).so)" $@
+else
+INTERPRETER := $(LUA)
+endif
+
+BUILD_PATH := $(if $(filter /%,$(BUILD)),,$(CURDIR)/)$(BUILD)
+LUA_SEARCH := $(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua
+$(BUILD)/bin/lua: FORCE
+	$(call keep,'#!/bin/sh' \
+	  'export LUA_PATH_5_4="$(LUA_SEARCH);$${LUA_PATH_5_4:-$${LUA_PATH:-;}}"' \
+	  'export LUA_CPATH_5_4="$(BUILD_PATH)/lib/lua/5.4/?.so;$${LUA_CPATH_5_4:-$${LUA_CPATH:-;}}"' \
+	  'exec "$(INTERPRETER)" "$$@"')
+	@chmod +x $@
+$(BUILD)/bin/ranklab: FORCE
+	$(call keep,'#!/bin/sh' 'exec "$(BUILD_PATH)/bin/lua" "$(CURDIR)/src/launcher.lua" "$$@"')
+	@chmod +x $@

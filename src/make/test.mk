@@ -1,0 +1,26 @@
+# The tests. tests/run.lua finds and runs them; these rules build what they need.
+
+C_TEST_SOURCES := $(wildcard tests/c/*_test.c)
+C_TEST_SUPPORT := $(call objects,$(filter-out $(C_TEST_SOURCES),$(wildcard tests/c/*.c)))
+C_TESTS := $(patsubst %.c,$(BUILD)/%,$(C_TEST_SOURCES))
+.SECONDARY: $(C_TEST_SUPPORT) $(call objects,$(C_TEST_SOURCES))
+
+# tests/c/link.flags holds linker options for every C test, such as -Wl,--wrap=malloc.
+C_TEST_FLAGS := $(wildcard tests/c/link.flags)
+$(BUILD)/tests/c/%: $(BUILD)/obj/tests/c/%.o $(C_TEST_SUPPORT) $(TRANSPORT_OBJECTS) $(C_TEST_FLAGS)
+	$(call say,LINK) $(CC) $(ALL_LDFLAGS) $(addprefix @,$(C_TEST_FLAGS)) $(filter %.o,$^) $(LIBS) -o $@
+
+RUN_TESTS = RANKLAB_BUILD=$(call quote,$(BUILD_PATH)) SANITIZE=$(SANITIZE) $(LUA) tests/run.lua
+
+.PHONY: test
+## test: run the tests; ONLY=PATH picks files or folders, SANITIZE=address,undefined or thread
+test: all $(if $(ONLY),$(filter $(patsubst %,$(BUILD)/%%,$(ONLY:.c=)),$(C_TESTS)),$(C_TESTS))
+	@$(RUN_TESTS) $(ONLY)
+
+# Suites that need more than `make setup` gives. `make test` leaves their folders out.
+.PHONY: test-browser test-hosts test-packaging
+## test-browser: load the HTML trace in headless Chromium
+## test-hosts: run worlds across network namespaces (needs root)
+## test-packaging: install from the rockspec, the tarball and a clone, and build with clang
+test-browser test-hosts test-packaging: test-%: all
+	@$(RUN_TESTS) tests/$*
