@@ -18,7 +18,8 @@ ranklab_status transport_send_parts(ranklab_transport *transport, uint32_t peer,
 /* Takes the oldest message of any source and tag, waiting as a receive does.
  * Succeeds with NULL at `deadline` (on clock_now; 0 polls without reading the
  * clock) or after transport_wake. Fails once for each peer that died or broke
- * the protocol, after that peer's messages. */
+ * the protocol, after that peer's messages. No other thread may receive from
+ * or inspect the transport during the call. */
 ranklab_status transport_next(ranklab_transport *transport, nanos deadline,
                               ranklab_message **message, ranklab_error *error);
 
