@@ -55,6 +55,13 @@ function text.printable(bytes)
   return (plain:gsub("[\128-\255][\128-\191]*", escape_unless_character))
 end
 
+---Like `printable`, but newlines and tabs are shown too.
+---@param bytes string
+---@return string
+function text.one_line(bytes)
+  return (text.printable(bytes):gsub("[\n\t]", escape))
+end
+
 ---Counts the insertions, deletions, changes and swaps of neighbours that turn `a` into `b`.
 ---@param a string
 ---@param b string

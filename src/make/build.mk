@@ -32,7 +32,7 @@ SONAME := libranklab.so.0
 LIBRARIES := $(BUILD)/lib/libranklab.a $(BUILD)/lib/$(SONAME) $(BUILD)/lib/libranklab.so
 COMMANDS := $(BUILD)/bin/lua $(BUILD)/bin/ranklab
 
-.PHONY: all demo FORCE
+.PHONY: all FORCE
 ## all: build the module, the C library and .build/bin/ranklab (the default)
 all: $(MODULE) $(LIBRARIES) $(COMMANDS)
 
@@ -83,5 +83,6 @@ $(BUILD)/bin/lua: FORCE
 	  'exec "$(INTERPRETER)" "$$@"')
 	@chmod +x $@
 $(BUILD)/bin/ranklab: FORCE
-	$(call keep,'#!/bin/sh' 'exec "$(BUILD_PATH)/bin/lua" "$(CURDIR)/src/launcher.lua" "$$@"')
+	$(call keep,'#!/bin/sh' 'export RANKLAB_COMMAND="$$0"' \
+	  'exec "$(BUILD_PATH)/bin/lua" "$(CURDIR)/src/launcher.lua" "$$@"')
 	@chmod +x $@

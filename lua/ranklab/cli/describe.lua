@@ -1,0 +1,139 @@
+---The words for a result, shared by the reporters. Nothing here is escaped but the commands.
+local invocation = require("ranklab.cli.invocation")
+local plan = require("ranklab.cli.plan")
+local text = require("ranklab.text")
+
+local describe = {}
+
+---@param case ranklab.cli.Case
+---@param result ranklab.cli.Result
+---@return integer? seed when it takes this seed to get this result again
+function describe.seed(case, result)
+  local matters = result.seeded or result.seed ~= plan.DEFAULT_SEED or case.seeds.count > 1
+  return (matters or (case.mode.backend == "sim" and not case.mode.explore)) and result.seed or nil
+end
+
+---The same in every run, so that CI can follow a case's history.
+---@param case ranklab.cli.Case
+---@return string
+function describe.title(case)
+  return ("%s (%s)"):format(text.one_line(case.scenario.name), case.mode.backend)
+end
+
+---@param case ranklab.cli.Case
+---@param result ranklab.cli.Result
+---@return string title with the seed of a failure, or the number of seeds that ran
+function describe.heading(case, result)
+  local seed = result.status == "failed" and describe.seed(case, result)
+  local detail = seed and ", seed " .. seed or result.runs > 1 and (", %d seeds"):format(result.runs)
+  return describe.title(case):sub(1, -2) .. (detail or "") .. ")"
+end
+
+---@param words string[]
+---@param option string
+---@param value string|integer|nil nothing is added for nil
+local function add_option(words, option, value)
+  if value and tostring(value):sub(1, 1) == "-" then
+    words[#words + 1] = option .. "=" .. value
+  elseif value then
+    table.move({ option, tostring(value) }, 1, 2, #words + 1, words)
+  end
+end
+
+---@param command string
+---@param case ranklab.cli.Case
+---@param result ranklab.cli.Result
+---@return string[]
+local function command_words(command, case, result)
+  local path, name = case.file.path, text.one_line(case.scenario.name)
+  local token = result.replay or case.mode.replay
+  local words = { command, path:sub(1, 1) == "-" and "./" .. path or path }
+  add_option(words, "--filter", name)
+  if command == "run" and not token then
+    words[#words + 1] = #plan.select({ case.file }, { name }) > 1 and "--exact" or nil
+    local bounds = case.mode.explore
+    if bounds then
+      words[#words + 1] = "--explore"
+      add_option(words, "--early-timeouts", bounds.early_timeouts)
+      add_option(words, "--crashes", bounds.crashes)
+      add_option(words, "--max-schedules", bounds.max_schedules)
+    else
+      add_option(words, "--backend", case.mode.backend)
+    end
+  end
+  add_option(words, token and "--replay" or "--seed", token or describe.seed(case, result))
+  return words
+end
+
+---@param case ranklab.cli.Case
+---@param result ranklab.cli.Result a failure
+---@return string[] lines
+local function commands(case, result)
+  local again = command_words("run", case, result)
+  local lines = { "  repeat: " .. invocation.command_line(again) }
+  local debugging = command_words("debug", case, result)
+  if not plan.runs_on(case.scenario, "sim") then
+    debugging = again
+    debugging[#debugging + 1] = "--debug"
+  end
+  lines[2] = "  debug: " .. invocation.command_line(debugging)
+  return lines
+end
+
+---@param label string
+---@param message string
+---@return string
+local function note(label, message)
+  return "  " .. label .. message:gsub("\n", "\n    ")
+end
+
+---@param raised {kind: string, message: string, where: string?}
+---@return string
+local function cause(raised)
+  local message = raised.kind .. ": " .. raised.message:gsub("\n+$", "")
+  if raised.where and not message:find(raised.where, 1, true) then
+    return message .. "\n  at " .. raised.where
+  end
+  return message
+end
+
+---What stands under a result's heading: the cause, the evidence, then the next step.
+---@param case ranklab.cli.Case
+---@param result ranklab.cli.Result
+---@param with_logs boolean? for a scenario that did not fail, too
+---@return string text empty when there is nothing to say
+function describe.details(case, result, with_logs)
+  local failed = result.status == "failed"
+  local notes = {}
+  notes[1] = result.verdict and note("", result.verdict)
+  if result.status == "incomplete" then
+    notes[#notes + 1] = note("hint: ", "raise --max-schedules, or make the scenario smaller")
+  end
+  for _, line in ipairs((failed or with_logs) and result.logs or {}) do
+    notes[#notes + 1] = note("log: ", line)
+  end
+  for _, warning in ipairs(result.warnings) do
+    notes[#notes + 1] = note("warning: ", warning.message)
+  end
+  for _, hint in ipairs(failed and result.hints or {}) do
+    notes[#notes + 1] = note("hint: ", hint)
+  end
+  if not failed then
+    return table.concat(notes, "\n")
+  end
+  local paragraphs = { cause(result.error) }
+  paragraphs[2] = #notes > 0 and table.concat(notes, "\n") or nil
+  paragraphs[#paragraphs + 1] = table.concat(commands(case, result), "\n")
+  return table.concat(paragraphs, "\n\n")
+end
+
+---@param problem ranklab.cli.Problem
+---@return string
+function describe.problem(problem)
+  if problem.file then
+    return ("cannot load %s: %s"):format(problem.file, problem.message)
+  end
+  return problem.message
+end
+
+return describe

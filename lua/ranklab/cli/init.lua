@@ -1,0 +1,94 @@
+---The `ranklab` command: parses the arguments and hands over to a subcommand.
+local exit = os.exit -- taken before LuaUnit and the scenario traps replace it
+
+local argparse = require("argparse")
+local core = require("ranklab.core")
+local invocation = require("ranklab.cli.invocation")
+local text = require("ranklab.text")
+local usage = require("ranklab.cli.usage")
+
+local cli = {}
+
+---@class ranklab.cli.Command
+---@field name string
+---@field define fun(command: table) adds the description and options to an argparse command
+---@field execute fun(options: table): integer returns the exit status; may call `usage.fail`
+
+---@type ranklab.cli.Command[]
+local COMMANDS = {
+  (require("ranklab.cli.run")),
+}
+
+---@param message string
+local function print_and_exit(message)
+  exit(io.stdout:write(message, "\n") and io.stdout:flush() and 0 or usage.STATUS)
+end
+
+---@param parser table
+local function add_help(parser)
+  parser:add_help(false):help_max_width(100)
+  parser:flag("-h --help", "Show this help."):action(function()
+    print_and_exit(parser:get_help())
+  end)
+end
+
+---@return table
+local function make_parser()
+  local parser = argparse("ranklab", "Tests programs whose ranks pass messages.")
+  parser:command_target("command"):epilog("`ranklab COMMAND --help` lists a command's options.")
+  add_help(parser)
+  parser:flag("--version", "Show the version."):action(function()
+    print_and_exit("ranklab " .. require("ranklab")._VERSION:gsub("^ranklab ", ""))
+  end)
+  for _, command in ipairs(COMMANDS) do
+    local subparser = parser:command(command.name)
+    command.define(subparser)
+    add_help(subparser)
+  end
+  return parser
+end
+
+---@param arguments string[]
+---@return integer status
+local function dispatch(arguments)
+  if arguments[1] == invocation.WORKER then
+    return require("ranklab.cli.worker").serve()
+  end
+  local parser = make_parser()
+  if #arguments == 0 then
+    io.stderr:write(parser:get_help(), "\n")
+    return usage.STATUS
+  end
+  local parsed, options = parser:pparse(arguments)
+  if not parsed then
+    local is_path = arguments[1]:find("[./]") and options:find("^unknown command")
+    usage.fail("%s%s", options, is_path and "\nScenarios are run with `ranklab run PATH`." or "")
+  end
+  for _, command in ipairs(COMMANDS) do
+    if command.name == options.command then
+      return command.execute(options)
+    end
+  end
+  return usage.STATUS
+end
+
+---@param problem any
+---@return string
+local function describe(problem)
+  return usage.message_of(problem) or debug.traceback("internal error: " .. tostring(problem), 2)
+end
+
+---Runs the command and exits.
+---@param arguments table<integer, string> Lua's `arg`
+function cli.main(arguments)
+  invocation.remember(arguments)
+  local finished, status = xpcall(dispatch, describe, arguments)
+  if not finished then
+    io.stderr:write("ranklab: ", text.printable(tostring(status)), "\n")
+    status = usage.STATUS
+  end
+  -- Closing the state would wait for a thread that is stuck in C.
+  exit(status, core.abandoned_workers() == 0)
+end
+
+return cli

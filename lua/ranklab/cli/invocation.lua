@@ -1,0 +1,70 @@
+---How this command was started, for starting it again and for printing commands to paste.
+local lfs = require("lfs")
+local text = require("ranklab.text")
+
+local invocation = {}
+
+---The first argument of a process that `--jobs` started.
+invocation.WORKER = "--internal-worker"
+
+---The interpreter, its options and the launcher script.
+---@type string[]
+local launch = {}
+
+---@param arguments table<integer, string> Lua's `arg`
+function invocation.remember(arguments)
+  local first = 0
+  while arguments[first - 1] do
+    first = first - 1
+  end
+  launch = table.move(arguments, first, 0, 1, {})
+end
+
+---@return string
+function invocation.interpreter()
+  return launch[1]
+end
+
+---@return string[]
+function invocation.of_worker()
+  local words = table.move(launch, 1, #launch, 1, {})
+  words[#words + 1] = invocation.WORKER
+  return words
+end
+
+---@return string
+local function program()
+  for folder in (os.getenv("PATH") or ""):gmatch("[^:]+") do
+    if lfs.attributes(folder .. "/ranklab", "mode") == "file" then
+      return "ranklab"
+    end
+  end
+  -- A wrapper that gave the interpreter options (LuaRocks makes one) cannot be gone round.
+  return os.getenv("RANKLAB_COMMAND") or (#launch == 2 and launch[2]) or "ranklab"
+end
+
+---@param word string
+---@return string word as a POSIX shell reads it back, in printable characters
+local function quote(word)
+  if word:match("^[%w_./,:+-]+$") then
+    return word
+  elseif text.one_line(word) == word then
+    return "'" .. word:gsub("'", [['\'']]) .. "'"
+  end
+  local octal = word:gsub("[^%w_./]", function(byte)
+    return ("\\%03o"):format(byte:byte())
+  end)
+  return ([["$(printf '%s')"]]):format(octal)
+end
+
+---@param words string[] the arguments
+---@return string
+function invocation.command_line(words)
+  local quoted = { quote(program()) }
+  for _, word in ipairs(words) do
+    quoted[#quoted + 1] = quote(word)
+  end
+  return table.concat(quoted, " ")
+end
+
+return invocation

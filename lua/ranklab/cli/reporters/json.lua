@@ -1,0 +1,64 @@
+---The JSON report. Within a version, fields may be added but never changed or removed.
+local describe = require("ranklab.cli.describe")
+local dkjson = require("dkjson")
+local text = require("ranklab.text")
+
+local VERSION = 1
+local KEY_ORDER = {
+  "version", "scenarios", "problems", "not_run",
+  "name", "file", "backend", "status", "seconds", "seed", "runs", "schedules", "verdict", "replay",
+  "reason", "warnings", "error", "kind", "message",
+}
+
+---dkjson escapes control bytes, but would pass invalid UTF-8 through.
+---@param value any
+---@return any
+local function with_valid_strings(value)
+  if type(value) == "string" then
+    return text.valid_utf8(value)
+  elseif type(value) ~= "table" then
+    return value
+  end
+  local copy = {}
+  for key, item in pairs(value) do
+    copy[key] = with_valid_strings(item)
+  end
+  return copy
+end
+
+---@param case ranklab.cli.Case
+---@param result ranklab.cli.Result
+---@return table
+local function entry_of(case, result)
+  return {
+    name = case.scenario.name,
+    file = case.file.path,
+    backend = case.mode.backend,
+    status = result.status,
+    seconds = math.floor(result.seconds * 1e6 + 0.5) / 1e6,
+    seed = describe.seed(case, result),
+    runs = (case.seeds.count > 1 or case.seeds.step > 1) and result.runs or nil,
+    schedules = result.schedules,
+    verdict = result.verdict,
+    replay = result.replay or case.mode.replay,
+    reason = result.reason,
+    warnings = #result.warnings > 0 and result.warnings or nil,
+    error = result.error and { kind = result.error.kind, message = result.error.message },
+  }
+end
+
+---@param output ranklab.cli.Output
+---@return ranklab.cli.Reporter
+return function(output)
+  local function finish(report)
+    local document = { version = VERSION, scenarios = {} }
+    for index, entry in ipairs(report.entries) do
+      document.scenarios[index] = entry_of(entry.case, entry.result)
+    end
+    document.problems = #report.problems > 0 and report.problems or nil
+    document.not_run = report.planned > #report.entries and report.planned - #report.entries or nil
+    local style = { indent = true, keyorder = KEY_ORDER }
+    output:write(dkjson.encode(with_valid_strings(document), style) .. "\n")
+  end
+  return { output = output, finish = finish }
+end

@@ -1,0 +1,93 @@
+---`ranklab run`: load the files, plan the cases, run them, report.
+local Output = require("ranklab.cli.output")
+local Report = require("ranklab.cli.report")
+local core = require("ranklab.core")
+local describe = require("ranklab.cli.describe")
+local loader = require("ranklab.cli.loader")
+local plan = require("ranklab.cli.plan")
+local run_options = require("ranklab.cli.run_options")
+local schedule = require("ranklab.cli.schedule")
+local text = require("ranklab.text")
+local usage = require("ranklab.cli.usage")
+
+local console = require("ranklab.cli.reporters.console")
+local json = require("ranklab.cli.reporters.json")
+local junit = require("ranklab.cli.reporters.junit")
+local tap = require("ranklab.cli.reporters.tap")
+
+local run = { name = "run" }
+
+---@param command table an argparse command
+function run.define(command)
+  command:description("Run scenarios.")
+  run_options.define(command)
+end
+
+---For output that a program reads: what scenarios print goes to standard error, out of its way.
+---@return ranklab.cli.Output
+local function private_stdout()
+  local file, reason = core.process.take_stdout()
+  if not file then
+    usage.fail("cannot write standard output: %s", reason)
+  end
+  return Output.new(file --[[@as file*]], "standard output")
+end
+
+---@param options ranklab.cli.RunOptions
+---@return ranklab.cli.Reporter[]
+local function open_reporters(options)
+  local reporters = {
+    options.tap and tap(private_stdout(), options.verbose)
+    or console(Output.new(io.stdout, "standard output"), options.verbose),
+  }
+  reporters[#reporters + 1] = options.junit and junit(Output.create(options.junit))
+  reporters[#reporters + 1] = options.json and json(Output.create(options.json))
+  return reporters
+end
+
+---@param options ranklab.cli.RunOptions
+---@param report ranklab.cli.Report is told what is wrong
+---@return ranklab.cli.Case[]
+local function find_cases(options, report)
+  local files, problems = loader.load(options.paths)
+  for _, problem in ipairs(problems) do
+    report:add_problem(problem)
+  end
+  local selected = options.replay and { plan.select_one(files, options.filter, "--replay") }
+    or plan.select(files, options.filter, options.exact)
+  if #selected == 0 and #problems == 0 and not core.interrupted() then
+    local message = plan.why_nothing_selected(files, options.paths, options.filter)
+    report:add_problem({ kind = "nothing_selected", message = message })
+  end
+  return plan.cases(selected, options)
+end
+
+---@param options ranklab.cli.RunOptions
+---@return integer status
+local function list(options)
+  local output = private_stdout()
+  local report = Report.new({ { output = output, problem = console(output).problem } })
+  for _, case in ipairs(find_cases(options, report)) do
+    local skip = case.mode.skip and ": skipped, " .. case.mode.skip or ""
+    output:write(("%s: %s%s\n"):format(text.one_line(case.file.path), describe.title(case), skip))
+  end
+  return report:finish()
+end
+
+---@param options ranklab.cli.RunOptions
+---@return integer status
+function run.execute(options)
+  run_options.complete(options)
+  io.stdout:setvbuf("line")
+  if options.list then
+    return list(options)
+  end
+  local report = Report.new(open_reporters(options))
+  core.catch_signals()
+  local cases = find_cases(options, report)
+  report.planned = #cases
+  schedule.run(cases, report, options)
+  return report:finish()
+end
+
+return run

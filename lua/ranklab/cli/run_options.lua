@@ -1,0 +1,162 @@
+---The options of `ranklab run`, and which of them go together.
+local backend = require("ranklab.backend")
+local plan = require("ranklab.cli.plan")
+local text = require("ranklab.text")
+local usage = require("ranklab.cli.usage")
+
+local run_options = {}
+
+local MOST_JOBS = 1024
+
+---@alias ranklab.cli.Shard {index: integer, count: integer}
+
+---@class ranklab.cli.RunOptions
+---@field paths string[]
+---@field filter string[]
+---@field exact boolean?
+---@field list boolean?
+---@field backend string[] as typed
+---@field backends string[]? nil when the command names none
+---@field fail_fast boolean?
+---@field seed integer?
+---@field runs integer?
+---@field jobs integer?
+---@field shard ranklab.cli.Shard?
+---@field explore boolean?
+---@field max_schedules integer?
+---@field early_timeouts integer?
+---@field crashes integer?
+---@field replay string?
+---@field verbose boolean?
+---@field tap boolean?
+---@field junit string?
+---@field json string?
+
+---@param word string
+---@return ranklab.cli.Shard?
+---@return string? problem
+local function read_shard(word)
+  local index, count = word:match("^(%d+)/(%d+)$")
+  index, count = usage.whole_number(index), usage.whole_number(count)
+  if index and count and index >= 1 and index <= count then
+    return { index = index, count = count }
+  end
+  return nil, ("--shard takes K/N, with K from 1 to N, not '%s'"):format(word)
+end
+
+---@param token string
+---@return string? token
+---@return string? problem
+function run_options.read_token(token)
+  local parsed, reason = require("ranklab.explore").parse_token(token)
+  return parsed and token, not parsed and "--replay: " .. reason or nil
+end
+
+---`--json a.lua`, with the report's name forgotten, must not wipe the scenario.
+---@param path string
+---@return string? path
+---@return string? problem
+local function read_report_path(path)
+  if path:match("%.lua$") then
+    return nil, ("'%s' is a Lua file, and a report would overwrite it"):format(path)
+  end
+  return path
+end
+
+---@param command table an argparse command
+function run_options.define(command)
+  local function option(name, value, description)
+    return command:option(name, description):argname(value)
+  end
+  local function number(name, description, least, most)
+    return usage.number_option(command, name, description, least, most)
+  end
+  local names = table.concat(backend.names, ", ")
+
+  command:usage("Usage: ranklab run [PATH...] [OPTION...]")
+  command:argument("paths", "Scenario files, or folders of them (default: scenarios).")
+    :args("*"):argname("PATH")
+  command:group(
+    "Selection",
+    option("--filter", "TEXT", "Only scenarios whose name contains TEXT. Repeatable."):count("*"),
+    command:flag("--exact", "A filter must match the whole name."),
+    option("--backend", "NAME", ("Any of %s, with commas between; or all."):format(names))
+    :count("*"),
+    option("--shard", "K/N", "Run the Kth of N shares of the scenarios and seeds.")
+    :convert(read_shard),
+    command:flag("--list", "Print what is selected, and run nothing.")
+  )
+  command:group(
+    "Running",
+    number("--seed", ("The first seed (default: %d)."):format(plan.DEFAULT_SEED), 0),
+    number("--runs", "Run each scenario with N seeds, up to the first that fails.", 1),
+    number("--jobs", "Spread scenarios and seeds over N processes.", 1, MOST_JOBS),
+    command:flag("--fail-fast", "Stop at the first failure.")
+  )
+  command:group(
+    "Exploration",
+    command:flag("--explore", "Run every schedule that ranks could tell apart, on sim."),
+    number("--max-schedules", "Give up, as incomplete, after N schedules.", 1),
+    number("--early-timeouts", "Explore, letting up to N timeouts beat a message.", 0),
+    number("--crashes", "Explore, crashing up to N ranks.", 0),
+    option("--replay", "TOKEN", "Run the schedule that a failed exploration printed.")
+    :convert(run_options.read_token)
+  )
+  command:group(
+    "Reports",
+    command:flag("-v --verbose", "Show times, and the logs of scenarios that pass."),
+    command:flag("--tap", "Print TAP in place of the usual report."),
+    option("--junit", "FILE", "Write JUnit XML."):convert(read_report_path),
+    option("--json", "FILE", "Write JSON."):convert(read_report_path)
+  )
+  command:epilog("Exit status: 0 all passed; 1 a scenario failed; 2 bad usage, a file that does "
+    .. "not load, a report that cannot be written, or nothing selected; 3 an exploration was "
+    .. "incomplete.")
+end
+
+---@param words string[]
+---@return string[]? names in the order given, each once
+local function read_backends(words)
+  local known, names, taken = {}, {}, {}
+  for _, name in ipairs(backend.names) do
+    known[name] = { name }
+  end
+  known.all = backend.names
+  for word in table.concat(words, ","):gmatch("[^,%s]+") do
+    if not known[word] then
+      local format = "unknown backend '%s'; did you mean '%s'? The backends are %s, or all"
+      usage.fail(format, word, text.nearest(word, backend.names), table.concat(backend.names, ", "))
+    end
+    for _, name in ipairs(known[word]) do
+      names[#names + 1] = not taken[name] and name or nil
+      taken[name] = true
+    end
+  end
+  if #words > 0 and #names == 0 then
+    usage.fail("--backend names no backend")
+  end
+  return names[1] and names
+end
+
+---Fills in what follows from the options, and refuses those that contradict each other.
+---@param options ranklab.cli.RunOptions
+function run_options.complete(options)
+  options.paths[1] = options.paths[1] or "scenarios"
+  options.backends = read_backends(options.backend)
+  options.explore = options.explore or (options.early_timeouts or options.crashes) ~= nil
+
+  local simulated = options.replay and "--replay" or options.explore and "exploration"
+  if simulated and not plan.runs_on({ backends = options.backends } --[[@as any]], "sim") then
+    usage.fail("%s runs on sim, which --backend leaves out", simulated)
+  elseif options.replay and (options.seed or options.runs) then
+    usage.fail("--replay repeats one run, whose seed is in the token; drop --seed and --runs")
+  elseif (options.runs or 1) - 1 > math.maxinteger - (options.seed or plan.DEFAULT_SEED) then
+    usage.fail("--seed and --runs go past the largest seed, %d", math.maxinteger)
+  elseif options.json and options.json == options.junit then
+    usage.fail("--json and --junit name the same file")
+  elseif options.exact and #options.filter == 0 then
+    usage.fail("--exact needs --filter")
+  end
+end
+
+return run_options

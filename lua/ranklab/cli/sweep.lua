@@ -1,0 +1,148 @@
+---Runs one case over its seeds, in this process.
+local core = require("ranklab.core")
+local execution = require("ranklab.execution")
+
+local sweep = {}
+
+---What a case came to: the outcome of the run that decided it, with totals over all its runs.
+---Plain data.
+---@class ranklab.cli.Result
+---@field status "passed"|"failed"|"skipped"|"incomplete"
+---@field error {kind: string, message: string, where: string?}?
+---@field reason string? of a skip
+---@field warnings {kind: string, message: string}[]
+---@field hints string[]
+---@field logs string[]
+---@field seed integer?
+---@field seeded boolean? the seed made a difference
+---@field schedules integer?
+---@field verdict string? of an exploration
+---@field replay string?
+---@field runs integer
+---@field seconds number
+
+---@alias ranklab.cli.Progress fun(runs: integer, schedules: integer?)
+
+local WARNINGS_KEPT = 50
+local SEVERITY = { skipped = 1, passed = 2, incomplete = 3, failed = 4 }
+
+---@param outcome table as `execution.run` returns it
+---@param runs integer
+---@param seconds number
+---@return ranklab.cli.Result
+function sweep.result(outcome, runs, seconds)
+  local raised = outcome.error
+  local warnings = {}
+  for index, warning in ipairs(outcome.warnings or {}) do
+    warnings[index] = { kind = warning.kind, message = warning.message }
+  end
+  return {
+    status = outcome.status,
+    error = raised and { kind = raised.kind, message = raised.message, where = raised.where },
+    reason = outcome.reason,
+    warnings = warnings,
+    hints = outcome.hints or {},
+    logs = outcome.logs or {},
+    seeded = outcome.seeded,
+    schedules = outcome.schedules,
+    verdict = outcome.verdict,
+    replay = outcome.replay,
+    runs = runs,
+    seconds = seconds,
+  }
+end
+
+---Joins the results of consecutive seeds. The worse one stands for both, or else the earlier.
+---@param earlier ranklab.cli.Result?
+---@param later ranklab.cli.Result
+---@return ranklab.cli.Result
+function sweep.merge(earlier, later)
+  if not earlier then
+    return later
+  end
+  local merged = SEVERITY[later.status] > SEVERITY[earlier.status] and later or earlier
+  merged.runs, merged.seconds = earlier.runs + later.runs, earlier.seconds + later.seconds
+  if earlier.schedules or later.schedules then
+    merged.schedules = (earlier.schedules or 0) + (later.schedules or 0)
+  end
+  -- A failure shows the warnings of its own run, which its repeat command shows again.
+  if merged.status ~= "failed" then
+    local known = {}
+    for _, warning in ipairs(merged.warnings) do
+      known[warning.message] = true
+    end
+    for _, warning in ipairs((merged == later and earlier or later).warnings) do
+      if not known[warning.message] and #merged.warnings < WARNINGS_KEPT then
+        known[warning.message] = true
+        table.insert(merged.warnings, warning)
+      end
+    end
+  end
+  return merged
+end
+
+---Every run of a scenario goes through here.
+---@param case ranklab.cli.Case
+---@param seed integer
+---@param on_schedules fun(schedules: integer)
+---@return table outcome
+local function run_once(case, seed, on_schedules)
+  local scenario, mode = case.scenario, case.mode
+  if mode.replay then
+    return require("ranklab.explore").replay(scenario.fn, mode.replay, { expect = scenario.expect })
+  elseif mode.explore then
+    return require("ranklab.explore").run(scenario.fn, {
+      seed = seed,
+      expect = scenario.expect,
+      early_timeouts = mode.explore.early_timeouts,
+      crashes = mode.explore.crashes,
+      max_schedules = mode.explore.max_schedules,
+      on_progress = on_schedules,
+    })
+  end
+  return execution.run(scenario.fn, { backend = mode.backend, seed = seed, expect = scenario.expect })
+end
+
+---@param case ranklab.cli.Case
+---@param progress ranklab.cli.Progress
+---@return ranklab.cli.Result
+local function run_seeds(case, progress)
+  local total ---@type ranklab.cli.Result
+  for done = 0, case.seeds.count - 1 do
+    local seed = case.seeds.first + done * case.seeds.step
+    local started = core.now()
+    local outcome = run_once(case, seed, function(schedules)
+      progress(done, schedules + (total and total.schedules or 0))
+    end)
+    local result = sweep.result(outcome, 1, core.now() - started)
+    result.seed = not case.mode.replay and seed or nil
+    total = sweep.merge(total, result)
+    if total.status == "failed" then
+      break
+    elseif core.interrupted() and done + 1 < case.seeds.count then
+      return sweep.merge(total, sweep.cut_short())
+    end
+    progress(done + 1, total.schedules)
+  end
+  return total
+end
+
+---Stands for the seeds that an interrupt kept from running, so that the case does not pass.
+---@return ranklab.cli.Result
+function sweep.cut_short()
+  local raised = { kind = "interrupted", message = "stopped before every seed had run" }
+  return sweep.result({ status = "failed", error = raised }, 0, 0)
+end
+
+---Stops at the first seed that fails.
+---@param case ranklab.cli.Case
+---@param progress ranklab.cli.Progress
+---@return ranklab.cli.Result
+function sweep.run(case, progress)
+  if case.mode.skip then
+    return sweep.result({ status = "skipped", reason = case.mode.skip }, 0, 0)
+  end
+  return case.file.context:call(run_seeds, case, progress)
+end
+
+return sweep

@@ -1,0 +1,64 @@
+---A process that `--jobs` started: it runs the tasks that it is sent until the channel closes.
+local channel = require("ranklab.cli.channel")
+local core = require("ranklab.core")
+local loader = require("ranklab.cli.loader")
+local sweep = require("ranklab.cli.sweep")
+local usage = require("ranklab.cli.usage")
+
+local worker = {}
+
+---@class ranklab.cli.Task
+---@field path string
+---@field name string
+---@field mode ranklab.cli.Mode
+---@field seeds ranklab.cli.Seeds
+
+local SECONDS_BETWEEN_PROGRESS = 0.1
+
+---@type table<string, ranklab.cli.File>
+local files = {}
+
+---@param task ranklab.cli.Task
+---@param progress ranklab.cli.Progress
+---@return ranklab.cli.Result
+local function perform(task, progress)
+  local file, problem = files[task.path], nil
+  if not file then
+    file, problem = loader.load_file({ path = task.path, named = true })
+    files[task.path] = file
+  end
+  for _, scenario in ipairs(file and file.scenarios or {}) do
+    if scenario.name == task.name then
+      local case = { file = file, scenario = scenario, mode = task.mode, seeds = task.seeds }
+      return sweep.run(case, progress)
+    end
+  end
+  local message = problem or "the file did not declare this scenario when a job loaded it again"
+  return sweep.result({ status = "failed", error = { kind = "load_error", message = message } }, 0, 0)
+end
+
+---@return integer status
+function worker.serve()
+  local parent = core.process.join_parent()
+  if not parent then
+    usage.fail("only `ranklab run --jobs` can start a worker")
+    return usage.STATUS
+  end
+  io.stdout:setvbuf("line")
+  core.catch_signals()
+  local reported = core.now()
+  local function progress(runs, schedules)
+    if core.now() - reported >= SECONDS_BETWEEN_PROGRESS then
+      reported = core.now()
+      channel.send(parent, { runs = runs, schedules = schedules })
+    end
+  end
+  for task in channel.receive, parent do
+    local result = perform(task, progress)
+    io.stdout:flush()
+    channel.send(parent, { result = result, interrupted = core.interrupted() })
+  end
+  return 0
+end
+
+return worker
