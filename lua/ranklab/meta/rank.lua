@@ -1,0 +1,80 @@
+---@meta
+
+---An unformatted "file:line"; 0 when unknown. It means the same in every worker and process.
+---@alias ranklab.Site integer
+
+---A group's world ranks, shared by all its handles in a worker.
+---@class ranklab.Roster: userdata
+
+---What the rank now running can ask of its worker, beyond the methods of `me`.
+---@class ranklab.core.rank
+---@field methods table<string, function> of every rank handle; Lua adds the ones written in Lua
+---@field metatable table of every rank handle
+local rank = {}
+
+---Wraps a method written in Lua. The wrapper checks the handle, finds the caller's line (which a
+---tail call into Lua would lose), and calls `fn(site, handle, ...)`, which may wait.
+---@param name string
+---@param fn function
+---@return function
+function rank.method(name, fn) end
+
+---@return integer? rank the world rank now running; nil outside a rank
+function rank.current() end
+
+---@param handle ranklab.Rank
+---@return integer context 0 for the whole world
+---@return number? timeout the handle's, else the world's
+function rank.view(handle) end
+
+---@param members integer[] distinct world ranks, in the group's order
+---@return ranklab.Roster
+function rank.roster(members) end
+
+---A handle with its own `rank` and `size`, whose messages travel in `context`. It inherits the
+---timeout of `handle`.
+---@param handle ranklab.Rank
+---@param roster ranklab.Roster includes the running rank
+---@param context integer not 0
+---@return ranklab.Rank
+function rank.group(handle, roster, context) end
+
+---Sends a collective's message. It is always eager, is hidden from the script's receives and from
+---faults that name a `tag` or `nth`, and never counts as unread.
+---@param context integer as `view` gives it; the runtime keeps collectives apart
+---@param peer integer a world rank
+---@param tag integer
+---@param payload string
+---@param site ranklab.Site
+function rank.post(context, peer, tag, payload, site) end
+
+---Waits for a message sent with `post`.
+---@param context integer
+---@param peer integer a world rank
+---@param tag integer? nil takes the peer's oldest in this context
+---@param timeout number?
+---@param site ranklab.Site
+---@return string? payload
+---@return integer|ranklab.Error tag_or_error a `recv_timeout` or `peer_lost` without a payload
+function rank.take(context, peer, tag, timeout, site) end
+
+---Notes that the running rank was told of `peer`'s death, so that its own later error is reported
+---as a consequence. Receives do this themselves.
+---@param peer integer
+function rank.note_loss(peer) end
+
+---The world's clock.
+---@return number
+function rank.now() end
+
+---Attributes the running rank's calls to `site`, for a rank that acts for code elsewhere. 0 ends it.
+---@param site ranklab.Site
+function rank.speak_for(site) end
+
+---Ends the running rank as failed, past any `pcall`.
+function rank.abort() end
+
+---Adds a line of text to the event record.
+---@param text string
+---@param site ranklab.Site
+function rank.note(text, site) end
