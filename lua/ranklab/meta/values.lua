@@ -1,0 +1,80 @@
+---@meta
+
+---Encoded data, and the deterministic standard library.
+---@class ranklab.core.values
+---@field snapshots ranklab.core.snapshots private to ranklab.isolation
+---@field raw_next fun(t: table, key?: any): any, any Lua's own `next`, in no repeatable order
+local values = {}
+
+---Turns plain data into bytes. Equal values give equal bytes.
+---@param value any
+---@param root? string what a `not_copyable` error calls the value
+---@return string bytes
+function values.encode(value, root) end
+
+---@param bytes string from `encode`; anything else is an `invalid_argument`
+---@return any value
+function values.decode(bytes) end
+
+---Patches this state's standard library. Later calls do nothing.
+function values.make_deterministic() end
+
+---Starts the state's default context afresh.
+---@param seed integer
+---@param virtual? boolean makes the clocks stand still at the epoch
+function values.reset_context(seed, virtual) end
+
+---@return boolean drew_random whether math.random was used before any math.randomseed
+---@return string? where the first loop over keys that only an address could order
+function values.read_context() end
+
+---Puts the real clocks back in the default context.
+function values.release_context() end
+
+---As pcall, but the call leaves no mark on any context.
+---@param fn function
+---@param ... any
+---@return boolean ok
+---@return any ...
+function values.unobserved(fn, ...) end
+
+---A snapshot that is loaded in a worker.
+---@class ranklab.Program
+---@field path? string
+---@field cpath? string
+---@field files? table<string, {path: string, detail: string?, make: (fun(): function)?}>
+
+---One rank's copy of a program.
+---@class ranklab.Instance
+---@field scope? ranklab.Scope
+---@field provided table<string, any> with `scope`: globals that the rank did not assign itself
+
+---What the handles that a function or its arguments reach keep alive.
+---@class ranklab.SharedHandles
+---@field [integer] any
+---@field on_demand? any[] the same for handles that only globals reach
+
+---@class ranklab.IsolationPolicy
+---@field references table<any, string|false>
+---@field find_patch fun(fn: function): string|false
+---@field standard table<string, integer> at most 63 names
+---@field standard_names string[]
+---@field own_globals table<string, string>
+---@field factory fun(code: string): fun(): function
+---@field shared fun(reference: string, program: ranklab.Program): any
+---@field own fun(reference: string, program: ranklab.Program, rank: ranklab.Instance, env: table): any
+---@field path string
+---@field cpath string
+
+---@class ranklab.core.snapshots
+---@field stock table<string, table<string, function>> the standard library before any patch
+---@field set_policy fun(policy: ranklab.IsolationPolicy)
+---@field is_library_code fun(fn: function): boolean whether it is C, ranklab's or LuaUnit's
+---@field capture fun(globals: table, fn: function, ...: any): string, ranklab.SharedHandles
+---@field load fun(bytes: string, revive?: fun(text: string): any): ranklab.Program
+---@field paths fun(program: ranklab.Program): string, string
+---@field instantiate fun(program: ranklab.Program): ranklab.Instance, function, ...: any
+---@field changed fun(instance: ranklab.Instance): string?
+---@field fetch_globals fun(instance: ranklab.Instance)
+---@field preload fun(instance: ranklab.Instance): table<string, function>?
+---@field refuse fun(message: string) raises `not_copyable`
