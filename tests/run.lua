@@ -60,7 +60,8 @@ local function report(path, base, status, milliseconds)
   end
   if counts.failed > 0 then
     io.write(tap.without_passes(output), errors, counts.problem and counts.problem .. "\n" or "")
-    print("repeat: make test ONLY=" .. path .. (SANITIZED and " SANITIZE=" .. os.getenv("SANITIZE") or ""))
+    local build = SANITIZED and " SANITIZE=" .. os.getenv("SANITIZE") or ""
+    print("repeat: make test ONLY=" .. path .. build)
   end
   io.flush()
   return counts
@@ -69,9 +70,7 @@ end
 local paths = {}
 for _, root in ipairs(#arg > 0 and arg or { "scenarios", "tests" }) do
   local before = #paths
-  if not lfs.attributes(root) and #arg == 0 then
-    before = -1
-  elseif #find_tests((root:gsub("^%./", ""):gsub("/+$", "")), paths) == before then
+  if #find_tests((root:gsub("^%./", ""):gsub("/+$", "")), paths) == before then
     io.stderr:write("no tests in ", root, "\n")
     os.exit(2)
   end

@@ -27,6 +27,7 @@ TRANSPORT_SOURCES := $(call files,src/transport,*.c)
 TRANSPORT_OBJECTS := $(call objects,$(TRANSPORT_SOURCES))
 MODULE_OBJECTS := $(TRANSPORT_OBJECTS) $(call objects,$(call files,src/runtime src/binding,*.c))
 
+BUILD_PATH := $(if $(filter /%,$(BUILD)),,$(CURDIR)/)$(BUILD)
 MODULE := $(BUILD)/lib/lua/5.4/ranklab/core.so
 SONAME := libranklab.so.0
 LIBRARIES := $(BUILD)/lib/libranklab.a $(BUILD)/lib/$(SONAME) $(BUILD)/lib/libranklab.so
@@ -65,7 +66,7 @@ $(BUILD)/lib/libranklab.so: $(BUILD)/lib/$(SONAME)
 # A sanitizer's runtime must load before anything else. LD_PRELOAD would pass it on to every
 # program that a test starts, so a copy of the interpreter is made to depend on it instead.
 ifneq ($(filter address thread,$(subst $(comma), ,$(SANITIZE))),)
-INTERPRETER := $(if $(filter /%,$(BUILD)),,$(CURDIR)/)$(BUILD)/libexec/lua5.4
+INTERPRETER := $(BUILD_PATH)/libexec/lua5.4
 $(BUILD)/bin/lua: $(BUILD)/libexec/lua5.4
 $(BUILD)/libexec/lua5.4:
 	$(call say,COPY) cp "$$(command -v $(LUA))" $@ && patchelf --add-needed \
@@ -74,7 +75,6 @@ else
 INTERPRETER := $(LUA)
 endif
 
-BUILD_PATH := $(if $(filter /%,$(BUILD)),,$(CURDIR)/)$(BUILD)
 LUA_SEARCH := $(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua
 $(BUILD)/bin/lua: FORCE
 	$(call keep,'#!/bin/sh' \

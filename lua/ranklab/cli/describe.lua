@@ -21,11 +21,17 @@ function describe.title(case)
 end
 
 ---@param case ranklab.cli.Case
+---@return string title after its file
+function describe.place(case)
+  return text.one_line(case.file.path) .. ": " .. describe.title(case)
+end
+
+---@param case ranklab.cli.Case
 ---@param result ranklab.cli.Result
 ---@return string title with the seed of a failure, or the number of seeds that ran
 function describe.heading(case, result)
   local seed = result.status == "failed" and describe.seed(case, result)
-  local detail = seed and ", seed " .. seed or result.runs > 1 and (", %d seeds"):format(result.runs)
+  local detail = seed and ", seed " .. seed or result.runs > 1 and ", " .. result.runs .. " seeds"
   return describe.title(case):sub(1, -2) .. (detail or "") .. ")"
 end
 

@@ -85,7 +85,8 @@ function luaunit_tests.collect(instances)
       if type(instance[key]) == "function" then
         local test =
           surround(instance[key], method(instance, SET_UP), method(instance, TEAR_DOWN), instance)
-        add(name .. "." .. key, surround(test, instance.setupClass, instance.teardownClass, instance))
+        test = surround(test, instance.setupClass, instance.teardownClass, instance)
+        add(name .. "." .. key, test)
       end
     end
   end

@@ -114,7 +114,7 @@ function plan.select_one(files, filters, purpose)
   selected = #selected > 0 and selected or plan.select(files, filters)
   if #selected > 1 then
     local names = table.concat(names_of(selected), "\n  ", 1, math.min(#selected, NAMES_SHOWN))
-    local advice = "%s takes one scenario, and %d are selected; name its file and use --filter:\n  %s"
+    local advice = "%s takes one scenario, not %d; name its file and use --filter:\n  %s"
     usage.fail(advice, purpose, #selected, names)
   end
   return selected[1]

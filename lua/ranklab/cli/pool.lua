@@ -77,8 +77,7 @@ local function reap(worker)
       local last = batch.seeds.first + (batch.seeds.count - 1) * batch.seeds.step
       message = ("%s, at a seed from %d to %d"):format(message, batch.seeds.first, last)
     end
-    local raised = { kind = "job_died", message = message }
-    local result = sweep.result({ status = "failed", error = raised }, 0, 0)
+    local result = sweep.failure("job_died", message)
     result.seed = batch.seeds.first
     Ledger.settle(batch, result)
   end

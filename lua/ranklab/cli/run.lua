@@ -7,7 +7,6 @@ local loader = require("ranklab.cli.loader")
 local plan = require("ranklab.cli.plan")
 local run_options = require("ranklab.cli.run_options")
 local schedule = require("ranklab.cli.schedule")
-local text = require("ranklab.text")
 local usage = require("ranklab.cli.usage")
 
 local console = require("ranklab.cli.reporters.console")
@@ -69,7 +68,7 @@ local function list(options)
   local report = Report.new({ { output = output, problem = console(output).problem } })
   for _, case in ipairs(find_cases(options, report)) do
     local skip = case.mode.skip and ": skipped, " .. case.mode.skip or ""
-    output:write(("%s: %s%s\n"):format(text.one_line(case.file.path), describe.title(case), skip))
+    output:write(describe.place(case) .. skip .. "\n")
   end
   return report:finish()
 end

@@ -36,8 +36,8 @@ local MOST_JOBS = 1024
 ---@return ranklab.cli.Shard?
 ---@return string? problem
 local function read_shard(word)
-  local index, count = word:match("^(%d+)/(%d+)$")
-  index, count = usage.whole_number(index), usage.whole_number(count)
+  local before, after = word:match("^(%d+)/(%d+)$")
+  local index, count = usage.whole_number(before), usage.whole_number(after)
   if index and count and index >= 1 and index <= count then
     return { index = index, count = count }
   end

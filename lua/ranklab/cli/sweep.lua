@@ -100,7 +100,8 @@ local function run_once(case, seed, on_schedules)
       on_progress = on_schedules,
     })
   end
-  return execution.run(scenario.fn, { backend = mode.backend, seed = seed, expect = scenario.expect })
+  local settings = { backend = mode.backend, seed = seed, expect = scenario.expect }
+  return execution.run(scenario.fn, settings)
 end
 
 ---@param case ranklab.cli.Case
@@ -127,11 +128,18 @@ local function run_seeds(case, progress)
   return total
 end
 
+---A failure that the runner found, and no run of the scenario.
+---@param kind string
+---@param message string
+---@return ranklab.cli.Result
+function sweep.failure(kind, message)
+  return sweep.result({ status = "failed", error = { kind = kind, message = message } }, 0, 0)
+end
+
 ---Stands for the seeds that an interrupt kept from running, so that the case does not pass.
 ---@return ranklab.cli.Result
 function sweep.cut_short()
-  local raised = { kind = "interrupted", message = "stopped before every seed had run" }
-  return sweep.result({ status = "failed", error = raised }, 0, 0)
+  return sweep.failure("interrupted", "stopped before every seed had run")
 end
 
 ---Stops at the first seed that fails.

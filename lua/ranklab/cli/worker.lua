@@ -15,7 +15,7 @@ local worker = {}
 
 local SECONDS_BETWEEN_PROGRESS = 0.1
 
----@type table<string, ranklab.cli.File>
+---@type table<string, ranklab.cli.File?>
 local files = {}
 
 ---@param task ranklab.cli.Task
@@ -34,7 +34,7 @@ local function perform(task, progress)
     end
   end
   local message = problem or "the file did not declare this scenario when a job loaded it again"
-  return sweep.result({ status = "failed", error = { kind = "load_error", message = message } }, 0, 0)
+  return sweep.failure("load_error", message)
 end
 
 ---@return integer status

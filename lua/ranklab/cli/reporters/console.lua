@@ -82,7 +82,7 @@ return function(output, verbose)
     for _, entry in ipairs(#report.entries > FAILURES_RECALLED and report.entries or {}) do
       if entry.result.status == "failed" and recalled < FAILURES_RECALLED then
         recalled = recalled + 1
-        line(("failed: %s: %s"):format(text.one_line(entry.case.file.path), describe.title(entry.case)))
+        line("failed: " .. describe.place(entry.case))
       end
     end
     local bad = report.counts.failed + #report.problems > 0

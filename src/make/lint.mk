@@ -1,0 +1,37 @@
+# Formatting and static checks. clang-tidy runs once for each file that changed, so -j helps.
+
+C_SOURCES := $(call files,src tests scenarios docs,*.c)
+C_HEADERS := $(call files,src tests scenarios docs,*.h)
+TIDY_FLAGS = $(SOURCE_FLAGS) -Isrc/transport $(shell $(PKG_CONFIG) --silence-errors --cflags ompi-c)
+
+# Debian has no lua-language-server. Unless it is on PATH, micromamba fetches it.
+LUALS_VERSION := 3.17.1
+LUALS ?= $(or $(shell command -v lua-language-server),.build/tools/bin/lua-language-server)
+.build/tools/bin/lua-language-server:
+	@command -v micromamba >/dev/null || { echo "Install lua-language-server or micromamba."; exit 1; }
+	micromamba create -q -y -p "$$PWD/.build/tools" -c conda-forge lua-language-server=$(LUALS_VERSION)
+
+.PHONY: lint lint-format lint-c lint-lua lint-types format
+## lint: run clang-format, clang-tidy, luacheck and lua-language-server
+lint: lint-format lint-lua lint-types lint-c
+
+lint-format:
+	@clang-format --dry-run --Werror $(C_SOURCES) $(C_HEADERS)
+
+lint-c: $(patsubst %,$(BUILD)/tidy/%.ok,$(C_SOURCES))
+$(BUILD)/tidy/%.ok: % $(C_HEADERS) $(call files,src tests scenarios,.clang-tidy) .clang-tidy
+	$(call say,TIDY) clang-tidy --quiet $< -- $(TIDY_FLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@touch $@
+
+lint-lua:
+	@luacheck --quiet --no-color $(wildcard lua src tests scenarios docs)
+
+# The server's own definitions go outside the project, where no ignore rule hides them.
+lint-types: $(LUALS)
+	@work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \
+	$(LUALS) --check . --checklevel Warning --logpath "$$work" --metapath "$$work" >"$$work/out" || \
+	  { tr '\r' '\n' <"$$work/out" | sed 's/\x1b\[[0-9;]*m//g; /^[ >=]*$$/d; /^[>=]\{10\}/d'; exit 1; }
+
+## format: rewrite the C files with clang-format
+format:
+	clang-format -i $(C_SOURCES) $(C_HEADERS)
