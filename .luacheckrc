@@ -7,4 +7,4 @@ files["tests"] = { ignore = { "11[123]/[Tt]est.*", "212/self" } }
 files["scenarios"] = files["tests"]
 
 -- Declarations for editors: their functions have no bodies.
-files["lua/ranklab/meta"] = { unused_args = false }
+files["lua/ranklab/meta"] = { ignore = { "212", "241" } }
