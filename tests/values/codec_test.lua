@@ -121,7 +121,8 @@ end
 
 function test_only_errors_keep_their_metatable()
   local problem = select(2, pcall(decode, ""))
-  local copy = decode(encode({ problem, setmetatable({ 1 }, { __index = error, __pairs = error }) }))
+  local object = setmetatable({ 1 }, { __index = error, __pairs = error })
+  local copy = decode(encode({ problem, object }))
   lu.assertIs(getmetatable(copy[1]), getmetatable(problem))
   lu.assertEquals(tostring(copy[1]), tostring(problem))
   lu.assertNil(getmetatable(copy[2]))

@@ -236,7 +236,9 @@ function test_every_way_to_the_globals_leads_to_the_ranks_own()
       { load("return fresh")(), captured_load == load, load("return fresh", "", "t", {})() },
     }
   end)
-  lu.assertEquals(seen, { { "rank", "script", true }, { "rank", true, true, true }, { "rank", true } })
+  lu.assertEquals(seen[1], { "rank", "script", true })
+  lu.assertEquals(seen[2], { "rank", true, true, true })
+  lu.assertEquals(seen[3], { "rank", true })
   lu.assertEquals(run(load("return rawget(_G, 'SETTING')")), "script")
   lu.assertEquals(run(load("setmetatable(_G, {}) return type(SETTING)")), "string")
 end
@@ -269,8 +271,8 @@ end
 
 function test_a_global_handle_is_not_revived_unless_it_is_read()
   local _ <close> = override(_G, { HANDLE = handle("global") })
-  local loaded = isolation.load(isolation.capture(load("for _ in pairs(_G) do end return 1")), error)
-  lu.assertEquals(start(loaded), 1)
+  local bytes = isolation.capture(load("for _ in pairs(_G) do end return 1"))
+  lu.assertEquals(start(isolation.load(bytes, error)), 1)
 end
 
 function test_changes_are_named()
@@ -296,8 +298,9 @@ function test_changes_are_named()
 end
 
 function test_bytes_that_are_no_snapshot_are_refused()
-  assert_raises("invalid_argument", "not a snapshot", isolation.load, "nonsense")
-  assert_raises("invalid_argument", "not a snapshot", isolation.load, isolation.capture(print) .. "x")
+  for _, bytes in ipairs({ "nonsense", isolation.capture(print):sub(1, -2) }) do
+    assert_raises("invalid_argument", "not a snapshot", isolation.load, bytes)
+  end
 end
 
 function test_an_instance_takes_a_few_hundred_bytes()

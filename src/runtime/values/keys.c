@@ -133,6 +133,22 @@ void keys_open(lua_State *L, int table, struct keys *keys)
     extend_run(L, keys);
 }
 
+bool keys_open_record(lua_State *L, int table, struct keys *keys)
+{
+    luaL_checkstack(L, SPARE_SLOTS, "ordering keys");
+    *keys = (struct keys){.base = lua_gettop(L) + 1};
+    for (lua_pushnil(L); lua_next(L, table); keys->count++) {
+        if (lua_type(L, -2) != LUA_TSTRING || keys->count == FEW_KEYS) {
+            keys_close(L, keys);
+            return false;
+        }
+        lua_copy(L, -2, -1);
+        luaL_checkstack(L, SPARE_SLOTS, "ordering keys");
+    }
+    sort_few(L, keys);
+    return keys->count > 0;
+}
+
 void keys_push(lua_State *L, const struct keys *keys, lua_Integer position)
 {
     size_t at = keys->first + (size_t)position;

@@ -26,6 +26,9 @@ struct keys {
  * absolute index. */
 void keys_open(lua_State *L, int table, struct keys *keys);
 
+/* The same if the keys are all strings, and few. Otherwise it leaves nothing. */
+bool keys_open_record(lua_State *L, int table, struct keys *keys);
+
 /* Pushes one of the `count` keys, counting from 0. */
 void keys_push(lua_State *L, const struct keys *keys, lua_Integer position);
 

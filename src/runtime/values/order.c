@@ -1,7 +1,7 @@
 /* `next` and `pairs` in the order of keys.h.
  *
  * next(t, k) is the least key above k, so k may have been removed meanwhile.
- * Lists step by index and small tables are searched. A larger table gets a tour,
+ * Lists step by index, and small tables are searched. A larger table gets a tour,
  * its keys sorted once, which lasts until a traversal of it starts or ends. Lua
  * forbids new keys during a traversal, so a tour that is in use misses none. */
 #include "keys.h"
@@ -181,6 +181,53 @@ static int patched_next(lua_State *L)
     return lua_rawget(L, TOURS) == LUA_TNIL ? search(L, &after) : follow_tour(L, &after);
 }
 
+/* The upvalues of step_record. The keys follow them, in order. */
+enum { RECORD_NEXT = 1, RECORD_TABLE, RECORD_DONE };
+
+/* The iterator of a table with a few keys. Called out of step, it is `next`. */
+static int step_record(lua_State *L)
+{
+    lua_settop(L, KEY);
+    int done = (int)lua_tointeger(L, lua_upvalueindex(RECORD_DONE));
+    bool in_step =
+        done ? lua_rawequal(L, KEY, lua_upvalueindex(RECORD_DONE + done)) : lua_isnil(L, KEY);
+    if (!in_step || !lua_rawequal(L, TABLE, lua_upvalueindex(RECORD_TABLE))) {
+        lua_pushvalue(L, lua_upvalueindex(RECORD_NEXT));
+        lua_insert(L, 1);
+        lua_call(L, 2, LUA_MULTRET);
+        return lua_gettop(L);
+    }
+    while (!lua_isnone(L, lua_upvalueindex(RECORD_DONE + ++done))) {
+        lua_pushvalue(L, lua_upvalueindex(RECORD_DONE + done));
+        lua_pushvalue(L, -1);
+        if (lua_rawget(L, TABLE) != LUA_TNIL) {
+            lua_pushinteger(L, done);
+            lua_replace(L, lua_upvalueindex(RECORD_DONE));
+            return 2;
+        }
+        lua_pop(L, 2);
+    }
+    lua_pushnil(L);
+    return 1;
+}
+
+/* Most tables are records, which are quicker to sort once than to search at each
+ * step. False, with nothing pushed, for any other table. */
+static bool push_record_iterator(lua_State *L)
+{
+    struct keys keys;
+    if (!lua_istable(L, TABLE) || !keys_open_record(L, TABLE, &keys))
+        return false;
+    luaL_checkstack(L, RECORD_DONE + (int)keys.count, "ordering keys");
+    lua_pushvalue(L, PATCH_MEMORY);
+    lua_pushvalue(L, TABLE);
+    lua_pushinteger(L, 0);
+    for (lua_Integer position = 0; position < keys.count; position++)
+        keys_push(L, &keys, position);
+    lua_pushcclosure(L, step_record, RECORD_DONE + (int)keys.count);
+    return true;
+}
+
 static int finish_pairs(lua_State *L, int status, lua_KContext context)
 {
     (void)L, (void)status, (void)context;
@@ -195,7 +242,8 @@ static int patched_pairs(lua_State *L)
         lua_callk(L, 1, 3, 0, finish_pairs);
         return 3;
     }
-    lua_pushvalue(L, PATCH_MEMORY);
+    if (!push_record_iterator(L))
+        lua_pushvalue(L, PATCH_MEMORY);
     lua_pushvalue(L, 1);
     lua_pushnil(L);
     return 3;
