@@ -27,6 +27,7 @@ function Output.create(path)
   return Output.new(file --[[@as file*]], path)
 end
 
+---The file must not be line-buffered, or the C library would hide a failed write.
 ---@param content string
 function Output:write(content)
   local written, reason = self.file:write(content)

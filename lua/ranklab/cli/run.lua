@@ -77,7 +77,6 @@ end
 ---@return integer status
 function run.execute(options)
   run_options.complete(options)
-  io.stdout:setvbuf("line")
   if options.list then
     return list(options)
   end

@@ -74,8 +74,8 @@ function run_options.define(command)
   local names = table.concat(backend.names, ", ")
 
   command:usage("Usage: ranklab run [PATH...] [OPTION...]")
-  command:argument("paths", "Scenario files, or folders of them (default: scenarios).")
-    :args("*"):argname("PATH")
+  command:argument("PATH", "Scenario files, or folders of them (default: scenarios).")
+    :args("*"):target("paths")
   command:group(
     "Selection",
     option("--filter", "TEXT", "Only scenarios whose name contains TEXT. Repeatable."):count("*"),
