@@ -21,9 +21,9 @@ local function real_folder(path)
   return folder
 end
 
+-- LuaRocks keeps this file deeper in its tree, behind a wrapper that may not set the paths.
 local folder = real_folder(arg[0])
-local prefix = lfs.symlinkattributes(folder, "mode") == "directory" and folder:match("^(.*)/bin$")
-  or folder .. "/.."
+local prefix = folder:match("^(.*)/lib/luarocks/rocks[^/]*/ranklab/") or folder .. "/.."
 if lfs.attributes(prefix .. "/lib/lua/5.4/ranklab/core.so") then
   local modules = prefix .. "/share/lua/5.4"
   package.path = modules .. "/?.lua;" .. modules .. "/?/init.lua;" .. package.path
