@@ -107,7 +107,7 @@ local function add_globals(source)
   for _, name in ipairs(library.standard_names) do
     local value = rawget(source, name)
     if not references[value] and type(value) == "function" and is_library_code(value) then
-      references[value] = library.own_globals[name] or "s_G\0" .. name
+      references[value] = library.own_globals[name] or ("s_G\0" .. name)
       library.standard_name[value] = name
     end
   end
@@ -122,7 +122,7 @@ end
 
 for name in raw_next, is_standard_module do
   if loaded[name] then
-    references[loaded[name]] = library.own_globals[name] or "s" .. name
+    references[loaded[name]] = library.own_globals[name] or ("s" .. name)
     library.standard_name[loaded[name]] = name
   end
 end
@@ -148,9 +148,9 @@ local known, known_count, known_path, known_cpath = {}, 0, nil, nil
 local function add_module(name, module)
   local shared = library.is_built_in(name)
   if not shared and package.searchpath(name, package.path) then
-    references[module] = references[module] or "o" .. name
+    references[module] = references[module] or ("o" .. name)
   elseif shared or library.find_c_module(name, package.cpath) then
-    references[module] = references[module] or "s" .. name
+    references[module] = references[module] or ("s" .. name)
     return type(module) == "table"
   end
 end

@@ -134,6 +134,7 @@ local function require_in(scope, name)
   end
   local own = scope.instance.provided.package
   local preload = own and own.preload or snapshots.preload(scope.instance)
+  ---@type function?, string?
   local loader, detail = preload and preload[name], ":preload:"
   if not loader then
     loader, detail = find_lua_module(scope, name)

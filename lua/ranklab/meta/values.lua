@@ -62,7 +62,7 @@ function values.unobserved(fn, ...) end
 ---@field own_globals table<string, string>
 ---@field factory fun(code: string): fun(): function
 ---@field shared fun(reference: string, program: ranklab.Program): any
----@field own fun(reference: string, program: ranklab.Program, of: ranklab.Instance, env: table): any
+---@field own fun(text: string, program: ranklab.Program, rank: ranklab.Instance, env: table): any
 ---@field path string
 ---@field cpath string
 

@@ -121,8 +121,8 @@ static int patched_random(lua_State *L)
         high = LUA_MAXINTEGER;
     }
     luaL_argcheck(L, low <= high, arguments, "interval is empty");
-    uint64_t offset = draw_up_to(context, (uint64_t)high - (uint64_t)low);
-    lua_pushinteger(L, (lua_Integer)((uint64_t)low + offset));
+    uint64_t bits = (uint64_t)low + draw_up_to(context, (uint64_t)high - (uint64_t)low);
+    lua_pushinteger(L, (lua_Integer)bits);
     return 1;
 }
 
