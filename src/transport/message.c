@@ -25,6 +25,16 @@ ranklab_message *message_create(uint32_t source, uint64_t tag, size_t length)
     return message;
 }
 
+ranklab_message *message_grow(ranklab_message *message, size_t length)
+{
+    struct block *block = realloc(message, sizeof *block + length);
+    if (!block)
+        return NULL;
+    block->message.length = length;
+    block->message.data = block->payload;
+    return &block->message;
+}
+
 const void *ranklab_message_data(const ranklab_message *message)
 {
     return message->data;

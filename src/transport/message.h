@@ -26,4 +26,8 @@ struct ranklab_message {
  * ranklab_message_free, on any thread. */
 ranklab_message *message_create(uint32_t source, uint64_t tag, size_t length);
 
+/* Lengthens a message that no queue holds, keeping its bytes. It may move. NULL
+ * when memory runs out, and the message is then as it was. */
+ranklab_message *message_grow(ranklab_message *message, size_t length);
+
 #endif

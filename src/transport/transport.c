@@ -74,7 +74,8 @@ ranklab_status ranklab_recv_any(ranklab_transport *transport, const int64_t *pee
     ranklab_message *found = NULL;
     /* A poll comes first, since the clock costs more than a message that is already here. */
     status = transport->kind->receive(transport, &match, 0, false, &found, error);
-    if (status == RANKLAB_OK && !found && timeout > 0) {
+    /* Only a receive that may wait can find out whether a lost peer has restarted. */
+    if ((status == RANKLAB_OK || status == RANKLAB_PEER_LOST) && !found && timeout > 0) {
         nanos deadline = nanos_add(clock_now(), nanos_from_seconds(timeout));
         status = transport->kind->receive(transport, &match, deadline, false, &found, error);
     }

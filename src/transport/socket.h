@@ -1,0 +1,45 @@
+/* Sockets and name resolution. Every descriptor is non-blocking and closes on exec. */
+#ifndef RANKLAB_SOCKET_H
+#define RANKLAB_SOCKET_H
+
+#include "address.h"
+
+#include <netdb.h>
+#include <stdatomic.h>
+
+struct ranklab_listener {
+    atomic_size_t references;
+    atomic_int fd; /* -1 once a transport has taken it */
+    char address[ADDRESS_CAPACITY];
+};
+
+enum { PROBLEM_CAPACITY = 128 };
+
+/* Blocks, unless `numeric_only`. NULL on failure, with the reason in `problem`. The caller gives
+ * the list to freeaddrinfo. */
+struct addrinfo *socket_resolve(const struct address *address, bool numeric_only,
+                                char problem[PROBLEM_CAPACITY]);
+
+void socket_format(const struct sockaddr *name, socklen_t length, char text[ADDRESS_CAPACITY]);
+
+/* A new socket, or -1 and errno. */
+int socket_open(const struct addrinfo *target);
+
+/* No delay for small writes, and an error once the other host has been silent for `silence`.
+ * Returns 0 or an errno value. */
+int socket_tune(int fd, nanos silence);
+
+/* Whether closing the socket, or dying, resets the connection instead of ending it in order.
+ * Returns 0 or an errno value. */
+int socket_set_abortive(int fd, bool abortive);
+
+/* 0 if connected, EINPROGRESS if not yet, or else why it never will be. */
+int socket_connect_result(int fd);
+
+/* Tells a reset from an orderly end after a read of 0, whichever thread was given the error. */
+bool socket_was_reset(int fd);
+
+/* Lets no more connections be made to a listener, and keeps those that wait to be accepted. */
+void socket_stop_admitting(int fd);
+
+#endif

@@ -1,0 +1,45 @@
+/* What is known of each peer's life. */
+#include "tcp.h"
+
+#include <stdlib.h>
+
+struct peer *peer_get(struct tcp *tcp, uint32_t rank)
+{
+    if (tcp->by_rank[rank])
+        return tcp->by_rank[rank];
+    struct peer *peer = calloc(1, sizeof *peer);
+    if (!peer)
+        return NULL;
+    peer->rank = rank;
+    peer->next = tcp->peers;
+    tcp->peers = tcp->by_rank[rank] = peer;
+    return peer;
+}
+
+void peer_set_fate(struct tcp *tcp, struct peer *peer, enum fate fate)
+{
+    if (fate != FATE_ALIVE && fate != peer->fate)
+        peer->death_untold = fate == FATE_LOST;
+    peer->fate = fate;
+    tcp->has_news |= peer->death_untold;
+    tcp_announce(tcp);
+}
+
+void peer_identify(struct tcp *tcp, struct peer *peer, uint64_t incarnation)
+{
+    bool restarted = peer->incarnation != 0 && peer->incarnation != incarnation;
+    if (restarted) /* what was sent to its last life went with it */
+        peer->loss_untold = false;
+    else /* this may be the very life whose link broke, and then its end is still to be read */
+        peer->death_untold = false;
+    peer->incarnation = incarnation;
+    peer->plain = incarnation == 0;
+    peer_set_fate(tcp, peer, FATE_ALIVE);
+}
+
+bool peer_is_out_of_reach(const struct peer *peer)
+{
+    /* A plain program may close its own connection before this rank has ever dialled it. */
+    bool closed = peer->fate == FATE_CLOSED && (!peer->plain || peer->had_link);
+    return closed || peer->fate == FATE_LOST || peer->refusal.detail != 0;
+}

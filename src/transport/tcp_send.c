@@ -1,0 +1,174 @@
+/* Sending over TCP.
+ *
+ * A send returns only once the kernel has every byte, which is what lets them outlive the process.
+ * It may wait for room in the socket, but the peer's background thread makes that room whatever the
+ * peer's program is doing. It holds only that one peer's write lock meanwhile. */
+#include "tcp.h"
+
+#include <errno.h>
+#include <poll.h>
+
+/* For a peer that closed in good order to come back. */
+#define RESTART_PATIENCE SECOND
+/* Up to this, copying a frame together is cheaper than having the kernel gather it. */
+enum { SMALL_FRAME = 1024 };
+
+static bool link_is_ready(const struct peer *peer)
+{
+    return peer->link && peer->link->phase == PHASE_READY;
+}
+
+/* Sends that wait for the same dial share its deadline. */
+static nanos join_dial(struct tcp *tcp, struct peer *peer)
+{
+    if (peer->give_up_at != 0)
+        return peer->give_up_at;
+    nanos now = clock_now();
+    bool one_round = peer->fate == FATE_LOST || peer->refusal.detail != 0;
+    nanos patience = tcp->connect_timeout;
+    if (peer_is_out_of_reach(peer))
+        patience = nanos_min(patience, one_round ? PROBE_PATIENCE : RESTART_PATIENCE);
+    nanos give_up_at = peer->give_up_at = nanos_add(now, patience);
+    if (peer->dial.active && !peer->link) /* a receive's dial may have backed off far */
+        peer->dial.active = false;
+    dial_start(tcp, peer, one_round ? now : give_up_at);
+    if (!link_is_ready(peer))
+        tcp_schedule(tcp, give_up_at);
+    return give_up_at;
+}
+
+/* Succeeds once the link is ready, or at `deadline` without it. */
+static ranklab_status await_link(struct tcp *tcp, struct peer *peer, nanos deadline,
+                                 ranklab_error *error)
+{
+    nanos give_up_at = 0;
+    for (bool waited = false; !peer->refusal_untold && !link_is_ready(peer); waited = true) {
+        if (give_up_at == 0)
+            give_up_at = join_dial(tcp, peer);
+        else if (!peer->dial.active && !peer_is_out_of_reach(peer) && clock_now() < give_up_at)
+            dial_start(tcp, peer, give_up_at);
+        if (link_is_ready(peer))
+            break;
+        bool hopeless = !peer->dial.active && peer_is_out_of_reach(peer);
+        if (hopeless || (waited && deadline_passed(give_up_at)))
+            return peer_raise_unreachable(tcp, peer, error);
+        if (waited && deadline_passed(deadline))
+            return RANKLAB_OK;
+        tcp_wait(tcp, nanos_min(deadline, give_up_at));
+    }
+    if (peer->refusal_untold)
+        return peer_raise_unreachable(tcp, peer, error);
+    if (!peer->loss_untold)
+        return RANKLAB_OK;
+    peer->loss_untold = false;
+    return peer_raise_io(tcp, peer, "the last connection broke, and may have lost messages", error);
+}
+
+ranklab_status tcp_prepare_send(ranklab_transport *transport, uint32_t rank, nanos deadline,
+                                bool *ready, ranklab_error *error)
+{
+    struct tcp *tcp = tcp_of(transport);
+    lock_acquire(&tcp->lock);
+    struct peer *peer = peer_get(tcp, rank);
+    ranklab_status status =
+        peer ? await_link(tcp, peer, deadline, error) : error_no_memory(error, "a peer");
+    if (peer && status == RANKLAB_OK)
+        *ready = link_is_ready(peer);
+    lock_release(&tcp->lock);
+    return status;
+}
+
+static void advance(struct msghdr *rest, size_t count)
+{
+    for (; rest->msg_iovlen > 0 && count >= rest->msg_iov->iov_len; rest->msg_iovlen--)
+        count -= (rest->msg_iov++)->iov_len;
+    if (rest->msg_iovlen > 0) {
+        rest->msg_iov->iov_base = (unsigned char *)rest->msg_iov->iov_base + count;
+        rest->msg_iov->iov_len -= count;
+    }
+}
+
+/* Without the lock. Returns 0 or an errno value; ENOMEM means that nothing was written. */
+static int write_all(int fd, struct iovec *parts, size_t count)
+{
+    struct msghdr rest = {.msg_iov = parts, .msg_iovlen = count};
+    for (bool begun = false; rest.msg_iovlen > 0;) {
+        ssize_t sent = rest.msg_iovlen == 1
+                           ? send(fd, rest.msg_iov->iov_base, rest.msg_iov->iov_len, MSG_NOSIGNAL)
+                           : sendmsg(fd, &rest, MSG_NOSIGNAL);
+        if (sent >= 0) {
+            advance(&rest, (size_t)sent);
+            begun = true;
+        } else if (errno == EAGAIN) {
+            (void)poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1);
+        } else if (errno == ENOMEM || errno == ENOBUFS) {
+            if (!begun)
+                return ENOMEM;
+            (void)poll(NULL, 0, 1); /* half a frame cannot be taken back */
+        } else if (errno != EINTR) {
+            return errno;
+        }
+    }
+    return 0;
+}
+
+static int write_frame(int fd, const struct outgoing *outgoing)
+{
+    size_t length = outgoing_length(outgoing);
+    unsigned char frame[SMALL_FRAME];
+    frame_header_encode((struct frame_header){outgoing->tag, outgoing->source, (uint32_t)length},
+                        frame);
+    struct iovec parts[] = {{frame, FRAME_HEADER_SIZE},
+                            {(void *)outgoing->head, outgoing->head_length},
+                            {(void *)outgoing->body, outgoing->body_length}};
+    if (length > SMALL_FRAME - FRAME_HEADER_SIZE)
+        return write_all(fd, parts, 3);
+    outgoing_copy(outgoing, frame + FRAME_HEADER_SIZE);
+    parts[0].iov_len += length;
+    return write_all(fd, parts, 1);
+}
+
+/* Releases the lock while it writes. */
+static ranklab_status send_on_link(struct tcp *tcp, struct peer *peer,
+                                   const struct outgoing *outgoing, ranklab_error *error)
+{
+    struct connection *link = peer->link;
+    link->writers++;
+    link->has_carried = true;
+    lock_release(&tcp->lock);
+    lock_acquire(&peer->write_lock);
+    int code = write_frame(link->fd, outgoing);
+    if (code != 0 && code != ENOMEM) /* no other writer may add to half a frame */
+        shutdown(link->fd, SHUT_WR);
+    lock_release(&peer->write_lock);
+    lock_acquire(&tcp->lock);
+    link->writers--;
+    ranklab_status status = RANKLAB_OK;
+    if (code == ENOMEM) {
+        status = error_system(error, code, "send a message");
+    } else if (code != 0) {
+        connection_drain(tcp, link); /* for a refusal or a goodbye */
+        if (!link->ended)
+            link_on_end(tcp, link, code);
+        status = peer_is_out_of_reach(peer) ? peer_raise_unreachable(tcp, peer, error)
+                                            : peer_raise_io(tcp, peer, ERRNO_TEXT(code), error);
+    }
+    tcp_reap(tcp);
+    return status;
+}
+
+ranklab_status tcp_send(ranklab_transport *transport, uint32_t rank,
+                        const struct outgoing *outgoing, ranklab_error *error)
+{
+    struct tcp *tcp = tcp_of(transport);
+    if (outgoing_length(outgoing) > tcp->max_payload)
+        return error_payload_too_large(error, tcp->max_payload, outgoing_length(outgoing));
+    lock_acquire(&tcp->lock);
+    struct peer *peer = peer_get(tcp, rank);
+    ranklab_status status =
+        peer ? await_link(tcp, peer, NEVER, error) : error_no_memory(error, "a peer");
+    if (peer && status == RANKLAB_OK)
+        status = send_on_link(tcp, peer, outgoing, error);
+    lock_release(&tcp->lock);
+    return status;
+}
