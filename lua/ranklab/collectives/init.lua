@@ -1,0 +1,161 @@
+---Collectives and groups as methods of a rank's handles, and what a worker knows about them.
+local Exchange = require("ranklab.collectives.exchange")
+local algorithms = require("ranklab.collectives.algorithms")
+local arguments = require("ranklab.collectives.arguments")
+local calls = require("ranklab.collectives.calls")
+local check = require("ranklab.check")
+local facts = require("ranklab.collectives.facts")
+local groups = require("ranklab.collectives.groups")
+local reduction = require("ranklab.collectives.reduction")
+local signature = require("ranklab.collectives.signature")
+
+local core = require("ranklab.core")
+local runtime = core.rank
+
+local collectives = {}
+
+---@type table<integer, ranklab.Group> by context
+local known = {}
+---@type table<integer, ranklab.Exchange> by world rank, while it is in a collective
+local inside = {}
+---@type table<integer, true>
+local restarted = {}
+local synchronous = false
+
+---@param rank integer
+---@param group ranklab.Group
+---@return ranklab.Exchange
+local function exchange_of(rank, group)
+  local exchange = group.exchanges[rank]
+  if not exchange then
+    exchange = Exchange.new(rank, group)
+    exchange.log.restarted_at = restarted[rank] and 0
+    group.exchanges[rank] = exchange
+  end
+  return exchange
+end
+
+---@param exchange ranklab.Exchange
+---@param collective ranklab.Collective
+---@param communicate function
+---@return any
+local function run(exchange, collective, communicate)
+  local synchronises = collective.synchronises or synchronous
+  if synchronises then
+    exchange.log.sites = 0
+  end
+  if synchronous and not collective.synchronises then
+    algorithms.barrier(exchange)
+  end
+  local result = communicate()
+  if synchronises then
+    exchange:settle()
+  end
+  return result
+end
+
+---@param name string
+---@param collective ranklab.Collective
+---@param size integer
+---@param ... any the caller's arguments
+---@return any value
+---@return any op
+---@return any root
+---@return any options
+local function read_arguments(name, collective, size, ...)
+  local at, value, op, root = 1, nil, nil, nil
+  if collective.value then
+    value, at = ..., at + 1
+  end
+  if collective.op then
+    op, at = select(at, ...), at + 1
+    reduction.check_operator(op, name)
+  end
+  if collective.root then
+    root, at = check.integer((select(at, ...)), "root"), at + 1
+    check.rank(root, size, "root")
+  end
+  local options, surplus = select(at, ...)
+  if surplus ~= nil then
+    arguments.refuse("%s takes at most %d arguments, the last a table of options", name, at)
+  end
+  return value, op, root, options
+end
+
+---@param name string
+---@param collective ranklab.Collective
+---@return function
+local function method_for(name, collective)
+  return function(site, handle, ...)
+    local rank = runtime.current() --[[@as integer]]
+    local context, default_timeout = runtime.view(handle)
+    local exchange = exchange_of(rank, known[context])
+    local value, op, root, options = read_arguments(name, collective, exchange.size, ...)
+    local label, timeout = arguments.options(name, options)
+    local communicate, shape = collective.prepare(exchange, value, op, root)
+    local packed = signature.pack(name, root and exchange:world_rank(root), op, shape, label)
+    exchange:begin(name, packed, site, timeout or default_timeout)
+
+    inside[rank] = exchange
+    local ok, result = pcall(run, exchange, collective, communicate)
+    inside[rank], exchange.log.failed = nil, not ok or nil
+    if not ok then
+      error(result, 0)
+    end
+    return result
+  end
+end
+
+---@param handle ranklab.Rank
+---@param ranks any
+---@return ranklab.Rank
+local function make_group(_, handle, ranks)
+  local rank = runtime.current() --[[@as integer]]
+  local group = groups.obtain(known, known[runtime.view(handle)], ranks, rank)
+  return runtime.group(handle, group.roster, group.context)
+end
+
+---Adds the methods to this state's rank handles.
+function collectives.install()
+  for name, collective in pairs(calls) do
+    runtime.methods[name] = runtime.method(name, method_for(name, collective))
+  end
+  runtime.methods.group = runtime.method("group", make_group)
+end
+
+---Forgets the last world.
+---@param world {size: integer, synchronous: boolean?}
+function collectives.begin(world)
+  known, inside, restarted = { [0] = groups.new(0, world.size) }, {}, {}
+  synchronous = world.synchronous or false
+end
+
+---A restarted rank goes on from the position that it had reached. If it crashed in the middle of a
+---collective, nobody can tell which of its messages went out, so that group's collectives end.
+---@param rank integer
+function collectives.restarted(rank)
+  if inside[rank] then
+    inside[rank]:mark_broken(rank)
+  end
+  inside[rank], restarted[rank] = nil, true
+  for _, group in core.values.raw_next, known do
+    local exchange = group.exchanges[rank]
+    if exchange then
+      exchange.early = nil
+      exchange.log.restarted_at = exchange.log.restarted_at or exchange.log.position
+    end
+  end
+end
+
+---@param rank integer
+---@return string? call the collective that the rank is inside
+function collectives.current(rank)
+  return inside[rank] and inside[rank].call
+end
+
+---@return ranklab.CollectiveFacts? facts for `mismatch.find`; nil if no collective was called
+function collectives.facts()
+  return facts.collect(known)
+end
+
+return collectives
