@@ -1,0 +1,16 @@
+/* The parts of `ranklab.core`. Each adds its fields to the table on top of the stack. */
+#ifndef RANKLAB_MODULES_H
+#define RANKLAB_MODULES_H
+
+#include <lua.h>
+
+__attribute__((visibility("default"))) int luaopen_ranklab_core(lua_State *L);
+
+void endpoints_register(lua_State *L);
+void transport_methods_register(lua_State *L);
+void rank_register(lua_State *L);
+void engine_register(lua_State *L);
+void pool_register(lua_State *L);
+void search_register(lua_State *L);
+
+#endif

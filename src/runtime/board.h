@@ -1,0 +1,75 @@
+/* What every rank of a world is doing, readable from any thread.
+ *
+ * A timeout must name its culprits as they were when it fired, and they may be
+ * on other workers. Each entry is written only by its rank's worker. A reader
+ * may see a mixture of two successive states, which only a diagnosis sees. */
+#ifndef RANKLAB_BOARD_H
+#define RANKLAB_BOARD_H
+
+#include "site.h"
+#include "transport/mailbox.h"
+
+#include <stdatomic.h>
+
+enum activity {
+    ACTIVITY_UNKNOWN, /* the rank is in another process */
+    ACTIVITY_ABSENT,
+    ACTIVITY_UNSTARTED,
+    ACTIVITY_BUSY,
+    ACTIVITY_PAUSED,
+    ACTIVITY_RETURNED,
+    ACTIVITY_FAILED,
+    ACTIVITY_CRASHED,
+    ACTIVITY_SLEEP,
+    ACTIVITY_FOREIGN, /* waiting on a transport from outside the world */
+    /* The rest wait for another rank. */
+    ACTIVITY_RECV,
+    ACTIVITY_RECV_ANY,
+    ACTIVITY_TRY_RECV,
+    ACTIVITY_TRY_RECV_ANY,
+    ACTIVITY_SEND,
+    ACTIVITY_WAIT,
+    ACTIVITY_COLLECTIVE,
+};
+
+extern const char *const ACTIVITY_NAMES[];
+
+struct board_entry {
+    _Atomic uint64_t summary; /* the activity, the wildcards and the peer */
+    _Atomic uint64_t tag;
+    _Atomic site where;
+};
+
+struct board;
+
+/* NULL without memory. */
+struct board *board_create(uint32_t size, uint32_t workers);
+struct board *board_retain(struct board *board);
+void board_release(struct board *board);
+
+uint32_t board_size(const struct board *board);
+uint32_t board_workers(const struct board *board);
+
+/* Neighbouring ranks share a worker. */
+uint32_t board_worker_of(const struct board *board, uint32_t rank);
+uint32_t board_first_rank(const struct board *board, uint32_t worker);
+
+struct board_entry *board_entry(struct board *board, uint32_t rank);
+
+/* Leaves the last site in place, as the line at which the rank was last seen. */
+static inline void board_set(struct board_entry *entry, enum activity activity)
+{
+    atomic_store_explicit(&entry->summary, activity, memory_order_relaxed);
+}
+
+static inline void board_set_site(struct board_entry *entry, site where)
+{
+    atomic_store_explicit(&entry->where, where, memory_order_relaxed);
+}
+
+void board_set_wait(struct board_entry *entry, enum activity activity, const struct match *match);
+
+/* Pushes a table with `activity`, `site`, and for a wait `peer` and `tag`. */
+void board_push(lua_State *L, struct board *board, uint32_t rank);
+
+#endif

@@ -1,0 +1,257 @@
+/* Deciding what an explored receive finds. Its options are, in order: the oldest
+ * message of each sender; nothing, if it is a poll or its timeout ties with them;
+ * and, as the extra, whatever comes later. */
+#include "explorer_state.h"
+
+#include "receive.h"
+#include "requests.h"
+#include "scheduler.h"
+
+#include <stdlib.h>
+
+static bool may_find_nothing(const struct wait *wait)
+{
+    return wait->timeout == 0 || wait->expired;
+}
+
+static void list_for_decision(struct explorer *explorer, uint32_t rank)
+{
+    struct explored_rank *state = &explorer->ranks[rank];
+    if (state->listed)
+        return;
+    state->listed = true;
+    state->next_listed = NOBODY;
+    if (explorer->first_listed == NOBODY)
+        explorer->first_listed = rank;
+    else
+        explorer->ranks[explorer->last_listed].next_listed = rank;
+    explorer->last_listed = rank;
+}
+
+void explorer_arbitrate(struct rank *rank, ranklab_message **message, bool *expired)
+{
+    struct explorer *explorer = rank->engine->explorer;
+    struct explored_rank *state = &explorer->ranks[rank->id];
+    struct wait *wait = &rank->wait;
+    if (state->verdict == VERDICT_TAKE) {
+        *message = state->taken;
+    } else if (state->verdict == VERDICT_MISS) {
+        *message = NULL;
+    } else if (wait->match.any_source || may_find_nothing(wait)) {
+        if (*message || may_find_nothing(wait))
+            list_for_decision(explorer, rank->id);
+        if (may_find_nothing(wait))
+            wait->deadline = NEVER;
+        state->verdict = VERDICT_WANTED;
+        *message = NULL;
+        *expired = false;
+    }
+}
+
+static int by_serial(const void *one, const void *other)
+{
+    uint32_t first = envelope_of(*(ranklab_message *const *)one)->serial;
+    uint32_t second = envelope_of(*(ranklab_message *const *)other)->serial;
+    return (first > second) - (first < second);
+}
+
+static uint64_t epoch_of(const struct explorer *explorer, const ranklab_message *message)
+{
+    return explorer->messages[envelope_of(message)->serial].epoch;
+}
+
+/* Adds the message if it is its sender's first and as early as any. */
+static void consider(struct explorer *explorer, ranklab_message *message, uint64_t epoch,
+                     size_t *count)
+{
+    if (!message || epoch_of(explorer, message) != epoch)
+        return;
+    struct explored_rank *sender = &explorer->ranks[message->source];
+    if (sender->mark == explorer->mark)
+        return;
+    sender->mark = explorer->mark;
+    explorer->candidates[(*count)++] = message;
+}
+
+/* Fills `explorer->candidates`, and returns how many there are. */
+static size_t find_candidates(struct rank *rank)
+{
+    struct engine *engine = rank->engine;
+    struct explorer *explorer = engine->explorer;
+    const struct senders *passed_over = explorer->ranks[rank->id].passed_over;
+    explorer->mark++;
+    for (size_t at = 0; passed_over && at < passed_over->count; at++)
+        explorer->ranks[passed_over->ranks[at]].mark = explorer->mark;
+
+    struct match match = receive_match(rank);
+    ranklab_message *message =
+        rank->wait.request ? rank->wait.request->message : mailbox_find(&rank->inbox, &match);
+    if (!message)
+        return 0;
+    uint64_t epoch = epoch_of(explorer, message);
+    size_t count = 0;
+    consider(explorer, message, epoch, &count);
+    if (!match.any_source)
+        return count;
+    for (uint32_t seen = 0; message && seen < engine->size; seen++) {
+        if (match_accepts(&match, message))
+            consider(explorer, message, epoch, &count);
+        message = message->arrival.newer;
+    }
+    /* In an inbox longer than the world is wide, asking for each sender is quicker. */
+    match.any_source = false;
+    for (match.source = 0; message && match.source < engine->size; match.source++)
+        consider(explorer, mailbox_find(&rank->inbox, &match), epoch, &count);
+    qsort(explorer->candidates, count, sizeof(void *), by_serial);
+    return count;
+}
+
+static bool may_miss(const struct rank *rank, size_t count)
+{
+    const struct explorer *explorer = rank->engine->explorer;
+    if (!may_find_nothing(&rank->wait) || explorer->ranks[rank->id].passed_over)
+        return false;
+    for (size_t at = 0; at < count; at++) {
+        const ranklab_message *message = explorer->candidates[at];
+        if (explorer_has_surely_arrived(explorer, message) ||
+            pair_map_find(&explorer->missed, envelope_of(message)->serial, rank->where))
+            return false;
+    }
+    return true;
+}
+
+/* Only another undecided receive, or a rank between two polls, can lead to a message
+ * that does not depend on this decision. */
+static bool may_get_later_message(const struct rank *rank, size_t count)
+{
+    const struct explorer *explorer = rank->engine->explorer;
+    const struct timers *timers = &rank->engine->timers;
+    if (count && (!rank->wait.match.any_source ||
+                  epoch_of(explorer, explorer->candidates[0]) != explorer->epoch))
+        return false;
+    if (explorer->first_listed != NOBODY)
+        return true;
+    return explorer->resting_until > rank->engine->now ||
+           (timers->count && timers->heap[0].timer->brief);
+}
+
+static const struct senders *senders_so_far(struct rank *rank, size_t count)
+{
+    struct explorer *explorer = rank->engine->explorer;
+    const struct senders *passed_over = explorer->ranks[rank->id].passed_over;
+    size_t before = passed_over ? passed_over->count : 0;
+    struct senders *senders =
+        arena_allocate(&explorer->arena, sizeof *senders + (before + count) * sizeof(uint32_t));
+    if (!senders)
+        return NULL;
+    for (size_t at = 0; at < before; at++)
+        senders->ranks[senders->count++] = passed_over->ranks[at];
+    for (size_t at = 0; at < count; at++)
+        senders->ranks[senders->count++] = explorer->candidates[at]->source;
+    return senders;
+}
+
+static void watch_for_races(struct rank *rank, const struct senders *senders, size_t position)
+{
+    struct explorer *explorer = rank->engine->explorer;
+    struct explored_rank *state = &explorer->ranks[rank->id];
+    struct decision *decision = arena_allocate(&explorer->arena, sizeof *decision);
+    if (!decision)
+        return;
+    *decision = (struct decision){state->decisions, receive_match(rank), senders,
+                                  position,         explorer->epoch,     rank->engine->now};
+    state->decisions = decision;
+    state->clock = vector_clock_with(&explorer->arena, explorer_clock_of(explorer, rank->id),
+                                     rank->id, position + 1);
+    state->clock_epoch = explorer->epoch;
+}
+
+static void defer(struct rank *rank, const struct senders *senders, size_t position)
+{
+    struct explorer *explorer = rank->engine->explorer;
+    struct explored_rank *state = &explorer->ranks[rank->id];
+    if (!state->passed_over) {
+        explorer->deferred++;
+        state->deferred_position = position;
+    }
+    explorer->deferred_at = rank->engine->now;
+    state->passed_over = senders;
+}
+
+static void take(struct rank *rank, ranklab_message *message)
+{
+    struct explorer *explorer = rank->engine->explorer;
+    struct explored_rank *state = &explorer->ranks[rank->id];
+    if (state->passed_over) {
+        explorer->deferred--;
+        explorer->schedule->trail[state->deferred_position].peer = message->source;
+    }
+    state->verdict = VERDICT_TAKE;
+    state->taken = message;
+    scheduler_wake(rank);
+}
+
+static void miss(struct rank *rank, size_t count)
+{
+    struct engine *engine = rank->engine;
+    struct explorer *explorer = engine->explorer;
+    for (size_t at = 0; at < count; at++) {
+        uint32_t serial = envelope_of(explorer->candidates[at])->serial;
+        engine_checked(engine, pair_map_obtain(&explorer->missed, serial, rank->where));
+    }
+    if (!rank->wait.expired)
+        rank->wait.deadline = explorer->resting_until = nanos_add(engine->now, POLL_COST);
+    explorer->ranks[rank->id].verdict = VERDICT_MISS;
+    scheduler_wake(rank);
+}
+
+static bool decide(struct rank *rank)
+{
+    struct engine *engine = rank->engine;
+    struct explorer *explorer = engine->explorer;
+    size_t count = find_candidates(rank);
+    struct choice offer = {.where = rank->where,
+                           .options = count + may_miss(rank, count),
+                           .rank = rank->id,
+                           .usual_peer = count ? explorer->candidates[0]->source : NOBODY,
+                           .kind = CHOICE_MATCH,
+                           .detail = rank->wait.activity,
+                           .has_extra = may_get_later_message(rank, count)};
+    if (!offer.options)
+        return false;
+    size_t position = explorer->schedule->position;
+    struct choice *choice =
+        offer.options > 1 || offer.has_extra ? explorer_ask(engine, offer) : &offer;
+    const struct senders *senders = offer.has_extra ? senders_so_far(rank, count) : NULL;
+    if (engine->failed || !engine_checked(engine, explorer->arena.exhausted ? NULL : explorer))
+        return true;
+    choice->peer = choice->chosen < count ? explorer->candidates[choice->chosen]->source : NOBODY;
+    if (choice->chosen == offer.options) {
+        defer(rank, senders, position);
+        return true;
+    }
+    if (offer.has_extra)
+        watch_for_races(rank, senders, position);
+    if (choice->chosen < count)
+        take(rank, explorer->candidates[choice->chosen]);
+    else
+        miss(rank, count);
+    if (explorer->arena.exhausted)
+        engine_out_of_memory(engine);
+    return true;
+}
+
+bool explorer_decide(struct engine *engine)
+{
+    struct explorer *explorer = engine->explorer;
+    while (explorer->first_listed != NOBODY) {
+        struct rank *rank = engine_rank(engine, explorer->first_listed);
+        struct explored_rank *state = &explorer->ranks[rank->id];
+        explorer->first_listed = state->next_listed;
+        state->listed = false;
+        if (rank->state == RANK_PARKED && rank->wait.activity >= ACTIVITY_RECV &&
+            state->verdict == VERDICT_WANTED && decide(rank))
+            return true;
+    }
+    return false;
+}

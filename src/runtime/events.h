@@ -1,0 +1,63 @@
+/* The event record: a ring of the latest things that happened on one engine. */
+#ifndef RANKLAB_EVENTS_H
+#define RANKLAB_EVENTS_H
+
+#include "engine.h"
+
+enum event_kind {
+    EVENT_START,
+    EVENT_SEND,
+    EVENT_DELIVER,
+    EVENT_RECEIVE,
+    EVENT_DISCARD, /* the message's rank was dead */
+    EVENT_FAULT,   /* `detail` is the kind of fault */
+    EVENT_PARK,    /* `detail` is the activity, here and in the next two */
+    EVENT_TIMEOUT,
+    EVENT_PEER_LOST,
+    EVENT_LOG,
+    EVENT_PAUSE,
+    EVENT_RETURN,
+    EVENT_FAIL,
+    EVENT_CRASH,
+};
+
+enum { EVENT_PREVIEW = 42 };
+
+struct event {
+    nanos time;
+    site where;
+    uint64_t tag;
+    uint32_t rank;
+    uint32_t peer; /* NOBODY for a wildcard, or where there is none */
+    uint32_t serial, bytes;
+    uint8_t kind, detail;
+    bool has_tag, collective;
+    uint16_t previewed;
+    char preview[EVENT_PREVIEW];
+};
+
+void event_of_rank(struct rank *rank, enum event_kind kind);
+
+/* Of the rank's current wait. */
+void event_of_wait(struct rank *rank, enum event_kind kind);
+
+/* Sends and faults are the sender's events, and the rest the receiver's. */
+void event_of_message(struct engine *engine, enum event_kind kind, unsigned detail,
+                      const struct envelope *envelope, const void *payload, size_t length);
+
+void event_of_log(struct rank *rank, const char *text, size_t length);
+
+/* Pushes a list of the events still kept whose `index` is above `after`. */
+void events_push(lua_State *L, struct engine *engine, uint64_t after);
+
+void events_call_observer(struct engine *engine);
+
+/* Shows new events to the `event` hook. Call it only where the engine is
+ * consistent, since the hook may send, drop and crash. */
+static inline void events_publish(struct engine *engine)
+{
+    if (engine->history.observing)
+        events_call_observer(engine);
+}
+
+#endif

@@ -1,0 +1,77 @@
+/* What the two halves of the explorer share: explorer.c follows the run, and
+ * decisions.c decides its receives. */
+#ifndef RANKLAB_EXPLORER_STATE_H
+#define RANKLAB_EXPLORER_STATE_H
+
+#include "causality.h"
+#include "explorer.h"
+
+#define NO_POSITION SIZE_MAX
+
+/* The senders that a receive could take from, or has passed over. */
+struct senders {
+    size_t count;
+    uint32_t ranks[];
+};
+
+/* A decided receive that a later message could still race with. */
+struct decision {
+    struct decision *earlier;
+    struct match match;
+    const struct senders *senders;
+    size_t position; /* of its choice on the trail */
+    uint64_t epoch;
+    nanos time;
+};
+
+enum verdict { VERDICT_NONE, VERDICT_WANTED, VERDICT_TAKE, VERDICT_MISS };
+
+struct explored_rank {
+    const struct vector_clock *clock;
+    uint64_t clock_epoch; /* an older clock says nothing about this epoch's decisions */
+    struct decision *decisions;
+
+    /* Of the current receive. */
+    enum verdict verdict;
+    ranklab_message *taken;
+    const struct senders *passed_over; /* NULL unless it waits for a later message */
+    size_t deferred_position, early_position;
+
+    uint32_t next_listed;
+    bool listed;
+    uint64_t mark; /* equals the explorer's while the rank is in the set being built */
+};
+
+struct explored_message {
+    const struct vector_clock *clock;
+    uint64_t clock_epoch;
+    uint64_t epoch; /* of its arrival */
+};
+
+struct explorer {
+    struct schedule *schedule;
+    struct arena arena;
+    struct explored_message *messages; /* by serial */
+    size_t message_count, message_capacity;
+    struct pair_map last_taken; /* (rank, sender): 1 + the highest serial received */
+    struct pair_map missed;     /* (serial, site) */
+    uint64_t epoch;
+    nanos epoch_start;
+    uint32_t first_listed, last_listed; /* receives that may be ready to decide */
+    uint32_t deferred;                  /* receives waiting for a later message */
+    nanos deferred_at;
+    nanos resting_until; /* some rank that missed a poll runs on by then */
+    uint64_t mark;
+    ranklab_message **candidates; /* room for one from each rank */
+    struct explored_rank ranks[];
+};
+
+/* Never NULL: without memory the engine fails, and the answer is option 0. */
+struct choice *explorer_ask(struct engine *engine, struct choice offer);
+
+/* Whether no order of arrival could keep this message from its rank any longer. */
+bool explorer_has_surely_arrived(const struct explorer *explorer, const ranklab_message *message);
+
+const struct vector_clock *explorer_clock_of(const struct explorer *explorer, uint32_t rank);
+
+#endif

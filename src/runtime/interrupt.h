@@ -1,0 +1,24 @@
+/* Ctrl-C and SIGTERM, for a program that asks to catch them. */
+#ifndef RANKLAB_INTERRUPT_H
+#define RANKLAB_INTERRUPT_H
+
+#include "transport/clock.h"
+
+#include <lua.h>
+
+/* A wait that blocks its thread looks for an interrupt this often. */
+#define INTERRUPT_INTERVAL (100 * MILLISECOND)
+
+/* From now on either signal is noted, and raises `interrupted` once in the user's
+ * code on the main thread of `L`. Call it on that thread. */
+void interrupt_catch(lua_State *L);
+
+/* The signal that was caught, or 0. */
+int interrupt_pending(void);
+void interrupt_clear(void);
+
+/* Between two slices of a blocking wait. Raises after an interrupt, whether it was
+ * caught here or by the stand-alone interpreter. */
+void interrupt_check(lua_State *L);
+
+#endif

@@ -1,0 +1,88 @@
+#include "mesh.h"
+
+#include "deaths.h"
+#include "links.h"
+
+#include <stdio.h>
+
+enum { MOST_AT_ONCE = 1 << 14 };
+
+static void accept_message(struct engine *engine, ranklab_message *message)
+{
+    const struct envelope *envelope = envelope_of(message);
+    if (envelope->kind == ENVELOPE_DATA) {
+        links_carry(engine, message);
+        return;
+    }
+    deaths_learn(engine, envelope);
+    links_free_message(engine, message);
+}
+
+void mesh_send(struct engine *engine, uint32_t worker, const struct envelope *envelope,
+               const void *payload, size_t length)
+{
+    if (worker == engine->settings.worker && !engine->settings.sockets) {
+        ranklab_message *message = links_make_message(engine, envelope, payload, length);
+        if (message)
+            accept_message(engine, message);
+        return;
+    }
+    ranklab_error error;
+    if (transport_send_parts(engine->mesh.transport, worker, 0, envelope, sizeof *envelope, payload,
+                             length, &error) != RANKLAB_OK) {
+        engine_fail(engine, &error);
+        return;
+    }
+    engine->mesh.sent[worker]++;
+    engine->mesh.traffic++;
+}
+
+static bool is_well_formed(struct engine *engine, const ranklab_message *message)
+{
+    if (message->length < sizeof(struct envelope) ||
+        message->source >= board_workers(engine->board))
+        return false;
+    const struct envelope *envelope = (const void *)message->data;
+    return envelope->kind <= ENVELOPE_RESTART && envelope->from < engine->size &&
+           envelope->due >= 0 &&
+           (envelope->kind != ENVELOPE_DATA || engine_rank(engine, envelope->to));
+}
+
+static void reject(struct engine *engine, ranklab_message *message)
+{
+    ranklab_error error = {.kind = RANKLAB_MALFORMED_FRAME,
+                           .rank = RANKLAB_NO_RANK,
+                           .peer = message->source,
+                           .reason = "not a message between ranks of this world"};
+    (void)snprintf(error.message, sizeof error.message, "worker %u sent something that is %s",
+                   message->source, error.reason);
+    engine_fail(engine, &error);
+    ranklab_message_free(message);
+}
+
+bool mesh_receive(struct engine *engine, nanos deadline)
+{
+    ranklab_message *message = NULL;
+    ranklab_error error;
+    if (transport_next(engine->mesh.transport, deadline, &message, &error) != RANKLAB_OK)
+        engine_fail(engine, &error);
+    if (!message)
+        return false;
+    if (!is_well_formed(engine, message)) {
+        reject(engine, message);
+        return false;
+    }
+    engine->mesh.received[message->source]++;
+    engine->mesh.traffic++;
+    links_adopt(engine, message);
+    accept_message(engine, message);
+    return true;
+}
+
+void mesh_drain(struct engine *engine)
+{
+    for (int taken = 0; engine->mesh.transport && taken < MOST_AT_ONCE; taken++) {
+        if (!mesh_receive(engine, 0))
+            return;
+    }
+}

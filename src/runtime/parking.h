@@ -1,0 +1,32 @@
+/* Suspending a rank from inside its Lua code: for a wait, at the end of its time
+ * slice, or for good. It works within the rank's own coroutines too. */
+#ifndef RANKLAB_PARKING_H
+#define RANKLAB_PARKING_H
+
+#include "engine.h"
+
+/* Call it whenever `L`, a coroutine of the current rank, is about to run. */
+void parking_enter(struct rank *rank, lua_State *L);
+
+static inline bool parking_possible(const struct rank *rank, lua_State *L)
+{
+    return !rank->unyieldable && lua_isyieldable(L);
+}
+
+/* The rest are the tail of a C function: `return parking_...`. */
+
+/* Parks on `rank->wait`, and goes on in `resume` after a wake-up. Raises where Lua
+ * cannot yield. */
+int parking_wait(lua_State *L, struct rank *rank, lua_KContext context, lua_KFunction resume);
+
+/* Lets all else have a turn, where Lua can yield. Returns no values. */
+int parking_rest(lua_State *L, struct rank *rank);
+
+/* Leaves a halted rank, which no pcall can prevent. */
+int parking_halt(lua_State *L, struct rank *rank);
+
+/* Replaces coroutine.resume and coroutine.wrap with versions that pass the engine's
+ * yields on. */
+void parking_wrap_coroutines(lua_State *L);
+
+#endif

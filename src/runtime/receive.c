@@ -1,0 +1,147 @@
+#include "receive.h"
+
+#include "deaths.h"
+#include "events.h"
+#include "explorer.h"
+#include "give_ups.h"
+#include "links.h"
+#include "requests.h"
+#include "scheduler.h"
+
+#include <math.h>
+
+struct match receive_match(const struct rank *rank)
+{
+    struct match match = rank->wait.match;
+    if (rank->engine->settings.ignore_tags && rank->wait.activity != ACTIVITY_COLLECTIVE)
+        match.any_tag = true;
+    return match;
+}
+
+void receive_begin(struct rank *rank)
+{
+    struct engine *engine = rank->engine;
+    struct wait *wait = &rank->wait;
+    wait->expired = false;
+    wait->deadline = NEVER;
+    if (!isinf(wait->timeout)) {
+        nanos span = nanos_from_seconds(wait->timeout);
+        if (!span && engine->settings.virtual_time)
+            span = POLL_COST;
+        wait->deadline = nanos_add(engine_now(engine), span);
+    }
+    if (engine->explorer)
+        explorer_begin_receive(rank);
+}
+
+void receive_drop(struct engine *engine)
+{
+    links_free_message(engine, engine->in_hand);
+    engine->in_hand = NULL;
+}
+
+static enum receive_outcome complete(struct rank *rank, ranklab_message *message)
+{
+    struct engine *engine = rank->engine;
+    if (engine->in_hand)
+        receive_drop(engine);
+    engine->in_hand = message;
+    engine->progress++;
+    board_set(rank->entry, ACTIVITY_BUSY);
+    if (rank->wait.request)
+        requests_finish(rank, rank->wait.request);
+    else
+        mailbox_remove(&rank->inbox, message);
+    if (!message)
+        return RECEIVE_DONE;
+    const struct envelope *envelope = envelope_of(message);
+    event_of_message(engine, EVENT_RECEIVE, 0, envelope, message->data, message->length);
+    if (engine->explorer)
+        explorer_received(rank, message);
+    if (envelope->flags & ENVELOPE_AWAITED)
+        requests_release_sender(engine, envelope);
+    if (rank->give_ups)
+        give_ups_note_receive(rank, message);
+    return RECEIVE_DONE;
+}
+
+static bool is_try(const struct wait *wait)
+{
+    return wait->activity == ACTIVITY_TRY_RECV || wait->activity == ACTIVITY_TRY_RECV_ANY;
+}
+
+static bool peer_is_lost(struct rank *rank)
+{
+    const struct wait *wait = &rank->wait;
+    return rank->engine->deaths && !wait->match.any_source && !is_try(wait) &&
+           !(wait->request && wait->request->sending) && deaths_known(rank, wait->match.source);
+}
+
+/* The board keeps showing a wait that failed, so that a chain of timeouts can
+ * still be followed to its end. */
+static enum receive_outcome give_up(struct rank *rank, enum receive_outcome outcome)
+{
+    const struct wait *wait = &rank->wait;
+    board_set_wait(rank->entry, wait->activity, &wait->match);
+    if (outcome == RECEIVE_PEER_LOST) {
+        if (rank->lost_peer == NOBODY)
+            rank->lost_peer = wait->match.source;
+        event_of_wait(rank, EVENT_PEER_LOST);
+    } else if (wait->timeout > 0 || !is_try(wait)) {
+        event_of_wait(rank, EVENT_TIMEOUT);
+    }
+    if (outcome == RECEIVE_TIMED_OUT && !is_try(wait) && !wait->request &&
+        wait->activity != ACTIVITY_COLLECTIVE)
+        give_ups_add(rank, receive_match(rank), false);
+    return outcome;
+}
+
+enum receive_outcome receive_try(struct rank *rank)
+{
+    const struct wait *wait = &rank->wait;
+    if (wait->request && wait->request->sending) {
+        if (wait->request->matched)
+            return complete(rank, NULL);
+        return wait->expired ? give_up(rank, RECEIVE_TIMED_OUT) : RECEIVE_MUST_PARK;
+    }
+    struct match match = receive_match(rank);
+    ranklab_message *message =
+        wait->request ? wait->request->message : mailbox_find(&rank->inbox, &match);
+    bool expired = wait->expired;
+    if (!message && peer_is_lost(rank))
+        return give_up(rank, RECEIVE_PEER_LOST);
+    if (rank->engine->explorer)
+        explorer_arbitrate(rank, &message, &expired);
+    if (message)
+        return complete(rank, message);
+    return expired ? give_up(rank, RECEIVE_TIMED_OUT) : RECEIVE_MUST_PARK;
+}
+
+void receive_discard(struct engine *engine, ranklab_message *message)
+{
+    const struct envelope *envelope = envelope_of(message);
+    event_of_message(engine, EVENT_DISCARD, 0, envelope, message->data, message->length);
+    requests_release_sender(engine, envelope);
+    links_free_message(engine, message);
+}
+
+void receive_deliver(struct rank *rank, ranklab_message *message)
+{
+    struct engine *engine = rank->engine;
+    if (rank_is_dead(rank)) {
+        receive_discard(engine, message);
+        return;
+    }
+    event_of_message(engine, EVENT_DELIVER, 0, envelope_of(message), message->data,
+                     message->length);
+    if (engine->explorer)
+        explorer_delivered(rank, message);
+    if (rank->requests && requests_match(rank, message))
+        return;
+    mailbox_put(&rank->inbox, message);
+    if (rank->state != RANK_PARKED || rank->wait.activity < ACTIVITY_RECV || rank->wait.request)
+        return;
+    struct match match = receive_match(rank);
+    if (match_accepts(&match, message))
+        scheduler_wake(rank);
+}
