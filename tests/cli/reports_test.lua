@@ -1,0 +1,93 @@
+local command = require("support.command")
+local lu = require("luaunit")
+local shell = require("support.shell")
+
+local folder = command.project([==[
+local every_byte = ("."):rep(256):gsub("().", function(at) return string.char(at - 1) end)
+ranklab.scenario("passes", function() print("not ok 9 - printed") end)
+ranklab.scenario("<a b='&'> # SKIP\nok 7\27[2J\xFF", function()
+  error("]]></failure>\nok 8\n\u{FFFF}é" .. every_byte, 0)
+end)
+ranklab.scenario("skips", function() lu.skip("<why>\nnot ok") end)]==])
+
+local function python(program, ...)
+  local run = shell.run({ "python3", "-c", program, ... }, { cwd = folder })
+  lu.assertEquals(run.status, 0, run.output)
+  return run.stdout
+end
+
+function test_junit_and_json_parse_whatever_bytes_they_hold()
+  command.run(2, folder, "a.lua missing.lua --junit report.xml")
+  local read_back = python([[
+import json, xml.etree.ElementTree as tree
+root = tree.parse("report.xml").getroot()
+print(*(root.get(count) for count in ("tests", "failures", "errors", "skipped")))
+for case in root.iter("testcase"):
+    print(case.get("classname"), case.get("name"), [child.tag for child in case])
+assert "]" + "]></failure>\nok 8" in root.find(".//failure").text
+entry = json.load(open("report.json", encoding="utf-8"))["scenarios"][1]
+assert entry["name"] == "<a b='&'> # SKIP\nok 7\x1b[2J\\xFF", entry
+assert "\u00e9\x00\x01" in entry["error"]["message"], entry
+]])
+  lu.assertEquals(read_back, [[
+4 1 1 1
+a.lua passes (threads) []
+a.lua <a b='&'> # SKIP\x0Aok 7\x1B[2J\xFF (threads) ['failure']
+a.lua skips (threads) ['skipped']
+missing.lua load_error ['error']
+]])
+end
+
+function test_nothing_that_a_scenario_says_or_prints_becomes_a_tap_line()
+  local run = command.run(1, folder, "a.lua --tap")
+  lu.assertEquals((run.stdout:gsub("\n#[^\n]*", "")), [[
+ok 1 - passes (threads)
+not ok 2 - <a b='&'> \# SKIP\\x0Aok 7\\x1B[2J\\xFF (threads)
+ok 3 - skips (threads) # SKIP <why>\x0Anot ok
+1..3
+]])
+  lu.assertStrContains(run.stderr, "not ok 9 - printed")
+end
+
+-- Stored reports are read by users' tools: this sample may gain fields, and never change.
+function test_json_version_1()
+  local project = command.project([[
+ranklab.scenario("passes", function() end)
+ranklab.scenario("fails", function() error("no", 0) end)
+ranklab.scenario("elsewhere", { backends = { "tcp" } }, function() end)]])
+  command.run(1, project, "a.lua --backend sim --seed 9007199254740993")
+  local stored = shell.read(project .. "/report.json"):gsub('"seconds":[%d.e-]+', '"seconds":0')
+  lu.assertEquals((stored:gsub("\n%s*", "")), table.concat({
+    '{"version":1,"scenarios":[',
+    '{"name":"passes","file":"a.lua","backend":"sim","status":"passed","seconds":0,',
+    '"seed":9007199254740993},',
+    '{"name":"fails","file":"a.lua","backend":"sim","status":"failed","seconds":0,',
+    '"seed":9007199254740993,"error":{"kind":"assertion","message":"no"}},',
+    '{"name":"elsewhere","file":"a.lua","backend":"sim","status":"skipped","seconds":0,',
+    '"reason":"runs only on tcp"}]}',
+  }))
+end
+
+function test_a_full_disk_gives_status_2_and_the_other_reports()
+  for _, arguments in ipairs({ "--junit /dev/full", ">/dev/full", "--tap >/dev/full" }) do
+    local run = command.run(2, folder, "a.lua --filter passes " .. arguments)
+    lu.assertStrContains(run.stderr, "No space left on device")
+    lu.assertEquals(command.verdicts(run), { "passes threads passed" })
+  end
+end
+
+local function on_a_terminal(no_color)
+  return python([[
+import os, pty, sys
+os.environ.update(TERM="xterm", NO_COLOR=sys.argv[1])
+pty.spawn(["ranklab", "run", "a.lua"])]], no_color)
+end
+
+function test_colour_and_the_progress_line_are_for_terminals()
+  lu.assertNotStrContains(command.run(1, folder, "a.lua").output, "\27")
+  local coloured, plain = on_a_terminal(""), on_a_terminal("1")
+  lu.assertStrContains(coloured, "\27[1;31mFAIL")
+  lu.assertNotStrContains(coloured, "\27[2J")
+  lu.assertNil(plain:find("\27%[[%d;]*m"))
+  lu.assertStrContains(plain, "[3/3] skips (threads)")
+end

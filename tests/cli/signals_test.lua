@@ -1,0 +1,69 @@
+local command = require("support.command")
+local lu = require("luaunit")
+local shell = require("support.shell")
+
+-- Starts the runner, and signals it once the scenario has printed "ready". The script `exec`s,
+-- because a shell makes the commands that it starts in the background ignore SIGINT.
+local function interrupt(folder, signal, arguments)
+  local run = shell.run(([[
+mkfifo pipe
+(while read -r line && [ "$line" != ready ]; do :; done; kill -%s $$; cat) <pipe &
+exec ranklab run a.lua --json report.json --junit report.xml %s >pipe]]):format(
+    signal, arguments), { cwd = folder })
+  run.report = signal ~= "KILL" and command.json(folder .. "/report.json")
+  run.scenarios = run.report and run.report.scenarios
+  return run
+end
+
+local WAITING = [[
+ranklab.scenario("first", function() end)
+ranklab.scenario("waits", function()
+  local world = ranklab.world(2, { workers = 1 })
+  world:spawn(0, function(me) me:send(1, 1, ""); me:recv(1, 1) end)
+  world:spawn(1, function(me) me:recv(0, 1); me:sleep(0.01); print("ready"); me:sleep(1000) end)
+  world:run()
+end)]]
+
+function test_a_signal_says_where_the_ranks_were_and_writes_the_reports()
+  for signal, status in pairs({ INT = 130, TERM = 143 }) do
+    local folder = command.project(WAITING .. 'ranklab.scenario("last", function() end)')
+    local run = interrupt(folder, signal, "")
+    lu.assertEquals(run.status, status, run.output)
+    lu.assertEquals(command.verdicts(run), { "first threads passed", "waits threads failed" })
+    lu.assertEquals(run.report.not_run, 1)
+    lu.assertStrContains(run.stdout, "a.lua:4")
+    lu.assertStrContains(shell.read(folder .. "/report.xml"), '<error type="interrupted"')
+  end
+end
+
+function test_a_signal_reaches_the_jobs()
+  local run = interrupt(command.project(WAITING), "TERM", "--jobs 2 --filter waits")
+  lu.assertEquals(run.status, 143, run.output)
+  lu.assertStrContains(run.scenarios[1].error.message, "a.lua:4")
+end
+
+function test_a_signal_stops_a_busy_body_and_a_file_that_never_loads()
+  local spin = 'print("ready"); while true do end'
+  for _, source in ipairs({ 'ranklab.scenario("s", function() ' .. spin .. " end)", spin }) do
+    local run = interrupt(command.project(source), "INT", "")
+    lu.assertEquals(run.status, 130, run.output)
+    lu.assertEquals(run.report.problems[#run.report.problems].kind, "interrupted")
+  end
+end
+
+function test_an_interrupted_sweep_does_not_pass()
+  for _, jobs in ipairs({ 1, 2 }) do
+    local folder = command.project([[
+ranklab.scenario("s", function() said = said or print("ready") or true end)]])
+    local run = interrupt(folder, "TERM", "--runs 1000000000000 --jobs " .. jobs)
+    lu.assertEquals(run.status, 143, run.output)
+    lu.assertEquals(command.verdicts(run), { "s threads failed" })
+  end
+end
+
+-- The output is read to its end, which comes only when no job holds the pipe.
+function test_jobs_die_with_a_killed_runner()
+  local started = os.time()
+  lu.assertEquals(interrupt(command.project(WAITING), "KILL", "--jobs 2").status, 137)
+  lu.assertTrue(os.time() - started < 50)
+end
