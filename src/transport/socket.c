@@ -55,6 +55,18 @@ int socket_tune(int fd, nanos silence)
     return tuned ? 0 : errno;
 }
 
+/* These two only save time, so their failure is ignored: held frames leave within 200 ms. */
+
+void socket_flush(int fd)
+{
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+}
+
+void socket_delay_acks(int fd)
+{
+    set_option(fd, IPPROTO_TCP, TCP_QUICKACK, 0);
+}
+
 int socket_set_abortive(int fd, bool abortive)
 {
     struct linger linger = {abortive, 0};

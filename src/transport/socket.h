@@ -29,6 +29,13 @@ int socket_open(const struct addrinfo *target);
  * Returns 0 or an errno value. */
 int socket_tune(int fd, nanos silence);
 
+/* Transmits what MSG_MORE has held back. */
+void socket_flush(int fd);
+
+/* Has the kernel acknowledge every second small segment instead of each, as it does by itself on a
+ * socket that is written to as well. It goes back to each after an idle spell. */
+void socket_delay_acks(int fd);
+
 /* Whether closing the socket, or dying, resets the connection instead of ending it in order.
  * Returns 0 or an errno value. */
 int socket_set_abortive(int fd, bool abortive);

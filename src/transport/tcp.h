@@ -40,6 +40,7 @@ struct connection {
     struct handshake handshake;
 
     uint64_t bytes_read;
+    unsigned small_reads;
     uint32_t awaited;         /* bytes still to come of the current payload */
     ranklab_message *partial; /* where they go; NULL if they are skipped */
     size_t filled;
@@ -96,6 +97,14 @@ struct peer {
     bool refusal_untold;
 };
 
+/* A run of small sends to one peer, with nothing else in between. */
+struct burst {
+    const struct peer *peer;
+    unsigned length;
+    nanos last_send;
+    struct peer *held; /* the kernel is holding back the last of its frames; else NULL */
+};
+
 enum duty {
     DUTY_READING,  /* the background thread watches the sockets */
     DUTY_CHECKING, /* it will look soon whether a receiver still does */
@@ -133,6 +142,7 @@ struct tcp {
     bool woken;
     bool stopping;
     nanos next_timer;
+    struct burst burst;
 
     /* Who reads the sockets; see tcp_progress.c. */
     enum duty duty;
@@ -235,6 +245,11 @@ void link_on_control(struct tcp *tcp, struct connection *link, const struct cont
 void link_on_gibberish(struct tcp *tcp, struct connection *link);
 void link_on_end(struct tcp *tcp, struct connection *link, int code);
 
+/* tcp_send.c */
+
+/* Lets go of the frames that a burst holds back. */
+void burst_flush(struct tcp *tcp);
+
 /* tcp_peer.c */
 
 /* NULL when memory runs out. */
@@ -263,6 +278,9 @@ ranklab_status tcp_send(ranklab_transport *transport, uint32_t rank,
 ranklab_status tcp_prepare_send(ranklab_transport *transport, uint32_t rank, nanos deadline,
                                 bool *ready, ranklab_error *error);
 void tcp_close(ranklab_transport *transport);
+
+/* How long a burst may hold a frame back. */
+#define LONGEST_HOLD (500 * MICROSECOND)
 
 /* How long a call waits to learn whether a peer that was out of reach is back. */
 #define PROBE_PATIENCE (500 * MILLISECOND)

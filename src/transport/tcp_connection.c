@@ -12,6 +12,7 @@
 
 enum {
     FIRST_RESERVATION = 64 << 10,
+    READS_PER_ACK_DELAY = 64,
     TURN_BYTES = 8 << 20, /* read from one connection before the others have a turn */
 };
 
@@ -256,6 +257,8 @@ static bool read_once(struct tcp *tcp, struct connection *connection)
         return false;
     }
     connection->bytes_read += (size_t)count;
+    if (!direct && (size_t)count < room && ++connection->small_reads % READS_PER_ACK_DELAY == 0)
+        socket_delay_acks(connection->fd);
     if (direct)
         account_payload(tcp, connection, (size_t)count);
     else

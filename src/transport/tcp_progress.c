@@ -214,7 +214,9 @@ static void retry_after_shortage(struct tcp *tcp)
 
 static void run_timers(struct tcp *tcp, nanos now)
 {
-    tcp->next_timer = NEVER;
+    /* A burst that is under way would only wake this thread to set the timer again. */
+    tcp->next_timer = tcp->burst.held ? now + LONGEST_HOLD : NEVER;
+    burst_flush(tcp);
     if (tcp->shortage != 0)
         retry_after_shortage(tcp);
     for (struct peer *peer = tcp->peers; peer; peer = peer->next)

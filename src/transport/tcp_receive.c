@@ -107,6 +107,8 @@ static ranklab_status await_match(struct tcp *tcp, struct receive *receive,
                                   ranklab_message **message, ranklab_error *error)
 {
     ranklab_message *found = NULL;
+    burst_flush(tcp);
+    tcp->burst.length = 0;
     for (bool waited = false; !(found = mailbox_take(&tcp->mailbox, receive->match));
          waited = true) {
         /* A link can break before the dead peer's own connection has even been accepted. */

@@ -2,7 +2,10 @@
  *
  * A send returns only once the kernel has every byte, which is what lets them outlive the process.
  * It may wait for room in the socket, but the peer's background thread makes that room whatever the
- * peer's program is doing. It holds only that one peer's write lock meanwhile. */
+ * peer's program is doing. It holds only that one peer's write lock meanwhile.
+ *
+ * Deep in a burst of small sends the kernel is asked to put several frames in a packet. It has them
+ * all the same, and they leave as soon as this rank does anything else, or pauses. */
 #include "tcp.h"
 
 #include <errno.h>
@@ -12,6 +15,10 @@
 #define RESTART_PATIENCE SECOND
 /* Up to this, copying a frame together is cheaper than having the kernel gather it. */
 enum { SMALL_FRAME = 1024 };
+
+/* Sends this close together are a burst. After its first BURST_FRAMES, that many share a packet. */
+#define BURST_GAP (100 * MICROSECOND)
+enum { BURST_FRAMES = 64 };
 
 static bool link_is_ready(const struct peer *peer)
 {
@@ -89,13 +96,13 @@ static void advance(struct msghdr *rest, size_t count)
 }
 
 /* Without the lock. Returns 0 or an errno value; ENOMEM means that nothing was written. */
-static int write_all(int fd, struct iovec *parts, size_t count)
+static int write_all(int fd, struct iovec *parts, size_t count, int flags)
 {
     struct msghdr rest = {.msg_iov = parts, .msg_iovlen = count};
     for (bool begun = false; rest.msg_iovlen > 0;) {
         ssize_t sent = rest.msg_iovlen == 1
-                           ? send(fd, rest.msg_iov->iov_base, rest.msg_iov->iov_len, MSG_NOSIGNAL)
-                           : sendmsg(fd, &rest, MSG_NOSIGNAL);
+                           ? send(fd, rest.msg_iov->iov_base, rest.msg_iov->iov_len, flags)
+                           : sendmsg(fd, &rest, flags);
         if (sent >= 0) {
             advance(&rest, (size_t)sent);
             begun = true;
@@ -112,7 +119,7 @@ static int write_all(int fd, struct iovec *parts, size_t count)
     return 0;
 }
 
-static int write_frame(int fd, const struct outgoing *outgoing)
+static int write_frame(int fd, const struct outgoing *outgoing, int flags)
 {
     size_t length = outgoing_length(outgoing);
     unsigned char frame[SMALL_FRAME];
@@ -122,10 +129,40 @@ static int write_frame(int fd, const struct outgoing *outgoing)
                             {(void *)outgoing->head, outgoing->head_length},
                             {(void *)outgoing->body, outgoing->body_length}};
     if (length > SMALL_FRAME - FRAME_HEADER_SIZE)
-        return write_all(fd, parts, 3);
+        return write_all(fd, parts, 3, flags);
     outgoing_copy(outgoing, frame + FRAME_HEADER_SIZE);
     parts[0].iov_len += length;
-    return write_all(fd, parts, 1);
+    return write_all(fd, parts, 1, flags);
+}
+
+void burst_flush(struct tcp *tcp)
+{
+    if (tcp->burst.held && tcp->burst.held->link)
+        socket_flush(tcp->burst.held->link->fd);
+    tcp->burst.held = NULL;
+}
+
+/* Whether this frame may wait for the next. */
+static bool burst_holds(struct tcp *tcp, const struct peer *peer, size_t length)
+{
+    struct burst *burst = &tcp->burst;
+    nanos now = clock_now();
+    if (burst->peer != peer || length > SMALL_FRAME || now - burst->last_send > BURST_GAP) {
+        burst_flush(tcp);
+        burst->length = 0;
+    }
+    burst->peer = peer;
+    burst->last_send = now;
+    burst->length++;
+    return burst->length > BURST_FRAMES && burst->length % BURST_FRAMES != 0;
+}
+
+static void burst_note_held(struct tcp *tcp, struct peer *peer)
+{
+    if (tcp->burst.held != peer) /* another thread's */
+        burst_flush(tcp);
+    tcp->burst.held = peer;
+    tcp_schedule(tcp, tcp->burst.last_send + LONGEST_HOLD);
 }
 
 /* Releases the lock while it writes. */
@@ -133,16 +170,19 @@ static ranklab_status send_on_link(struct tcp *tcp, struct peer *peer,
                                    const struct outgoing *outgoing, ranklab_error *error)
 {
     struct connection *link = peer->link;
+    bool hold = burst_holds(tcp, peer, outgoing_length(outgoing));
     link->writers++;
     link->has_carried = true;
     lock_release(&tcp->lock);
     lock_acquire(&peer->write_lock);
-    int code = write_frame(link->fd, outgoing);
+    int code = write_frame(link->fd, outgoing, MSG_NOSIGNAL | (hold ? MSG_MORE : 0));
     if (code != 0 && code != ENOMEM) /* no other writer may add to half a frame */
         shutdown(link->fd, SHUT_WR);
     lock_release(&peer->write_lock);
     lock_acquire(&tcp->lock);
     link->writers--;
+    if (hold)
+        burst_note_held(tcp, peer);
     ranklab_status status = RANKLAB_OK;
     if (code == ENOMEM) {
         status = error_system(error, code, "send a message");

@@ -15,10 +15,10 @@ static void send_and_die(void)
 {
     ranklab_transport *me = mesh_open(1);
     unsigned char *bytes = pattern(LARGE, 1);
-    for (int number = 0; number < BURST; number++)
-        CHECK_OK(ranklab_send(me, 0, 1, &number, sizeof number, &error));
     CHECK_OK(ranklab_send(me, 0, 2, bytes, LARGE, &error));
     free(bytes);
+    for (int number = 0; number < BURST; number++) /* the kernel still holds the last of these */
+        CHECK_OK(ranklab_send(me, 0, 1, &number, sizeof number, &error));
     (void)raise(SIGKILL);
 }
 

@@ -80,12 +80,17 @@ static uint64_t roll(void)
     return hash_scramble((uint64_t)ADD(dice, 1));
 }
 
-static bool interrupted_or_fails(int code)
+static bool interrupted(void)
 {
     if (!GET(interrupting) || roll() % 2 == 0)
-        return fails(code);
+        return false;
     errno = EINTR;
     return true;
+}
+
+static bool interrupted_or_fails(int code)
+{
+    return interrupted() || fails(code);
 }
 
 static size_t shortened(size_t length)
@@ -180,8 +185,8 @@ WRAP_FAILING(setsockopt, fails(ENOMEM), (int fd, int level, int name, void *valu
              fd, level, name, value, size)
 WRAP_FAILING(epoll_ctl, action != EPOLL_CTL_DEL && fails(ENOMEM),
              (int epoll, int action, int fd, void *event), epoll, action, fd, event)
-WRAP_FAILING(epoll_wait, interrupted_or_fails(EINTR), (int epoll, void *events, int most, int wait),
-             epoll, events, most, wait)
+WRAP_FAILING(epoll_wait, interrupted(), (int epoll, void *events, int most, int wait), epoll,
+             events, most, wait)
 WRAP_FAILING(poll, interrupted_or_fails(ENOMEM), (void *fds, nfds_t count, int wait), fds, count,
              wait)
 WRAP_FAILING(ppoll, interrupted_or_fails(ENOMEM), (void *fds, nfds_t count, void *wait, void *mask),
