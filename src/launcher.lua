@@ -1,7 +1,23 @@
 #!/usr/bin/env lua5.4
 -- Installed as bin/ranklab. It prefers the modules under its own prefix, so an installed tree needs
 -- no variables and may be moved or linked to.
-local lfs = require("lfs")
+
+---Lua's own error would exit with 1, which says that a scenario failed.
+---@param name string
+---@return any
+local function load_or_exit(name)
+  local exit = os.exit -- LuaUnit replaces it
+  local loaded, module = pcall(require, name)
+  if not loaded then
+    io.stderr:write("ranklab: cannot start: ", tostring(module), "\n",
+      "It needs LuaUnit, argparse, dkjson and LuaFileSystem for Lua 5.4, which `make setup` ",
+      "installs.\nIf LUA_PATH or LUA_CPATH is set, end it with ;; to keep the default folders.\n")
+    exit(2)
+  end
+  return module
+end
+
+local lfs = load_or_exit("lfs")
 
 local MAX_LINKS = 40
 
@@ -30,4 +46,4 @@ if lfs.attributes(prefix .. "/lib/lua/5.4/ranklab/core.so") then
   package.cpath = prefix .. "/lib/lua/5.4/?.so;" .. package.cpath
 end
 
-require("ranklab.cli").main(arg)
+load_or_exit("ranklab.cli").main(arg)

@@ -75,7 +75,7 @@ static int learn_site_file(lua_State *L)
 
 static int catch_signals(lua_State *L)
 {
-    interrupt_catch(L);
+    interrupt_catch(L, lua_toboolean(L, 1));
     return 0;
 }
 

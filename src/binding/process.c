@@ -68,6 +68,21 @@ static int take_stdout(lua_State *L)
     return 1;
 }
 
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
+/* With a handler, since the programs that we start would inherit SIG_IGN. */
+static int survive_failed_writes(lua_State *L)
+{
+    (void)L;
+    struct sigaction action = {.sa_handler = do_nothing, .sa_flags = SA_RESTART};
+    sigaction(SIGPIPE, &action, NULL);
+    sigaction(SIGXFSZ, &action, NULL);
+    return 0;
+}
+
 /* Returns 0 or an errno value. */
 static int start_interpreter(pid_t *child, char **words, int channel)
 {
@@ -201,6 +216,7 @@ int process_open(lua_State *L)
     static const luaL_Reg functions[] = {
         {"terminal_width", terminal_width},
         {"take_stdout", take_stdout},
+        {"survive_failed_writes", survive_failed_writes},
         {"spawn_interpreter", spawn_interpreter},
         {"join_parent", join_parent},
         {"write", channel_write},

@@ -23,4 +23,5 @@ test: all $(if $(ONLY),$(filter $(patsubst %,$(BUILD)/%%,$(ONLY:.c=)),$(C_TESTS)
 ## test-hosts: run worlds across network namespaces (needs root)
 ## test-packaging: install from the rockspec, the tarball and a clone, and build with clang
 test-browser test-hosts test-packaging: test-%: all
-	@$(RUN_TESTS) tests/$*
+	@LUALS=$(call quote,$(LUALS)) $(RUN_TESTS) tests/$*
+test-packaging: $(LUALS)

@@ -7,8 +7,15 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <unistd.h>
+
+/* How long the user's code may take to clean up. Signals that come closer together
+ * count as one: a terminal, `timeout` and launchers often send two. */
+#define GRACE (2 * SECOND)
 
 static atomic_int caught;
+static _Atomic nanos caught_at;
+static atomic_bool raised, second_is_fatal;
 static lua_State *_Atomic main_state;
 static pthread_t main_thread;
 
@@ -18,15 +25,32 @@ static _Noreturn void raise_interrupted(lua_State *L)
                interrupt_pending() == SIGINT ? "Ctrl-C" : "SIGTERM");
 }
 
-/* ranklab's own code looks at the flag when it is ready to, so only the user's is cut short. */
+static bool within_grace(void)
+{
+    return clock_now() - atomic_load(&caught_at) < GRACE;
+}
+
+/* ranklab's own code looks at the flag when it is ready to, so only the user's is cut short.
+ * The hook stays, for code that catches the error and goes on. */
 static void hook(lua_State *L, lua_Debug *frame)
 {
-    lua_getinfo(L, "Sl", frame);
-    if (interrupt_pending() && site_of_frame(frame) == NO_SITE)
+    if (!interrupt_pending()) {
+        lua_sethook(L, NULL, 0, 0);
         return;
-    lua_sethook(L, NULL, 0, 0);
-    if (interrupt_pending())
+    }
+    lua_getinfo(L, "Sl", frame);
+    if (site_of_frame(frame) == NO_SITE)
+        return;
+    if (!atomic_exchange(&raised, true) || !within_grace())
         raise_interrupted(L);
+}
+
+static _Noreturn void give_up(int number)
+{
+    static const char message[] = "\nranklab: stopped by a second signal; no report was written\n";
+    ssize_t written = write(STDERR_FILENO, message, sizeof message - 1);
+    (void)written;
+    _exit(128 + number);
 }
 
 static void on_signal(int number)
@@ -36,7 +60,13 @@ static void on_signal(int number)
     if (!pthread_equal(pthread_self(), main_thread)) {
         pthread_kill(main_thread, number);
     } else if (L) {
-        atomic_store(&caught, number);
+        if (!interrupt_pending()) {
+            atomic_store(&caught_at, clock_now());
+            atomic_store(&raised, false);
+            atomic_store(&caught, number);
+        } else if (atomic_load(&second_is_fatal) && !within_grace()) {
+            give_up(number);
+        }
         lua_sethook(L, hook, LUA_MASKCOUNT, 1);
     }
     errno = saved;
@@ -49,8 +79,9 @@ static int forget_state(lua_State *L)
     return 0;
 }
 
-void interrupt_catch(lua_State *L)
+void interrupt_catch(lua_State *L, bool fatal_when_repeated)
 {
+    atomic_store(&second_is_fatal, fatal_when_repeated);
     if (atomic_load(&main_state))
         return;
     /* Finalized when the state closes, so that a late signal finds no state. */

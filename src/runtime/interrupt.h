@@ -5,13 +5,16 @@
 #include "transport/clock.h"
 
 #include <lua.h>
+#include <stdbool.h>
 
 /* A wait that blocks its thread looks for an interrupt this often. */
 #define INTERRUPT_INTERVAL (100 * MILLISECOND)
 
-/* From now on either signal is noted, and raises `interrupted` once in the user's
- * code on the main thread of `L`. Call it on that thread. */
-void interrupt_catch(lua_State *L);
+/* From now on either signal is noted, and raises `interrupted` in the user's code on
+ * the main thread of `L`: once, and after two seconds at every step until it is cleared.
+ * With `fatal_when_repeated`, another signal after that time ends the process, which
+ * may be stuck in C. Call it on that thread. */
+void interrupt_catch(lua_State *L, bool fatal_when_repeated);
 
 /* The signal that was caught, or 0. */
 int interrupt_pending(void);

@@ -50,7 +50,9 @@ static const struct file *lookup(site base)
 static bool is_internal(const char *name)
 {
     const char *slash = strrchr(name, '/');
-    if (strcmp(slash ? slash + 1 : name, "luaunit.lua") == 0)
+    const char *base = slash ? slash + 1 : name;
+    /* dkjson writes the reports, which an interrupt must not cut short. */
+    if (strcmp(base, "luaunit.lua") == 0 || strcmp(base, "dkjson.lua") == 0)
         return true;
     return library_folder && strncmp(name, library_folder, strlen(library_folder)) == 0;
 }

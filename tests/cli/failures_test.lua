@@ -75,6 +75,15 @@ ranklab.scenario(%q .. " fixed", function() end)]]):format(name, name),
   end
 end
 
+function test_the_repeat_command_names_this_copy_when_another_comes_first_on_the_path()
+  local folder = in_a_rank('error("no")')
+  local run = shell.run([[
+ln -s "$(command -v ranklab)" mine && echo >ranklab && PATH=$PWD:$PATH ./mine run a.lua]], {
+    cwd = folder,
+  })
+  lu.assertStrContains(run.stdout, "repeat: ./mine run a.lua")
+end
+
 function test_the_demos_deadlock_is_explained()
   local run = shell.run({ "ranklab", "run", "docs/examples/halo.lua" })
   lu.assertEquals(run.status, 1)

@@ -76,6 +76,25 @@ function test_a_full_disk_gives_status_2_and_the_other_reports()
   end
 end
 
+function test_a_file_size_limit_gives_status_2()
+  local project = command.project('ranklab.scenario(("long "):rep(2000), function() end)')
+  local run = shell.run("ulimit -f 1; exec ranklab run a.lua --junit r.xml", { cwd = project })
+  lu.assertEquals(run.status, 2)
+  lu.assertStrContains(run.stderr, "cannot write r.xml: File too large")
+end
+
+function test_a_closed_pipe_ends_the_run_unless_there_is_a_report_to_write()
+  local project = command.project([[
+ranklab.scenario("first", function() end)
+ranklab.scenario("second", function() io.stderr:write("second ran") end)]])
+  local closed = "rm -f p; mkfifo p; exec 4<>p 5>p 4<&-; exec ranklab run a.lua >&5 "
+  local alone = shell.run(closed, { cwd = project })
+  lu.assertEquals(alone.status, 2)
+  lu.assertEquals(alone.stderr, "ranklab: cannot write standard output: Broken pipe\n")
+  lu.assertStrContains(shell.run(closed .. "--json r", { cwd = project }).stderr, "second ran")
+  lu.assertEquals(#command.json(project .. "/r").scenarios, 2)
+end
+
 local function on_a_terminal(no_color)
   return python([[
 import os, pty, sys

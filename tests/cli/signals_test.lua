@@ -43,12 +43,36 @@ function test_a_signal_reaches_the_jobs()
 end
 
 function test_a_signal_stops_a_busy_body_and_a_file_that_never_loads()
-  local spin = 'print("ready"); while true do end'
+  local spin = 'print("ready"); while true do os.time() end'
   for _, source in ipairs({ 'ranklab.scenario("s", function() ' .. spin .. " end)", spin }) do
     local run = interrupt(command.project(source), "INT", "")
     lu.assertEquals(run.status, 130, run.output)
     lu.assertEquals(run.report.problems[#run.report.problems].kind, "interrupted")
   end
+end
+
+function test_a_body_that_catches_the_interrupt_is_stopped_all_the_same()
+  local run = interrupt(command.project([[
+ranklab.scenario("s", function()
+  local function wait()
+    said = said or print("ready") or true
+    while true do os.time() end
+  end
+  while true do pcall(wait) end
+end)]]), "TERM", "")
+  lu.assertEquals(run.status, 143)
+  lu.assertEquals(command.verdicts(run), { "s threads failed" })
+end
+
+function test_a_later_signal_ends_a_body_that_is_stuck_in_c()
+  local folder = command.project([[
+ranklab.scenario("s", function() print("ready"); io.stdout:flush(); io.open("never") end)]])
+  local run = shell.run([[
+mkfifo pipe never
+(read -r line; sleep 1; while kill -TERM $$ 2>/dev/null; do sleep 0.3; done) <pipe &
+exec ranklab run a.lua >pipe]], { cwd = folder })
+  lu.assertEquals(run.status, 143)
+  lu.assertStrContains(run.stderr, "stopped by a second signal")
 end
 
 function test_an_interrupted_sweep_does_not_pass()

@@ -41,7 +41,7 @@ function test_bad_usage_has_status_2_and_names_the_cause()
     ["run a.lua --shard 3/2"] = "K from 1 to N",
     ["run a.lua --explore --backend tcp"] = "runs on sim",
     ["run a.lua --replay nonsense"] = "--replay: ",
-    ["run a.lua --json r --junit r"] = "the same file",
+    ["run a.lua --json r --junit ./r"] = "the same file",
     ["run a.lua --junit missing/r.xml"] = "cannot write missing/r.xml: No such file",
   }) do
     local run = command.expect(2, folder, arguments)
@@ -53,6 +53,14 @@ end
 function test_a_report_never_overwrites_a_scenario_file()
   command.expect(2, folder, "run --junit a.lua")
   lu.assertEquals(shell.read(folder .. "/a.lua"), command.source(PASSING))
+  local script = shell.write(folder .. "/script", command.source(PASSING))
+  command.expect(2, folder, "run script --json ./script")
+  lu.assertEquals(shell.read(script), command.source(PASSING))
+end
+
+function test_a_missing_library_is_not_a_failed_scenario()
+  local run = command.expect(2, folder, "run a.lua", { env = { LUA_PATH_5_4 = "./?.lua" } })
+  lu.assertStrMatches(run.stderr, "ranklab: cannot start: .*'argparse' not found.*make setup.*")
 end
 
 function test_a_file_without_scenarios_does_not_pass()

@@ -1,4 +1,5 @@
 ---How this command was started, for starting it again and for printing commands to paste.
+local Output = require("ranklab.cli.output")
 local lfs = require("lfs")
 local text = require("ranklab.text")
 
@@ -32,15 +33,17 @@ function invocation.of_worker()
   return words
 end
 
----@return string
+---@return string program a name that starts this copy of ranklab, whatever else is installed
 local function program()
+  local path = os.getenv("RANKLAB_COMMAND") or launch[#launch]
+  -- LuaRocks keeps the launcher deep in its tree, and a wrapper for it in the tree's bin.
+  path = path:gsub("/lib/luarocks/rocks[^/]*/ranklab/[^/]*/bin/", "/bin/")
   for folder in (os.getenv("PATH") or ""):gmatch("[^:]+") do
     if lfs.attributes(folder .. "/ranklab", "mode") == "file" then
-      return "ranklab"
+      return Output.same_file(folder .. "/ranklab", path) and "ranklab" or path
     end
   end
-  -- A wrapper that gave the interpreter options (LuaRocks makes one) cannot be gone round.
-  return os.getenv("RANKLAB_COMMAND") or (#launch == 2 and launch[2]) or "ranklab"
+  return path
 end
 
 ---@param word string

@@ -1,4 +1,5 @@
 ---A file that remembers its first failure, so that a full disk ends in a non-zero status.
+local lfs = require("lfs")
 local process = require("ranklab.core").process
 local usage = require("ranklab.cli.usage")
 
@@ -25,6 +26,17 @@ function Output.create(path)
     usage.fail("cannot write %s", reason)
   end
   return Output.new(file --[[@as file*]], path)
+end
+
+---@param a string?
+---@param b string?
+---@return boolean same both are names of one regular file
+function Output.same_file(a, b)
+  local first, second = a and lfs.attributes(a), b and lfs.attributes(b)
+  if not (first and second) then
+    return false
+  end
+  return first.mode == "file" and first.dev == second.dev and first.ino == second.ino
 end
 
 ---The file must not be line-buffered, or the C library would hide a failed write.

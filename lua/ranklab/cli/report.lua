@@ -77,6 +77,16 @@ function Report:add_problem(problem)
   self:tell("problem", problem)
 end
 
+---@return boolean unheard no report can be written any more, as after `| head`
+function Report:is_unheard()
+  for _, reporter in ipairs(self.reporters) do
+    if not reporter.output.failure then
+      return false
+    end
+  end
+  return true
+end
+
 ---Writes the reports.
 ---@return integer status
 function Report:finish()

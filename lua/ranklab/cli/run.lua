@@ -39,7 +39,15 @@ local function open_reporters(options)
     options.tap and tap(private_stdout(), options.verbose)
     or console(Output.new(io.stdout, "standard output"), options.verbose),
   }
+  for _, path in ipairs(options.paths) do
+    if Output.same_file(path, options.junit) or Output.same_file(path, options.json) then
+      usage.fail("'%s' holds scenarios, and a report would overwrite it", path)
+    end
+  end
   reporters[#reporters + 1] = options.junit and junit(Output.create(options.junit))
+  if Output.same_file(options.junit, options.json) then
+    usage.fail("--json and --junit name the same file")
+  end
   reporters[#reporters + 1] = options.json and json(Output.create(options.json))
   return reporters
 end
@@ -81,7 +89,9 @@ function run.execute(options)
     return list(options)
   end
   local report = Report.new(open_reporters(options))
-  core.catch_signals()
+  -- Ctrl-C also ends the `tee` that reads our output, and the reports are still to be written.
+  core.process.survive_failed_writes()
+  core.catch_signals(true)
   local cases = find_cases(options, report)
   report.planned = #cases
   schedule.run(cases, report, options)

@@ -152,8 +152,6 @@ function run_options.complete(options)
     usage.fail("--replay repeats one run, whose seed is in the token; drop --seed and --runs")
   elseif (options.runs or 1) - 1 > math.maxinteger - (options.seed or plan.DEFAULT_SEED) then
     usage.fail("--seed and --runs go past the largest seed, %d", math.maxinteger)
-  elseif options.json and options.json == options.junit then
-    usage.fail("--json and --junit name the same file")
   elseif options.exact and #options.filter == 0 then
     usage.fail("--exact needs --filter")
   end

@@ -19,7 +19,7 @@ local function run_here(cases, report, fail_fast)
       report:progress(case, runs, schedules)
     end)
     report:add(case, result)
-    if fail_fast and result.status == "failed" then
+    if report:is_unheard() or (fail_fast and result.status == "failed") then
       return
     end
   end
@@ -46,7 +46,7 @@ local function run_in_pool(cases, report, fail_fast, jobs)
     if result then
       report:add(case, result)
     end
-    if not result or (fail_fast and result.status == "failed") then
+    if not result or report:is_unheard() or (fail_fast and result.status == "failed") then
       return
     end
   end

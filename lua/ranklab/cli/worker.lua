@@ -45,6 +45,7 @@ function worker.serve()
     return usage.STATUS
   end
   io.stdout:setvbuf("line")
+  core.process.survive_failed_writes()
   core.catch_signals()
   local reported = core.now()
   local function progress(runs, schedules)

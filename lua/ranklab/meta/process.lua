@@ -14,6 +14,9 @@ local process = {}
 ---@return string? reason
 function process.take_stdout() end
 
+---Makes a write to a closed pipe, or past the file size limit, fail rather than kill.
+function process.survive_failed_writes() end
+
 ---Starts this process's executable again.
 ---@param ... string its whole argument vector
 ---@return integer? pid
