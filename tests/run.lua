@@ -44,7 +44,9 @@ local function write_script(folder, number, path)
     "export PATH=" .. shell.quote(BUILD .. "/bin") .. ':"$PATH"',
     "export LUA_PATH_5_4=" .. shell.quote(lfs.currentdir() .. "/tests/?.lua;;"),
     "start=$(date +%s%N)",
-    ("timeout -k 5 %s %s </dev/null >%s.out 2>%s.err"):format(
+    -- `timeout` leaves the terminal's process group, so Ctrl-C has to be passed on.
+    "trap 'kill $!; exit 255' INT TERM HUP",
+    ("timeout -k 5 %s %s </dev/null >%s.out 2>%s.err & wait $!"):format(
       SECONDS_A_FILE, command_for(path), base, base),
     ('echo "%d $? $((($(date +%%s%%N) - start) / 1000000))"'):format(number),
   }, "\n"))
