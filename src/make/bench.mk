@@ -1,0 +1,23 @@
+# The benchmarks. tests/bench/run.lua runs the rows; these rules build their programs.
+
+# A program whose library is missing is not built, and the rows that need it say so. Another file
+# can add a program as a prerequisite of `bench`.
+BENCH_PROGRAMS := $(BUILD)/bench/transport_bench $(BUILD)/bench/floor_bench
+ifneq ($(filter bench,$(MAKECMDGOALS)),)
+BENCH_PROGRAMS += $(if $(shell $(PKG_CONFIG) --exists ompi-c && echo y),$(BUILD)/bench/mpi_bench)
+endif
+.SECONDARY: $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/bench/*_bench.c))
+
+$(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/lib/libranklab.a
+	$(call say,LINK) $(CC) $(ALL_LDFLAGS) $^ $(LIBS) -o $@
+
+$(BUILD)/bench/mpi_bench: tests/bench/mpi_bench.c tests/bench/pair.h $(BUILD)/flags
+	$(call say,CC) $(CC) $(ALL_CFLAGS) $$($(PKG_CONFIG) --cflags ompi-c) $< $(ALL_LDFLAGS) \
+	  $$($(PKG_CONFIG) --libs ompi-c) -o $@
+
+.PHONY: bench
+## bench: time ranklab beside its peers; ONLY=TEXT picks rows, ROUNDS=N sets the runs of each
+bench: all $(BENCH_PROGRAMS)
+	@RANKLAB_BUILD=$(call quote,$(BUILD_PATH)) $(LUA) tests/bench/run.lua \
+	  $(if $(ROUNDS),--rounds $(call quote,$(ROUNDS))) $(if $(ONLY),--only $(call quote,$(ONLY))) \
+	  $(sort $(wildcard tests/bench/rows/*.lua))

@@ -1,0 +1,56 @@
+-- The programs that rows are made of. Each function takes the program's arguments, and returns a
+-- contender as run.lua describes it.
+local lfs = require("lfs")
+local shell = require("support.shell")
+
+local contenders = {}
+
+contenders.BUILD = os.getenv("RANKLAB_BUILD") or lfs.currentdir() .. "/.build"
+
+local function built(name)
+  return contenders.BUILD .. "/bench/" .. name
+end
+
+function contenders.c_library(...)
+  return { command = { built("transport_bench"), ... } }
+end
+
+function contenders.floor(...)
+  local cores = tonumber(shell.run({ "nproc" }).stdout)
+  return {
+    name = "floor",
+    command = { built("floor_bench"), ... },
+    missing = cores < 2 and "it needs two cores" or nil,
+  }
+end
+
+function contenders.reference(...)
+  local program = os.getenv("REFERENCE_RANK") or ""
+  return {
+    name = "reference",
+    command = { program, "bench", ... },
+    missing = program == "" and "REFERENCE_RANK is not set" or nil,
+  }
+end
+
+-- `medium` is "inproc", for shared memory, or "tcp".
+function contenders.open_mpi(medium, ...)
+  local installed = lfs.attributes(built("mpi_bench"))
+    and shell.run("command -v mpiexec.openmpi").status == 0
+  return {
+    name = "Open MPI",
+    command = { "mpiexec.openmpi", "-n", "2", built("mpi_bench"), ... },
+    env = {
+      OMPI_MCA_pml = "ob1",
+      OMPI_MCA_btl = medium == "tcp" and "self,tcp" or "self,vader",
+      OMPI_MCA_btl_tcp_if_include = "lo",
+      OMPI_MCA_oob_tcp_if_include = "lo",
+      OMPI_MCA_rmaps_base_oversubscribe = "1",
+      OMPI_ALLOW_RUN_AS_ROOT = "1",
+      OMPI_ALLOW_RUN_AS_ROOT_CONFIRM = "1",
+    },
+    missing = not installed and "libopenmpi-dev is not installed" or nil,
+  }
+end
+
+return contenders
