@@ -1,0 +1,57 @@
+-- A receive waits for ever unless the call, the handle or the world gives it a timeout.
+local lu = require("luaunit")
+local ranklab = require("ranklab")
+
+ranklab.scenario("a receive that nobody answers times out", function()
+  local world = ranklab.world(2)
+  world:spawn(0, function(me)
+    me:recv(1, 7, 0.05)
+  end)
+  world:spawn(1, function() end)
+  local failure = ranklab.expect("recv_timeout", world.run, world)
+  lu.assertEquals({ failure.rank, failure.peer, failure.tag, failure.timeout }, { 0, 1, 7, 0.05 })
+end)
+
+ranklab.scenario("with no timeout, the same wait is a deadlock", { expect = "deadlock" }, function()
+  local world = ranklab.world(2)
+  world:spawn(0, function(me)
+    me:recv(1, 7)
+  end)
+  world:spawn(1, function() end)
+  world:run()
+end)
+
+ranklab.scenario("a client sends again when its request is lost", function()
+  local world = ranklab.world(2)
+  world:spawn(0, function(me)
+    local reply
+    repeat
+      me:send(1, 0, "ping")
+      reply = me:try_recv(1, 0, 0.02)
+    until reply
+    return reply
+  end)
+  world:spawn({ rank = 1, daemon = true }, function(me)
+    me:recv(0, 0)
+    me:send(0, 0, "pong")
+  end)
+  world:drop({ from = 0, nth = 1 })
+  lu.assertEquals(world:run()[0], "pong")
+end)
+
+-- On the simulator the ten minutes take no time, and no load on the machine can change the outcome.
+ranklab.scenario("a timeout blames the straggler, not the peer", { backends = { "sim" } }, function()
+  local world = ranklab.world(3)
+  world:spawn(0, function(me)
+    me:recv(1, 0, 600)
+  end)
+  world:spawn(1, function(me)
+    me:send(0, 0, me:recv(2, 0))
+  end)
+  world:spawn(2, function(me)
+    me:sleep(900)
+    me:send(1, 0, "gradient")
+  end)
+  local failure = ranklab.expect("recv_timeout", world.run, world)
+  lu.assertEquals({ failure.peer, failure.culprits }, { 1, { 2 } })
+end)

@@ -1,0 +1,216 @@
+-- Deadlocks and time limits, and whom they blame.
+local lu = require("luaunit")
+local ranklab = require("ranklab")
+local suite = require("conformance")
+
+local scenario = ranklab.scenario
+
+local waits_for = suite.waits_for
+
+local function deadlock(programs, options)
+  return suite.fails("deadlock", suite.world(programs, options))
+end
+
+scenario("a deadlock gives each rank's call, peer, tag and line", function()
+  local failure, report = deadlock({
+    function(me)
+      me:recv(1, 5) -- @statement
+    end,
+    function(me)
+      return me:recv(0, -1) -- @tail_call
+    end,
+    function(me)
+      return me:recv_any({ from = 0 }) -- @wildcard
+    end,
+    function(me)
+      local request = me:irecv(0, 3)
+      return request:wait() -- @wait
+    end,
+    function(me)
+      return coroutine.wrap(function()
+        return me:recv(0, 4) -- @coroutine
+      end)()
+    end,
+    function(me)
+      pcall(me.recv, me, 0, 6) -- @pcall
+    end,
+  })
+  lu.assertEquals(failure.waits, {
+    [0] = { call = "recv", peer = 1, tag = 5, where = suite.line("statement") },
+    { call = "recv", peer = 0, tag = -1, where = suite.line("tail_call") },
+    { call = "recv_any", peer = 0, where = suite.line("wildcard") },
+    { call = "wait", peer = 0, tag = 3, where = suite.line("wait") },
+    { call = "recv", peer = 0, tag = 4, where = suite.line("coroutine") },
+    { call = "recv", peer = 0, tag = 6, where = suite.line("pcall") },
+  })
+  suite.has_fields(failure, { culprits = { 0, 1 }, cycle = { 0, 1 } })
+  lu.assertEquals({ report.status[0], report.status[5] }, { "blocked", "blocked" })
+  lu.assertStrContains(tostring(failure), suite.line("tail_call"))
+end)
+
+scenario("a wait in a collective has the collective's name and the script's line", function()
+  local failure = deadlock({
+    function(me)
+      return me:allreduce(1, "sum") -- @allreduce
+    end,
+    waits_for(0),
+  })
+  lu.assertEquals(failure.waits[0], { call = "allreduce", peer = 1, where = suite.line("allreduce") })
+  lu.assertEquals(failure.cycle, { 0, 1 })
+end)
+
+scenario("a cycle is in waiting order from its lowest rank, without those behind it", function()
+  local failure = deadlock({ waits_for(4), waits_for(4), waits_for(1), waits_for(0), waits_for(2) })
+  suite.has_fields(failure, { cycle = { 1, 4, 2 }, culprits = { 1, 2, 4 } })
+end)
+
+scenario("every cycle is among the culprits", function()
+  local failure = deadlock({ waits_for(2), waits_for(3), waits_for(0), waits_for(1), waits_for(3) })
+  suite.has_fields(failure, { cycle = { 0, 2 }, culprits = { 0, 1, 2, 3 } })
+end)
+
+scenario("a rank that waits for itself is a cycle of one", function()
+  suite.has_fields(deadlock({ waits_for(1), waits_for(1) }), { cycle = { 1 }, culprits = { 1 } })
+end)
+
+scenario("a chain ends at a rank that returned or never started", function()
+  local failure, report = deadlock({ waits_for(1), waits_for(2), suite.idles, waits_for(4), false })
+  lu.assertEquals({ failure.culprits, failure.cycle }, { { 2, 4 } })
+  lu.assertEquals(report.status, { [0] = "blocked", "blocked", "returned", "blocked", "absent" })
+  lu.assertStrContains(failure.message, "returned")
+  lu.assertStrContains(failure.message, "never started")
+end)
+
+scenario("a rank that returned is no culprit if nobody waits for it", function()
+  lu.assertEquals(deadlock({ waits_for(1), waits_for(0), suite.idles }).culprits, { 0, 1 })
+end)
+
+scenario("a wildcard waits for all the other ranks", function()
+  local failure = deadlock({ suite.collects(1), suite.idles, false })
+  lu.assertEquals({ failure.culprits, failure.cycle }, { { 1, 2 } })
+  lu.assertEquals({ failure.waits[0].call, failure.waits[0].peer }, { "recv_any" })
+end)
+
+scenario("a deadlock shows the unread message that nearly matched", function()
+  local failure = deadlock({
+    function(me)
+      me:send(1, 77, "") -- @near_miss
+      me:recv(1, 0)
+    end,
+    waits_for(0, 88),
+  })
+  lu.assertStrContains(failure.message, "tag 77")
+  lu.assertStrContains(failure.message, suite.line("near_miss"))
+end)
+
+scenario("a deadlock in a group names world ranks", function()
+  local function in_group(me)
+    local group = me:group({ 2, 1 })
+    group:recv(1 - group.rank, 0)
+  end
+  local failure = deadlock({ suite.idles, in_group, in_group })
+  lu.assertEquals({ failure.cycle, failure.waits[1].peer, failure.waits[2].peer }, { { 1, 2 }, 2, 1 })
+end)
+
+scenario("a rank that sleeps or computes is not deadlocked", function()
+  local results = suite.run({
+    waits_for(1),
+    function(me)
+      me:sleep(0.05)
+      local start = ranklab.now()
+      repeat until ranklab.now() - start > 0.05
+      me:send(0, 0, "slow")
+    end,
+  })
+  lu.assertEquals(results[0], "slow")
+end)
+
+scenario("a hang of many ranks fits on one screen", function()
+  local world = ranklab.world(48)
+  world:spawn(7, waits_for(8))
+  world:spawn_all(function(me)
+    me:recv(me.rank < 7 and me.rank + 1 or me.rank - 1, me.rank)
+  end)
+  local failure = suite.fails("deadlock", world)
+  lu.assertEquals(failure.culprits, { 7, 8 })
+  lu.assertTrue(select(2, tostring(failure):gsub("\n", "")) < 24, tostring(failure))
+end)
+
+scenario("a timeout blames the end of the chain, not the rank that it waited for", function()
+  local world = suite.world({
+    function(me)
+      local failure
+      -- Rank 1 is to blame for as long as it has not begun to wait.
+      repeat
+        failure = ranklab.expect("recv_timeout", me.recv, me, 1, 0, suite.BRIEF)
+      until failure.culprits[1] ~= 1
+      error(failure)
+    end,
+    waits_for(2),
+    false,
+  }, { time_limit = 20 })
+  suite.has_fields(suite.fails("recv_timeout", world), { peer = 1, culprits = { 2 } })
+end)
+
+-- The limit is on the wall clock, so on a loaded machine it may come before the rank has started.
+local function stopped_after_starting(programs)
+  local limit = 0.1
+  while true do
+    local world = suite.world(programs, { time_limit = limit })
+    local failure, report = suite.fails("time_limit", world)
+    if #(report.records[#programs - 1] or {}) > 0 then
+      return failure, report
+    end
+    lu.assertTrue(limit < 10, "the rank never started")
+    limit = limit * 4
+  end
+end
+
+scenario("an endless loop ends at the time limit, with its line", function()
+  local failure, report = stopped_after_starting({
+    suite.idles,
+    function(me)
+      me:record("started")
+      while true do end -- @spin
+    end,
+  })
+  lu.assertEquals({ failure.culprits, report.status[1] }, { { 1 }, "running" })
+  lu.assertStrContains(failure.message, suite.line("spin"))
+end)
+
+scenario("neither pcall nor a coroutine hides a rank from the time limit", function()
+  local failure = stopped_after_starting({
+    function(me)
+      me:record("started")
+      while true do
+        pcall(coroutine.wrap(function()
+          while true do end
+        end))
+      end
+    end,
+  })
+  lu.assertEquals(failure.culprits, { 0 })
+end)
+
+scenario("a rank that polls for ever ends at the time limit", function()
+  local failure = stopped_after_starting({
+    suite.idles,
+    function(me)
+      me:record("started")
+      repeat until me:try_recv(0, 0) -- @poll
+    end,
+  })
+  lu.assertEquals(failure.culprits, { 1 })
+  lu.assertStrContains(failure.message, suite.line("poll"))
+end)
+
+scenario("a rank that waits for a busy one is not blamed at the time limit", function()
+  local failure, report = stopped_after_starting({
+    waits_for(1),
+    function(me)
+      me:record("started")
+      while true do end
+    end,
+  })
+  lu.assertEquals({ failure.culprits, report.status[0] }, { { 1 }, "blocked" })
+end)
