@@ -40,7 +40,7 @@ ranklab.scenario("a client sends again when its request is lost", function()
 end)
 
 -- On the simulator the ten minutes take no time, and no load on the machine can change the outcome.
-ranklab.scenario("a timeout blames the straggler, not the peer", { backends = { "sim" } }, function()
+ranklab.scenario("a timeout blames the real straggler", { backends = { "sim" } }, function()
   local world = ranklab.world(3)
   world:spawn(0, function(me)
     me:recv(1, 0, 600)

@@ -19,7 +19,7 @@ local function connect_pair(host, max_payload)
   return table.unpack(pair)
 end
 
-ranklab.scenario("harmless: a port scanner sends junk, or connects and says nothing", ONCE, function()
+ranklab.scenario("harmless: a port scanner sends junk, or says nothing", ONCE, function()
   local root, worker = connect_pair("127.0.0.1")
   local socket = "/dev/tcp/" .. root.address:gsub(":", "/")
   -- The silent connection stays open until the pipe is closed.

@@ -31,7 +31,7 @@ ranklab.scenario("bug: the root takes size and data from any source", FAILS_SOME
   end)
 end)
 
-ranklab.scenario("corrected: the data comes from whoever sent the size", { explore = true }, function()
+ranklab.scenario("corrected: data comes from the size's sender", { explore = true }, function()
   collect(function(me, worker)
     return me:recv(worker, DATA)
   end)

@@ -3,6 +3,7 @@
 local lu = require("luaunit")
 local ranklab = require("ranklab")
 
+local SIM = { backends = { "sim" } }
 local CELLS, STEPS = 24, 10
 local LEFTWARDS, RIGHTWARDS = 1, 2
 
@@ -65,6 +66,6 @@ ranklab.scenario("a halo exchange survives a slow link and a stalled rank", func
   assert_solves(world)
 end)
 
-ranklab.scenario("a halo exchange needs neither buffering nor tags", { backends = { "sim" } }, function()
+ranklab.scenario("a halo exchange needs neither buffering nor tags", SIM, function()
   assert_solves(ranklab.world(2, { eager_limit = 0, tags = "ignored" }))
 end)

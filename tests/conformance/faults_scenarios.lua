@@ -128,7 +128,7 @@ scenario("an unread duplicate is only a warning", function()
   suite.passes(world, 1)
 end)
 
-scenario("a message that went unread because a duplicate took its place fails the world", function()
+scenario("a message left unread because a duplicate took its place fails the world", function()
   local world = suite.world({ suite.sends(1, 0, "a", "b"), suite.collects(2) })
   world:duplicate({ nth = 1 })
   local failure, report = suite.fails("unread_messages", world)
@@ -288,7 +288,8 @@ scenario("a fault that names a rank outside the world is an error", function()
     { world.pause, world, 2, { at = 0, duration = 1 } },
     { world.crash, world, 2, { at = 0 } },
   }) do
-    suite.has_fields(ranklab.expect("rank_out_of_range", table.unpack(call)), { rank = 2, size = 2 })
+    local failure = ranklab.expect("rank_out_of_range", table.unpack(call))
+    suite.has_fields(failure, { rank = 2, size = 2 })
   end
 end)
 

@@ -55,7 +55,8 @@ scenario("a wait in a collective has the collective's name and the script's line
     end,
     waits_for(0),
   })
-  lu.assertEquals(failure.waits[0], { call = "allreduce", peer = 1, where = suite.line("allreduce") })
+  local where = suite.line("allreduce")
+  lu.assertEquals(failure.waits[0], { call = "allreduce", peer = 1, where = where })
   lu.assertEquals(failure.cycle, { 0, 1 })
 end)
 
@@ -109,7 +110,8 @@ scenario("a deadlock in a group names world ranks", function()
     group:recv(1 - group.rank, 0)
   end
   local failure = deadlock({ suite.idles, in_group, in_group })
-  lu.assertEquals({ failure.cycle, failure.waits[1].peer, failure.waits[2].peer }, { { 1, 2 }, 2, 1 })
+  lu.assertEquals(failure.cycle, { 1, 2 })
+  lu.assertEquals({ failure.waits[1].peer, failure.waits[2].peer }, { 2, 1 })
 end)
 
 scenario("a rank that sleeps or computes is not deadlocked", function()

@@ -136,7 +136,8 @@ scenario("ranks open TCP transports on captured listeners", SHARING, function()
   local peers = { listeners[0].address, listeners[1].address }
   local world = ranklab.world(2, { workers = 1 })
   world:spawn_all(function(me)
-    local tcp <close> = ranklab.tcp({ rank = me.rank, peers = peers, listener = listeners[me.rank] })
+    local listener = listeners[me.rank]
+    local tcp <close> = ranklab.tcp({ rank = me.rank, peers = peers, listener = listener })
     tcp:send(1 - me.rank, 0, "from " .. me.rank)
     return tcp:recv(1 - me.rank, 0)
   end)

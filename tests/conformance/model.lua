@@ -14,7 +14,8 @@ local function advance(state, rank)
   if not step or step.label then
     return false
   elseif step.payload then
-    table.insert(state.mail, { from = rank, to = step.peer, tag = step.tag, payload = step.payload })
+    local message = { from = rank, to = step.peer, tag = step.tag, payload = step.payload }
+    table.insert(state.mail, message)
   elseif step.peer then
     local payload = take(state.mail, step.peer, rank, step.tag)
     if not payload then

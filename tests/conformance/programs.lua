@@ -18,8 +18,8 @@ end
 local function add_send(program, in_flight, serial)
   local from = math.random(0, program.size - 1)
   local to = (from + math.random(program.size - 1)) % program.size
-  local tag = math.random(TAGS)
-  append(program, from, { call = pick({ "send", "isend" }), peer = to, tag = tag, payload = serial })
+  local call, tag = pick({ "send", "isend" }), math.random(TAGS)
+  append(program, from, { call = call, peer = to, tag = tag, payload = serial })
   table.insert(in_flight, { from = from, to = to, tag = tag })
 end
 

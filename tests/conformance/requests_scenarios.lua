@@ -149,11 +149,12 @@ scenario("collective_mismatch has its position, calls and culprits", function()
       return me:barrier({ label = "epoch" }) -- @usual
     end
   end)
+  local odd = { call = "allreduce", where = suite.line("odd") }
   local usual = { call = "barrier", label = "epoch", where = suite.line("usual") }
   suite.has_fields(suite.fails("collective_mismatch", world), {
     position = 2,
     culprits = { 0, 3 },
-    calls = { [0] = { call = "allreduce", where = suite.line("odd") }, usual, usual, { call = "return" } },
+    calls = { [0] = odd, usual, usual, { call = "return" } },
   })
 end)
 
@@ -194,7 +195,8 @@ scenario("a group's errors and leftovers name world ranks", function()
     false,
     function(me)
       local group = me:group({ 2, 3 })
-      suite.has_fields(ranklab.expect("recv_timeout", group.recv, group, 1, 0, 0), { rank = 2, peer = 3 })
+      local timeout = ranklab.expect("recv_timeout", group.recv, group, 1, 0, 0)
+      suite.has_fields(timeout, { rank = 2, peer = 3 })
       lu.assertEquals(ranklab.expect("self_send", group.send, group, 0, 0, "").rank, 2)
       group:send(1, 0, "")
     end,

@@ -183,7 +183,8 @@ scenario("a posted receive releases a send that waits", suite.SIM, function()
 end)
 
 scenario("a send that waits is released when its peer dies", suite.SIM, function()
-  local world = suite.world({ suite.sends(1, 0, "a", "b"), suite.waits_for(1) }, { eager_limit = 0 })
+  local programs = { suite.sends(1, 0, "a", "b"), suite.waits_for(1) }
+  local world = suite.world(programs, { eager_limit = 0 })
   world:crash(1, { at = 1 })
   lu.assertEquals(suite.passes(world).status, { [0] = "returned", "crashed" })
 end)

@@ -105,7 +105,8 @@ function cases.bad_arguments_are_named(t)
   lu.assertStrContains(expect("invalid_argument", t[0].send, t[0], 1, 0, 7).message, "payload")
   lu.assertStrContains(expect("invalid_argument", t[0].send, t[0], 1, 0.5, "").message, "tag")
   lu.assertStrContains(expect("invalid_argument", t[0].recv, t[0], 1, 0, -1).message, "timeout")
-  lu.assertStrContains(expect("invalid_argument", t[0].recv_any, t[0], { form = 1 }).message, "from")
+  local misspelt = expect("invalid_argument", t[0].recv_any, t[0], { form = 1 })
+  lu.assertStrContains(misspelt.message, "from")
 end
 
 local function class_over(open)

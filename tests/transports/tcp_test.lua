@@ -55,7 +55,8 @@ end
 function test_ranks_find_each_other_from_a_master_address()
   local reserved <close> = listen()
   local port = tonumber(reserved.address:match("%d+$"))
-  local master <close> = ranklab.tcp({ rank = 0, size = 1, master_addr = "127.0.0.2", master_port = port })
+  local options = { rank = 0, size = 1, master_addr = "127.0.0.2", master_port = port }
+  local master <close> = ranklab.tcp(options)
   lu.assertEquals(master.address, support.beside(reserved))
 end
 
@@ -63,7 +64,8 @@ function test_a_rank_reads_a_master_address_from_its_variables()
   local reserved <close> = listen()
   local port = tonumber(reserved.address:match("%d+$"))
   local variables = { RANK = 1, WORLD_SIZE = 3, MASTER_ADDR = "127.0.0.2", MASTER_PORT = port - 1 }
-  local child <close> = support.start_rank("io.write(t.rank, ' ', t.size, ' ', t.address)", variables)
+  local code = "io.write(t.rank, ' ', t.size, ' ', t.address)"
+  local child <close> = support.start_rank(code, variables)
   lu.assertEquals(child:read("a"), "1 3 " .. support.beside(reserved))
 end
 
@@ -90,7 +92,8 @@ end
 
 function test_a_dialler_with_another_size_is_refused()
   local t, peers = support.mesh(2)
-  local failure = refusal("world_size_mismatch", { rank = 1, peers = { peers[1], peers[2], peers[2] } })
+  table.insert(peers, "127.0.0.1:0")
+  local failure = refusal("world_size_mismatch", { rank = 1, peers = peers })
   lu.assertEquals({ failure.expected, failure.actual, failure.rank }, { 2, 3, 1 })
   lu.assertEquals(t[0]:pending(), {})
 end
@@ -155,7 +158,8 @@ end
 function TestReference:test_it_echoes_our_messages()
   local t <close>, variables = rank_0_with_a_vacancy()
   local payloads = { "hello", "", "\0\255", ("x"):rep(3 << 20) }
-  local peer = support.start({ self.program, "echo", 0, "18446744073709551615", #payloads }, variables)
+  local highest_tag = "18446744073709551615"
+  local peer = support.start({ self.program, "echo", 0, highest_tag, #payloads }, variables)
   for _, payload in ipairs(payloads) do
     t:send(1, -1, payload)
     lu.assertTrue(t:recv(1, -1) == payload)
