@@ -8,8 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Copies to and from a large payload run up to three times as fast when it starts on a page. */
-enum { LARGE_PAYLOAD = 64 << 10, LARGE_ALIGNMENT = 4096, HUGE_PAYLOAD = 32 << 20 };
+enum { HUGE_PAYLOAD = 32 << 20 };
 
 struct block {
     ranklab_message message;
@@ -18,7 +17,7 @@ struct block {
 
 static size_t block_size(size_t length)
 {
-    return sizeof(struct block) + length + (length < LARGE_PAYLOAD ? 0 : LARGE_ALIGNMENT);
+    return sizeof(struct block) + length + (length < LARGE_PAYLOAD ? 0 : ALIASING_PERIOD);
 }
 
 /* Returns where the payload goes. */
@@ -32,7 +31,7 @@ static unsigned char *lay_out(struct block *block, size_t length)
         size_t lead = (uintptr_t)block % (size_t)sysconf(_SC_PAGESIZE);
         (void)madvise((char *)block - lead, lead + malloc_usable_size(block), MADV_HUGEPAGE);
     }
-    return block->payload + -(uintptr_t)block->payload % LARGE_ALIGNMENT;
+    return block->payload + (ALIASING_PERIOD / 2 - (uintptr_t)block->payload) % ALIASING_PERIOD;
 }
 
 ranklab_message *message_create(uint32_t source, uint64_t tag, size_t length)

@@ -7,6 +7,12 @@
 /* One for each way to leave the source and the tag open. */
 enum { MATCH_SHAPES = 4 };
 
+/* On AMD's Zen 3 the kernel copies five times slower when the destination is less than
+ * ALIASING_REACH bytes ahead of the source, modulo ALIASING_PERIOD. Its own buffers, and most large
+ * ones of users, start near a page boundary, so a large payload is placed half a period from one.
+ */
+enum { ALIASING_PERIOD = 4096, ALIASING_REACH = 32, LARGE_PAYLOAD = 64 << 10 };
+
 struct message_chain {
     ranklab_message *older;
     ranklab_message *newer;

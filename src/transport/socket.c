@@ -3,11 +3,13 @@
 
 #include <errno.h>
 #include <linux/filter.h>
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 struct addrinfo *socket_resolve(const struct address *address, bool numeric_only,
@@ -50,9 +52,26 @@ int socket_tune(int fd, nanos silence)
     bool tuned = set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) &&
                  set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, (int)(silence / SECOND / 2)) &&
                  set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 1) &&
-                 set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)(silence / MILLISECOND)) &&
+                 set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, (int)(silence / SECOND / 2)) &&
                  set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     return tuned ? 0 : errno;
+}
+
+/* TCP_USER_TIMEOUT would do this, but it also ends a connection whose host answers and whose
+ * process is merely stopped, in a debugger say, with its window full. */
+enum delivery socket_delivery(int fd, nanos silence)
+{
+    int unacknowledged = 0;
+    if (ioctl(fd, SIOCOUTQ, &unacknowledged) == 0 && unacknowledged == 0)
+        return DELIVERY_DONE;
+    struct tcp_info info;
+    socklen_t length = sizeof info;
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) != 0)
+        return DELIVERY_PENDING;
+    bool ignored = info.tcpi_probes > 1 || (info.tcpi_retransmits > 0 &&
+                                            info.tcpi_last_data_sent <= info.tcpi_last_ack_recv);
+    return ignored && info.tcpi_last_ack_recv >= silence / MILLISECOND ? DELIVERY_IGNORED
+                                                                       : DELIVERY_PENDING;
 }
 
 /* These two only save time, so their failure is ignored: held frames leave within 200 ms. */

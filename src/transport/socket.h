@@ -25,9 +25,14 @@ void socket_format(const struct sockaddr *name, socklen_t length, char text[ADDR
 /* A new socket, or -1 and errno. */
 int socket_open(const struct addrinfo *target);
 
-/* No delay for small writes, and an error once the other host has been silent for `silence`.
- * Returns 0 or an errno value. */
+/* No delay for small writes, and, while none is outstanding, an error once the other host has been
+ * silent for `silence`. Returns 0 or an errno value. */
 int socket_tune(int fd, nanos silence);
+
+enum delivery { DELIVERY_DONE, DELIVERY_PENDING, DELIVERY_IGNORED };
+
+/* What has become of the bytes written. Ignored: the other host has been silent for `silence`. */
+enum delivery socket_delivery(int fd, nanos silence);
 
 /* Transmits what MSG_MORE has held back. */
 void socket_flush(int fd);

@@ -84,7 +84,8 @@ struct peer {
     uint64_t incarnation; /* 0 unless its latest life has identified itself */
     bool plain;           /* its latest life sends no greetings */
     bool death_untold;    /* to transport_next */
-    unsigned inbound;     /* open connections from it */
+    bool cut_short;   /* a first frame in its name was; its link will tell if that was a death */
+    unsigned inbound; /* open connections from it */
     struct fault fault;
 
     struct connection *link;
@@ -142,6 +143,7 @@ struct tcp {
     bool woken;
     bool stopping;
     nanos next_timer;
+    nanos next_audit; /* NEVER while all that was written is known to have arrived */
     struct burst burst;
 
     /* Who reads the sockets; see tcp_progress.c. */
@@ -187,6 +189,8 @@ void tcp_wait(struct tcp *tcp, nanos deadline);
 /* Says that this thread will soon read the sockets again, or, if there are watchers, will not. */
 void tcp_settle_duty(struct tcp *tcp);
 void tcp_schedule(struct tcp *tcp, nanos when);
+/* Follows a write, so that a host which never acknowledges it is found out. */
+void tcp_audit_soon(struct tcp *tcp);
 /* Stops reading `connection`, or with NULL the listener, and tries again shortly. */
 void tcp_pause(struct tcp *tcp, struct connection *connection, int code);
 /* Frees the connections that have ended. No caller may be holding one. */
@@ -202,6 +206,8 @@ int connection_listen_for(struct tcp *tcp, struct connection *connection, uint32
 void connection_read(struct tcp *tcp, struct connection *connection);
 /* The same, but goes on to an end of stream that lies behind the data. */
 void connection_drain(struct tcp *tcp, struct connection *connection);
+/* Acts on its end. `code` is an errno value, or 0 for an orderly end between frames. */
+void connection_on_end(struct tcp *tcp, struct connection *connection, int code);
 /* Fills in this rank's identity. */
 struct control control_from(const struct tcp *tcp, enum control_type type, uint32_t target);
 /* For a socket with room to spare. Returns 0 or an errno value. */
@@ -228,7 +234,6 @@ void inbound_on_control(struct tcp *tcp, struct connection *connection,
 /* FRAME_STOP: the connection has ended or is paused. */
 enum admission inbound_on_header(struct tcp *tcp, struct connection *connection,
                                  struct frame_header header);
-/* `code` is an errno value, or 0 for an orderly end between frames. */
 void inbound_on_end(struct tcp *tcp, struct connection *connection, int code);
 
 /* tcp_dial.c */

@@ -130,6 +130,7 @@ static void attach(struct tcp *tcp, struct connection *connection, struct peer *
     connection->phase = incarnation != 0 ? PHASE_GREETED : PHASE_PLAIN;
     peer->inbound++;
     tcp->unidentified--;
+    tcp_audit_soon(tcp);
     peer_identify(tcp, peer, incarnation);
     if (peer->dial.active && !peer->link) { /* it is up, so one more round will reach it */
         peer->dial.until = peer->give_up_at;
@@ -243,13 +244,25 @@ void inbound_on_control(struct tcp *tcp, struct connection *connection,
     }
 }
 
+/* Junk can begin like a frame from a peer. That is no reason to give up a link that still works. */
+static bool may_be_junk(const struct connection *connection)
+{
+    const struct connection *link = connection->peer->link;
+    return connection->phase == PHASE_PLAIN && !connection->has_carried && link &&
+           link->phase == PHASE_READY;
+}
+
 void inbound_on_end(struct tcp *tcp, struct connection *connection, int code)
 {
-    if (!connection->peer)
+    if (!connection->peer) {
         drop_stranger(tcp, connection);
-    else
+    } else if (code != 0 && may_be_junk(connection)) {
+        connection->peer->cut_short = true;
+        drop_stranger(tcp, connection);
+    } else {
         conclude(tcp, connection,
                  code == 0 && connection->phase == PHASE_PLAIN ? FATE_CLOSED : FATE_LOST);
+    }
 }
 
 static bool admit_plain(struct tcp *tcp, struct connection *connection, uint32_t source)

@@ -220,6 +220,14 @@ static bool parse(struct tcp *tcp, struct connection *connection)
     return !connection->ended && !connection->paused;
 }
 
+void connection_on_end(struct tcp *tcp, struct connection *connection, int code)
+{
+    if (connection_is_link(connection))
+        link_on_end(tcp, connection, code);
+    else
+        inbound_on_end(tcp, connection, code);
+}
+
 static void on_read_failure(struct tcp *tcp, struct connection *connection, int code)
 {
     if (code == EAGAIN)
@@ -231,10 +239,7 @@ static void on_read_failure(struct tcp *tcp, struct connection *connection, int 
     bool mid_frame = connection->awaited > 0 || connection->end > 0;
     if (code == 0 && (mid_frame || socket_was_reset(connection->fd)))
         code = ECONNRESET;
-    if (connection_is_link(connection))
-        link_on_end(tcp, connection, code);
-    else
-        inbound_on_end(tcp, connection, code);
+    connection_on_end(tcp, connection, code);
 }
 
 /* Returns whether it filled the room it had, so that more is likely to be waiting. */

@@ -93,6 +93,7 @@ static void become_ready(struct tcp *tcp, struct peer *peer)
     peer->dial.last_round[0] = '\0';
     peer->give_up_at = 0;
     peer->had_link = true;
+    tcp_audit_soon(tcp);
     if (!peer->refusal_untold)
         peer->refusal.detail = 0;
     peer_set_fate(tcp, peer, FATE_ALIVE);
@@ -333,7 +334,7 @@ void link_on_end(struct tcp *tcp, struct connection *link, int code)
     }
     dial_stop(tcp, peer);
     /* A plain peer resets a link just by leaving it unread, so only its own connection can tell. */
-    bool died = !peer->plain && (code != 0 || peer->incarnation != 0);
+    bool died = peer->cut_short || (!peer->plain && (code != 0 || peer->incarnation != 0));
     if (peer->fate == FATE_ALIVE)
         peer_set_fate(tcp, peer, died ? FATE_LOST : FATE_CLOSED);
 }

@@ -112,7 +112,7 @@ ranklab_status ranklab_tcp_open(const ranklab_tcp_options *options, ranklab_tran
         return error_no_memory(error, "a TCP transport");
     tcp->listener = tcp->unadopted = tcp->epoll = tcp->background_bell = tcp->reader_bell = -1;
     tcp->connections_end = &tcp->connections;
-    tcp->next_timer = NEVER;
+    tcp->next_timer = tcp->next_audit = NEVER;
     ranklab_status status = configure_and_start(tcp, options, error);
     if (status == RANKLAB_OK)
         *transport = &tcp->transport;

@@ -34,6 +34,7 @@ void peer_identify(struct tcp *tcp, struct peer *peer, uint64_t incarnation)
         peer->death_untold = false;
     peer->incarnation = incarnation;
     peer->plain = incarnation == 0;
+    peer->cut_short = false;
     peer_set_fate(tcp, peer, FATE_ALIVE);
 }
 

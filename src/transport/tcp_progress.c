@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #define CHECK_INTERVAL (2 * MILLISECOND)
+#define AUDIT_INTERVAL SECOND
 #define SHORTAGE_RETRY (5 * MILLISECOND)
 #define SPIN_BUDGET (250 * MICROSECOND)
 enum { EVENT_BATCH = 64, SPINS_PER_CLOCK_READ = 4 };
@@ -169,6 +170,30 @@ void tcp_schedule(struct tcp *tcp, nanos when)
     tcp_ring(tcp->background_bell);
 }
 
+void tcp_audit_soon(struct tcp *tcp)
+{
+    if (tcp->next_audit != NEVER)
+        return;
+    tcp->next_audit = clock_now() + AUDIT_INTERVAL;
+    tcp_schedule(tcp, tcp->next_audit);
+}
+
+static void audit(struct tcp *tcp)
+{
+    tcp->next_audit = NEVER;
+    for (struct connection *at = tcp->connections; at; at = at->next) {
+        if (at->ended || !at->peer || (connection_is_link(at) && at->phase != PHASE_READY))
+            continue;
+        enum delivery delivery = socket_delivery(at->fd, tcp->silence_limit);
+        if (delivery == DELIVERY_IGNORED)
+            connection_drain(tcp, at);
+        if (delivery == DELIVERY_IGNORED && !at->ended && !at->paused)
+            connection_on_end(tcp, at, ETIMEDOUT);
+        else if (delivery != DELIVERY_DONE || at->writers > 0)
+            tcp_audit_soon(tcp);
+    }
+}
+
 static int listen_for(struct tcp *tcp, struct connection *connection, uint32_t events)
 {
     if (connection)
@@ -219,6 +244,9 @@ static void run_timers(struct tcp *tcp, nanos now)
     burst_flush(tcp);
     if (tcp->shortage != 0)
         retry_after_shortage(tcp);
+    if (now >= tcp->next_audit)
+        audit(tcp);
+    tcp->next_timer = nanos_min(tcp->next_timer, tcp->next_audit);
     for (struct peer *peer = tcp->peers; peer; peer = peer->next)
         dial_on_timer(tcp, peer, now);
     tcp_reap(tcp);

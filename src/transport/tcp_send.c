@@ -6,15 +6,13 @@
  *
  * Deep in a burst of small sends the kernel is asked to put several frames in a packet. It has them
  * all the same, and they leave as soon as this rank does anything else, or pauses. */
+#include "frame_writer.h"
 #include "tcp.h"
 
 #include <errno.h>
-#include <poll.h>
 
 /* For a peer that closed in good order to come back. */
 #define RESTART_PATIENCE SECOND
-/* Up to this, copying a frame together is cheaper than having the kernel gather it. */
-enum { SMALL_FRAME = 1024 };
 
 /* Sends this close together are a burst. After its first BURST_FRAMES, that many share a packet. */
 #define BURST_GAP (100 * MICROSECOND)
@@ -85,56 +83,6 @@ ranklab_status tcp_prepare_send(ranklab_transport *transport, uint32_t rank, nan
     return status;
 }
 
-static void advance(struct msghdr *rest, size_t count)
-{
-    for (; rest->msg_iovlen > 0 && count >= rest->msg_iov->iov_len; rest->msg_iovlen--)
-        count -= (rest->msg_iov++)->iov_len;
-    if (rest->msg_iovlen > 0) {
-        rest->msg_iov->iov_base = (unsigned char *)rest->msg_iov->iov_base + count;
-        rest->msg_iov->iov_len -= count;
-    }
-}
-
-/* Without the lock. Returns 0 or an errno value; ENOMEM means that nothing was written. */
-static int write_all(int fd, struct iovec *parts, size_t count, int flags)
-{
-    struct msghdr rest = {.msg_iov = parts, .msg_iovlen = count};
-    for (bool begun = false; rest.msg_iovlen > 0;) {
-        ssize_t sent = rest.msg_iovlen == 1
-                           ? send(fd, rest.msg_iov->iov_base, rest.msg_iov->iov_len, flags)
-                           : sendmsg(fd, &rest, flags);
-        if (sent >= 0) {
-            advance(&rest, (size_t)sent);
-            begun = true;
-        } else if (errno == EAGAIN) {
-            (void)poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1);
-        } else if (errno == ENOMEM || errno == ENOBUFS) {
-            if (!begun)
-                return ENOMEM;
-            (void)poll(NULL, 0, 1); /* half a frame cannot be taken back */
-        } else if (errno != EINTR) {
-            return errno;
-        }
-    }
-    return 0;
-}
-
-static int write_frame(int fd, const struct outgoing *outgoing, int flags)
-{
-    size_t length = outgoing_length(outgoing);
-    unsigned char frame[SMALL_FRAME];
-    frame_header_encode((struct frame_header){outgoing->tag, outgoing->source, (uint32_t)length},
-                        frame);
-    struct iovec parts[] = {{frame, FRAME_HEADER_SIZE},
-                            {(void *)outgoing->head, outgoing->head_length},
-                            {(void *)outgoing->body, outgoing->body_length}};
-    if (length > SMALL_FRAME - FRAME_HEADER_SIZE)
-        return write_all(fd, parts, 3, flags);
-    outgoing_copy(outgoing, frame + FRAME_HEADER_SIZE);
-    parts[0].iov_len += length;
-    return write_all(fd, parts, 1, flags);
-}
-
 void burst_flush(struct tcp *tcp)
 {
     if (tcp->burst.held && tcp->burst.held->link)
@@ -173,9 +121,11 @@ static ranklab_status send_on_link(struct tcp *tcp, struct peer *peer,
     bool hold = burst_holds(tcp, peer, outgoing_length(outgoing));
     link->writers++;
     link->has_carried = true;
+    tcp_audit_soon(tcp);
     lock_release(&tcp->lock);
     lock_acquire(&peer->write_lock);
-    int code = write_frame(link->fd, outgoing, MSG_NOSIGNAL | (hold ? MSG_MORE : 0));
+    nanos patience = nanos_max(tcp->connect_timeout, tcp->silence_limit);
+    int code = frame_write(link->fd, outgoing, hold, patience);
     if (code != 0 && code != ENOMEM) /* no other writer may add to half a frame */
         shutdown(link->fd, SHUT_WR);
     lock_release(&peer->write_lock);
@@ -192,6 +142,9 @@ static ranklab_status send_on_link(struct tcp *tcp, struct peer *peer,
             link_on_end(tcp, link, code);
         status = peer_is_out_of_reach(peer) ? peer_raise_unreachable(tcp, peer, error)
                                             : peer_raise_io(tcp, peer, ERRNO_TEXT(code), error);
+        if (code == EAGAIN && error)
+            APPEND(error->message, "; it took no bytes for %g s, so it may only have been stopped",
+                   nanos_to_seconds(patience));
     }
     tcp_reap(tcp);
     return status;

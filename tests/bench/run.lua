@@ -121,7 +121,8 @@ local function run_row(row, rounds)
   for _, entry in ipairs(entries) do
     local verdict = entry == ours and judge(has_figures(ours) and median(ours.samples), row, "")
       or compare(ours, entry)
-    local line = ("  %-12s %s%s"):format(entry.contender.name or "ranklab", describe(entry), verdict)
+    local name = entry.contender.name or "ranklab"
+    local line = ("  %-12s %s%s"):format(name, describe(entry), verdict)
     print((line:gsub("%s+$", "")))
   end
 end

@@ -171,6 +171,30 @@ static void a_death_ends_a_send_that_waits_for_room(void)
     mesh_close();
 }
 
+/* Ranks 1 and 2 are sockets that nobody reads, as a stopped process's are. */
+static void a_peer_that_does_not_read_is_lost_only_to_a_send_that_it_blocks(void)
+{
+    enum { PIECE = 1024, GREETING = 76, FRAME = 16 + PIECE };
+    static char bytes[64 * LARGE];
+    mesh_reserve(3);
+    int listeners[] = {raw_listen(1), raw_listen(2)};
+    CHECK(setsockopt(listeners[0], SOL_SOCKET, SO_RCVBUF, &(int){1}, sizeof(int)) == 0);
+    ranklab_tcp_options options = mesh_options(0);
+    options.connect_timeout = 4;
+    ranklab_transport *me = mesh_open_with(options);
+    for (int count = 0; count < 8; count++) /* more than its window takes */
+        CHECK_OK(ranklab_send(me, 1, 1, bytes, PIECE, &error));
+    CHECK_FAILS(ranklab_send(me, 2, 1, bytes, sizeof bytes, &error), RANKLAB_PEER_LOST);
+    CHECK_SAYS("took no bytes for 4 s");
+    CHECK_FAILS(receive(me, 1, 1, 1), RANKLAB_RECV_TIMEOUT);
+    int fd = accept(listeners[0], NULL, NULL);
+    raw_read(fd, bytes, GREETING + 8 * FRAME);
+    close(fd);
+    close(listeners[0]);
+    close(listeners[1]);
+    mesh_close();
+}
+
 static void set_loopback(bool up)
 {
     struct ifreq request = {.ifr_name = "lo"};
@@ -206,4 +230,5 @@ RUN_TESTS(TEST(accepted_sends_outlive_the_sender),
           TEST(a_silent_peers_close_is_no_death),
           TEST(a_send_to_a_closed_peer_fails_until_it_is_back),
           TEST(sends_recover_after_each_restart), TEST(a_death_ends_a_send_that_waits_for_room),
+          TEST(a_peer_that_does_not_read_is_lost_only_to_a_send_that_it_blocks),
           TEST(a_cut_link_is_noticed))

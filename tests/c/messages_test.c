@@ -60,6 +60,19 @@ ON_BOTH(every_length_arrives_whole, 2)
     free(bytes);
 }
 
+/* Some of these places take a path of their own to the socket. */
+ON_BOTH(a_large_payload_may_start_anywhere_in_a_page, 2)
+{
+    enum { LENGTH = 300001 };
+    unsigned char *bytes = pattern(LENGTH + 3 * ALIASING_PERIOD, 2);
+    unsigned char *page = bytes + ALIASING_PERIOD + -(uintptr_t)bytes % ALIASING_PERIOD;
+    for (int offset = -24; offset <= 24; offset += 4) {
+        CHECK_OK(ranklab_send(t[0], 1, 5, page + offset, LENGTH, &error));
+        EXPECT_BYTES(t[1], 0, 5, page + offset, LENGTH);
+    }
+    free(bytes);
+}
+
 ON_BOTH(a_timeout_has_its_fields_and_names_a_near_miss, 2)
 {
     SEND(t[0], 1, 7, "near");
@@ -283,7 +296,8 @@ ON_BOTH(a_watcher_is_told_once_and_pending_lists_the_mail, 2)
 }
 
 RUN_TESTS(TEST(bytes_travel_between_threads), TEST(each_tag_keeps_its_order),
-          TEST(every_length_arrives_whole), TEST(a_timeout_has_its_fields_and_names_a_near_miss),
+          TEST(every_length_arrives_whole), TEST(a_large_payload_may_start_anywhere_in_a_page),
+          TEST(a_timeout_has_its_fields_and_names_a_near_miss),
           TEST(a_peer_that_closed_times_out_after_its_messages), TEST(bad_arguments_are_named),
           TEST(any_match_takes_the_oldest), TEST(threads_share_a_transport_under_signals),
           TEST(both_sides_send_64_mib_first),

@@ -121,6 +121,40 @@ static void strangers_are_dropped_counted_and_cost_no_memory(void)
     mesh_close();
 }
 
+static void junk_that_begins_like_a_frame_does_not_break_a_link(void)
+{
+    mesh_open_all(2, false);
+    SEND(mesh.ranks[0], 1, 1, "before");
+    int fd = raw_connect(0);
+    raw_frame(fd, 1, 1, 2004, "a scanner's question");
+    close(fd);
+    await_explanation(mesh.ranks[0], 1, "dropped 1 connection from a stranger");
+    SEND(mesh.ranks[0], 1, 1, "after");
+    EXPECT(mesh.ranks[1], 0, 1, "before");
+    EXPECT(mesh.ranks[1], 0, 1, "after");
+    mesh_release(1);
+    await_explanation(mesh.ranks[0], 1, "rank 1 has closed");
+    mesh_close();
+}
+
+static void a_plain_peer_that_dies_within_its_first_frame_is_lost(void)
+{
+    char bytes[CONTROL_FRAME_SIZE + FRAME_HEADER_SIZE];
+    mesh_reserve(2);
+    int listener = raw_listen(1);
+    SEND(mesh_open(0), 1, 1, "");
+    int from_us = accept(listener, NULL, NULL);
+    raw_read(from_us, bytes, sizeof bytes);
+    int to_us = raw_connect(0);
+    raw_frame(to_us, 1, 1, 10, "half");
+    close(to_us);
+    await_explanation(mesh.ranks[0], 1, "stranger");
+    close(listener);
+    close(from_us);
+    CHECK_FAILS(receive(mesh.ranks[0], 1, 1, PATIENCE), RANKLAB_PEER_LOST);
+    mesh_close();
+}
+
 static void silent_connections_are_bounded(void)
 {
     enum { CROWD = 300, LIMIT = 256 + 2 };
@@ -192,6 +226,8 @@ RUN_TESTS(TEST(what_a_rank_writes_is_pinned),
           TEST(a_frame_from_another_source_is_malformed),
           TEST(another_service_at_a_peers_address_is_named),
           TEST(strangers_are_dropped_counted_and_cost_no_memory),
+          TEST(junk_that_begins_like_a_frame_does_not_break_a_link),
+          TEST(a_plain_peer_that_dies_within_its_first_frame_is_lost),
           TEST(silent_connections_are_bounded),
           TEST(the_receiver_is_told_of_its_limits_after_what_was_queued),
           TEST(a_message_of_2_gib_arrives_when_max_payload_allows))
