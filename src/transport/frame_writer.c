@@ -8,8 +8,8 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-/* Fits a core's own cache, so that the second copy costs little. */
-enum { STAGE_SIZE = 128 << 10 };
+/* Linux gathers what is written in buffers of this size. */
+enum { KERNEL_BUFFER = 32 << 10 };
 
 struct writer {
     int fd;
@@ -61,26 +61,28 @@ static bool copies_slowly(const struct outgoing *outgoing)
 {
 #ifdef __x86_64__
     uintptr_t lead = FRAME_HEADER_SIZE + outgoing->head_length - (uintptr_t)outgoing->body;
-    return outgoing->body_length >= LARGE_PAYLOAD && lead % ALIASING_PERIOD != 0 &&
-           lead % ALIASING_PERIOD < ALIASING_REACH && __builtin_cpu_is("amd");
+    return outgoing->body_length >= LARGE_PAYLOAD && outgoing->head_length < SMALL_FRAME &&
+           lead % ALIASING_PERIOD != 0 && lead % ALIASING_PERIOD < ALIASING_REACH &&
+           __builtin_cpu_is("amd");
 #else
     (void)outgoing;
     return false;
 #endif
 }
 
-/* `parts` are the header, the head and the body, which goes by way of `stage`. */
-static int write_staged(struct writer *writer, struct iovec parts[3], unsigned char *stage)
+/* `parts` are the header, the head and the body. Only a first piece is copied to a harmless place.
+ * It ends just short of the kernel's buffer, whose last bytes the kernel then leaves unused, and
+ * that moves the rest out of reach. On a kernel that does otherwise, nothing but time is lost. */
+static int write_shifted(struct writer *writer, struct iovec parts[3], unsigned char *stage)
 {
-    const unsigned char *body = parts[2].iov_base;
-    size_t length = parts[2].iov_len;
-    int code = 0;
-    for (size_t done = 0; code == 0 && done < length; done += STAGE_SIZE) {
-        size_t count = length - done < STAGE_SIZE ? length - done : STAGE_SIZE;
-        parts[2] = (struct iovec){memcpy(stage, body + done, count), count};
-        code = done == 0 ? write_all(writer, parts, 3) : write_all(writer, parts + 2, 1);
-    }
-    return code;
+    size_t first = KERNEL_BUFFER - (ALIASING_REACH - 1) - parts[0].iov_len - parts[1].iov_len;
+    struct iovec rest = {(unsigned char *)parts[2].iov_base + first, parts[2].iov_len - first};
+    parts[2] = (struct iovec){memcpy(stage, parts[2].iov_base, first), first};
+    int flags = writer->flags;
+    writer->flags |= MSG_MORE;
+    int code = write_all(writer, parts, 3);
+    writer->flags = flags;
+    return code != 0 ? code : write_all(writer, &rest, 1);
 }
 
 int frame_write(int fd, const struct outgoing *outgoing, bool hold, nanos patience)
@@ -98,8 +100,8 @@ int frame_write(int fd, const struct outgoing *outgoing, bool hold, nanos patien
         parts[0].iov_len += length;
         return write_all(&writer, parts, 1);
     }
-    ranklab_message *stage = copies_slowly(outgoing) ? message_create(0, 0, STAGE_SIZE) : NULL;
-    int code = stage ? write_staged(&writer, parts, stage->data) : write_all(&writer, parts, 3);
+    ranklab_message *stage = copies_slowly(outgoing) ? message_create(0, 0, LARGE_PAYLOAD) : NULL;
+    int code = stage ? write_shifted(&writer, parts, stage->data) : write_all(&writer, parts, 3);
     ranklab_message_free(stage);
     return code;
 }
