@@ -96,8 +96,7 @@ static void push_rank(lua_State *L, struct rank *rank)
     set_flag(L, "late", rank->late);
     set_flag(L, "timed", rank->timer.slot);
     set_flag(L, "grouped",
-             rank->state == RANK_PARKED && rank->wait.match.context &&
-                 rank->wait.activity != ACTIVITY_COLLECTIVE);
+             rank->wait.match.context && rank->wait.activity != ACTIVITY_COLLECTIVE);
     if (rank->lost_peer != NOBODY)
         set_integer(L, "lost_peer", rank->lost_peer);
 }
@@ -154,18 +153,34 @@ static int final_facts(lua_State *L)
     return 1;
 }
 
-/* mail(rank, most) lists the oldest messages in its inbox. */
-static int mail(lua_State *L)
+static int push_mail(lua_State *L, const ranklab_message *message, lua_Integer most)
 {
-    const struct rank *rank = engine_check_rank(L, engine_check(L), 2);
-    lua_Integer most = luaL_checkinteger(L, 3), count = 0;
     lua_newtable(L);
-    for (ranklab_message *message = rank->inbox.oldest; message && count < most;
-         message = message->arrival.newer) {
+    for (lua_Integer count = 0; message && count < most; message = message->arrival.newer) {
+        if (envelope_of(message)->kind != ENVELOPE_DATA)
+            continue;
         engine_push_message(L, message);
         lua_rawseti(L, -2, ++count);
     }
     return 1;
+}
+
+/* mail(rank, most) lists the oldest messages in its inbox. */
+static int mail(lua_State *L)
+{
+    const struct rank *rank = engine_check_rank(L, engine_check(L), 2);
+    return push_mail(L, rank->inbox.oldest, luaL_checkinteger(L, 3));
+}
+
+/* inbound(rank, peer, most) lists the oldest that are on their way to it from the peer. */
+static int inbound(lua_State *L)
+{
+    struct engine *engine = engine_check(L);
+    const struct rank *rank = engine_check_rank(L, engine, 2);
+    uint32_t peer = check_rank(L, 3, "peer", engine->size);
+    const struct pair_entry *entry = pair_map_find(&engine->links, peer, rank->id);
+    const struct link *link = entry ? entry->pointer : NULL;
+    return push_mail(L, link ? link->oldest : NULL, luaL_checkinteger(L, 4));
 }
 
 /* events(after) returns those still kept, and how many there ever were. */
@@ -184,4 +199,4 @@ static int progress(lua_State *L)
 }
 
 const luaL_Reg FACT_METHODS[] = {{"rank", describe_rank}, {"facts", final_facts}, {"mail", mail},
-                                 {"events", events},      {"progress", progress}, {NULL, NULL}};
+                                 {"inbound", inbound}, {"events", events},      {"progress", progress}, {NULL, NULL}};

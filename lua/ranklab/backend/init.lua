@@ -1,0 +1,23 @@
+---The backends. One engine runs the ranks on all of them, so each supplies very little.
+
+---@alias ranklab.BackendName "threads"|"tcp"|"processes"|"sim"
+
+---@class ranklab.Backend
+---@field name ranklab.BackendName
+---@field virtual_time? boolean on one worker, with a simulated network
+---@field sockets? boolean whether messages cross the mesh even within one worker
+---@field shares_handles? boolean whether ranks may capture and open transports
+---@field connect? fun(workers: integer): ranklab.Transport[] the mesh between the workers
+
+local backend = {
+  names = { "threads", "tcp", "sim" },
+  default = "threads",
+}
+
+---@param name string one of `names`
+---@return ranklab.Backend
+function backend.get(name)
+  return (require("ranklab.backend." .. name))
+end
+
+return backend

@@ -1,0 +1,153 @@
+---Finds everything that went wrong in a world, and which of it caused the rest.
+local causes = require("ranklab.diagnosis.causes")
+local leftovers = require("ranklab.diagnosis.leftovers")
+local mismatch = require("ranklab.collectives.mismatch")
+local misses = require("ranklab.diagnosis.misses")
+local refusals = require("ranklab.diagnosis.refusals")
+local stalls = require("ranklab.diagnosis.stalls")
+local warnings = require("ranklab.diagnosis.warnings")
+
+local diagnosis = {}
+
+---@class (private) ranklab.Inquiry
+---@field scene ranklab.Scene
+---@field findings ranklab.Finding[]
+---@field of_rank table<integer, ranklab.Finding> what took each rank out of the world
+---@field refusal? ranklab.Finding the first
+---@field mismatch? ranklab.Finding
+
+local NONE = {}
+
+---@param inquiry ranklab.Inquiry
+---@param problem ranklab.Error
+---@param class string
+---@param rank integer?
+---@return ranklab.Finding
+local function add(inquiry, problem, class, rank)
+  local finding = { error = problem, class = class, rank = rank }
+  table.insert(inquiry.findings, finding)
+  return finding
+end
+
+---@param inquiry ranklab.Inquiry
+local function add_refusals(inquiry)
+  local scene = inquiry.scene
+  for _, refusal in ipairs(scene.refusals) do
+    local finding = add(inquiry, refusals.explain(scene, refusal), "refusal", refusal.rank)
+    if not inquiry.refusal or refusal.rank < inquiry.refusal.rank then
+      inquiry.refusal = finding
+    end
+  end
+  if inquiry.refusal then
+    causes.add_evidence(inquiry.refusal.error, refusals.roll_call(scene))
+  end
+end
+
+---A skip must never hide a failure, so it comes last unless it caused it.
+---@param inquiry ranklab.Inquiry
+local function add_failures(inquiry)
+  for _, failure in ipairs(inquiry.scene.failures) do
+    local problem, rank = failure.error, failure.rank
+    local of_a_wait = problem.rank == rank
+      and (problem.kind == "recv_timeout" or problem.kind == "peer_lost")
+    local class = failure.skip and "skip" or of_a_wait and problem.kind or "own"
+    inquiry.of_rank[rank] = add(inquiry, problem, class, rank)
+  end
+end
+
+local ROOT_CLASSES = { refusal = true, own = true, skip = true }
+
+---@param inquiry ranklab.Inquiry
+---@param ranks integer[] that were waited for in vain
+---@return ranklab.Finding? cause a skip only if it explains them all
+local function cause_among(inquiry, ranks)
+  local skip, unexplained = nil, false
+  for _, rank in ipairs(ranks) do
+    local cause = inquiry.scene.status[rank] == "absent" and inquiry.refusal or inquiry.of_rank[rank]
+    if not cause or not ROOT_CLASSES[cause.class] then
+      unexplained = true
+    elseif cause.class == "skip" then
+      skip = cause
+    else
+      return cause
+    end
+  end
+  return not unexplained and skip or nil
+end
+
+---@param inquiry ranklab.Inquiry
+local function link_failures(inquiry)
+  local scene, drops = inquiry.scene, nil
+  for _, failure in ipairs(scene.failures) do
+    local finding, entry = inquiry.of_rank[failure.rank], scene.look(failure.rank)
+    local lost = finding.class == "peer_lost" and finding.error.peer or entry.lost_peer
+    finding.cause = lost and lost ~= failure.rank and inquiry.of_rank[lost] or nil
+    if finding.class == "own" and finding.cause and finding.cause.class == "skip" then
+      finding.cause = nil
+    elseif finding.class == "recv_timeout" then
+      finding.cause = finding.cause
+        or entry.activity == "collective" and inquiry.mismatch
+        or cause_among(inquiry, finding.error.culprits or NONE)
+      drops = drops or misses.drops_of(scene)
+      local note = misses.dropped(entry, drops[failure.rank] or NONE)
+      causes.add_evidence(finding.error, note and "\n  " .. note or "")
+    end
+  end
+end
+
+---@param scene ranklab.Scene
+---@return boolean whether the simulator set aside a rank that would not stop
+local function has_running_rank(scene)
+  for _, rank in ipairs(scene.unfinished) do
+    if scene.ranks[rank].state == "running" then
+      return true
+    end
+  end
+  return false
+end
+
+---@param inquiry ranklab.Inquiry
+local function add_stall(inquiry)
+  local scene = inquiry.scene
+  if scene.ending == "interrupted" then
+    add(inquiry, stalls.interrupted(scene), "interrupted")
+  elseif scene.breakdowns[1] then
+    return
+  elseif scene.ending == "stopped" or has_running_rank(scene) and scene.ending == "idle" then
+    add(inquiry, stalls.time_limit(scene), "time_limit")
+  elseif scene.ending == "idle" then
+    local finding = add(inquiry, stalls.deadlock(scene), "deadlock")
+    finding.cause = inquiry.mismatch or cause_among(inquiry, finding.error.culprits)
+  end
+end
+
+---@param scene ranklab.Scene
+---@return ranklab.Error[] errors first cause first
+---@return ranklab.Warning[] warnings
+function diagnosis.examine(scene)
+  ---@type ranklab.Inquiry
+  local inquiry = { scene = scene, findings = {}, of_rank = {} }
+  for _, breakdown in ipairs(scene.breakdowns) do
+    add(inquiry, breakdown, "breakdown")
+  end
+  add_refusals(inquiry)
+  add_failures(inquiry)
+  if scene.collectives[1] and #scene.facts == scene.plan.workers then
+    local problem = mismatch.find(scene.collectives, scene.status, scene.plan.size)
+    inquiry.mismatch = problem and add(inquiry, problem, "collective_mismatch")
+  end
+  link_failures(inquiry)
+  add_stall(inquiry)
+
+  local found_warnings = warnings.find(scene)
+  local unread = leftovers.examine(scene, found_warnings)
+  if unread then
+    add(inquiry, unread, "unread_messages").cause = cause_among(inquiry, { unread.unread[1].to })
+  end
+  if not inquiry.findings[1] then
+    return {}, found_warnings
+  end
+  return causes.publish(causes.order(inquiry.findings)), found_warnings
+end
+
+return diagnosis

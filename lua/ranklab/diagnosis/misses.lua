@@ -1,0 +1,154 @@
+---Finds the message that a wait nearly matched.
+local words = require("ranklab.diagnosis.words")
+
+local misses = {}
+
+misses.ADVICE = {
+  tag = "the two sides disagree on the tag; compare the send's line with the receive's",
+  sender = "the tag is right but the sender is not; check the rank that the receive names",
+  group = "a group's messages reach only that group's handle; send and receive on the same one",
+  receiver = "the message went to another rank; check the rank that the send names",
+  held = "a fault holds the message for ever; give the fault a duration, or the receive a timeout",
+  late = "the message is on its way, but slower than the timeout allows",
+  dropped = "a fault dropped the message; the protocol needs a timeout and a resend to survive that",
+}
+
+---@param entry ranklab.Entry
+---@param message ranklab.Mail
+---@return boolean same_sender
+---@return boolean same_tag
+local function compare(entry, message)
+  local collective = entry.activity == "collective"
+  return (entry.peer or message.from) == message.from,
+    collective == not message.tag and (entry.tag or message.tag) == message.tag
+end
+
+---@param entry ranklab.Entry a receive that is unanswered
+---@param inbox ranklab.Mail[] oldest first
+---@return string? note
+---@return string? reason a key of ADVICE
+function misses.in_inbox(entry, inbox)
+  if entry.activity == "send" or entry.activity == "collective" then
+    return nil
+  end
+  local best, reason
+  for _, message in ipairs(inbox) do
+    local same_sender, same_tag = compare(entry, message)
+    if message.tag and same_sender and same_tag and message.grouped ~= entry.grouped then
+      best, reason = message, "group"
+      break
+    elseif message.tag and same_sender and not same_tag and reason ~= "tag" then
+      best, reason = message, "tag"
+    elseif same_tag and not same_sender and not best then
+      best, reason = message, "sender"
+    end
+  end
+  if best then
+    local note = "unread from %d: %s, sent at %s%s"
+    local context = reason == "group" and (best.grouped and " in a group" or " outside it") or ""
+    return note:format(best.from, words.tag(best), words.place(best.site), context), reason
+  end
+end
+
+---@param entry ranklab.Entry
+---@param inbound ranklab.Mail[] on their way to its rank
+---@param reason "held"|"late"
+---@return string? note
+---@return string? reason
+function misses.on_the_way(entry, inbound, reason)
+  for _, message in ipairs(inbound) do
+    local same_sender, same_tag = compare(entry, message)
+    if same_sender and same_tag then
+      local how = reason == "held" and "held by a fault" or "still on its way"
+      local note = "%s from %d: %s, sent at %s"
+      return note:format(how, message.from, words.tag(message), words.place(message.site)), reason
+    end
+  end
+end
+
+---@param entry ranklab.Entry
+---@param drops ranklab.Remark[] of messages to its rank
+---@return string? note
+---@return string? reason
+function misses.dropped(entry, drops)
+  for _, drop in ipairs(drops) do
+    if (entry.peer or drop.rank) == drop.rank and (drop.count > 1 or (entry.tag or drop.tag) == drop.tag) then
+      local note = "the fault at %s dropped %s from %d, sent at %s"
+      local what = words.count(drop.count, "message")
+      return note:format(words.place(drop.other_site), what, drop.rank, words.place(drop.site)),
+        "dropped"
+    end
+  end
+end
+
+---@param list table[]
+---@param field string
+---@param keep fun(item: table): boolean
+---@return table<any, table[]>
+local function index(list, field, keep)
+  local by_field = {}
+  for _, item in ipairs(list) do
+    if keep(item) then
+      by_field[item[field]] = by_field[item[field]] or {}
+      table.insert(by_field[item[field]], item)
+    end
+  end
+  return by_field
+end
+
+local NONE = {}
+
+-- Each of a sender's many waiters looks through its stray messages.
+local MOST_STRAYS = 16
+
+---@param entry ranklab.Entry
+---@param strays ranklab.Mail[] that its peer sent and nobody read
+---@return string? note
+---@return string? reason
+local function went_elsewhere(entry, strays)
+  for at = 1, entry.activity ~= "send" and math.min(#strays, MOST_STRAYS) or 0 do
+    local message = strays[at]
+    if message.tag == entry.tag then
+      local note = "%d sent %s to %d instead, at %s"
+      return note:format(message.from, words.tag(message), message.to, words.place(message.site)),
+        "receiver"
+    end
+  end
+end
+
+---@param scene ranklab.Scene
+---@return table<integer, ranklab.Remark[]> by the rank that they were meant for
+function misses.drops_of(scene)
+  return index(scene.remarks, "peer", function(remark)
+    return remark.kind == "dropped"
+  end)
+end
+
+---@param scene ranklab.Scene
+---@return fun(rank: integer): string?, string? note for a witness
+function misses.finder(scene)
+  local function any()
+    return true
+  end
+  local inboxes, strays = index(scene.unread, "to", any), index(scene.unread, "from", any)
+  local held = index(scene.excused, "to", function(message)
+    return message.excuse == "held"
+  end)
+  local drops = misses.drops_of(scene)
+  return function(rank)
+    local entry = scene.look(rank)
+    local note, reason = misses.on_the_way(entry, held[rank] or NONE, "held")
+    if not note then
+      note, reason = misses.dropped(entry, drops[rank] or NONE)
+    end
+    if not note then
+      note, reason = misses.in_inbox(entry, inboxes[rank] or NONE)
+    end
+    if not note and entry.peer and entry.tag then
+      note, reason = went_elsewhere(entry, strays[entry.peer] or NONE)
+    end
+    return note, reason
+  end
+end
+
+return misses

@@ -1,0 +1,61 @@
+---Says, in terms of spawns, why the transport core refused a claim.
+local claims = require("ranklab.world.claims")
+local core = require("ranklab.core")
+local words = require("ranklab.diagnosis.words")
+
+local refusals = {}
+
+---@param scene ranklab.Scene
+---@param refusal ranklab.Refusal
+---@return string
+local function describe(scene, refusal)
+  local rank, spawn, size = refusal.rank, refusal.spawn, scene.plan.size
+  local here = words.place(spawn.site)
+  if refusal.error.kind == "world_size_mismatch" then
+    local message = "rank %d, spawned at %s, believes in %s, but the world has %d"
+    return message:format(rank, here, words.count(spawn.size, "rank"), size)
+  elseif refusal.error.kind == "rank_out_of_range" then
+    return ("rank %d, spawned at %s, is not among the ranks 0 to %d"):format(rank, here, size - 1)
+  end
+  local holder = claims.find(scene.blocks, rank)
+  if not holder then
+    return refusal.error.message
+  elseif holder.spawn.site == spawn.site then
+    return ("rank %d is claimed more than once by the spawn at %s"):format(rank, here)
+  end
+  local message = "rank %d is claimed twice: the spawn at %s holds it, and that at %s was refused"
+  return message:format(rank, words.place(holder.spawn.site), here)
+end
+
+---@param scene ranklab.Scene
+---@param refusal ranklab.Refusal
+---@return ranklab.Error
+function refusals.explain(scene, refusal)
+  local problem = refusal.error
+  problem.message, problem.where = describe(scene, refusal), core.site_text(refusal.spawn.site)
+  return problem
+end
+
+---What the first refusal should add: a job with a rank twice often lacks another.
+---@param scene ranklab.Scene
+---@return string
+function refusals.roll_call(scene)
+  local repeated, absent = {}, {}
+  for _, refusal in ipairs(scene.refusals) do
+    if refusal.error.kind == "duplicate_rank" and repeated[#repeated] ~= refusal.rank then
+      repeated[#repeated + 1] = refusal.rank
+    end
+  end
+  for _, rank in ipairs(scene.unfinished) do
+    absent[#absent + 1] = scene.ranks[rank].state == "absent" and rank or nil
+  end
+  local lines = {}
+  lines[1] = repeated[2] and ("\n  %s are claimed more than once"):format(words.ranks(repeated))
+  lines[#lines + 1] = absent[1] and ("\n  %s never started"):format(words.ranks(absent))
+  if repeated[1] and absent[1] then
+    lines[#lines + 1] = "\n\n  next: check that each process is given its global rank, not a local one"
+  end
+  return (lines[1] and "\n" or "") .. table.concat(lines)
+end
+
+return refusals

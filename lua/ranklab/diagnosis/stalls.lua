@@ -1,0 +1,231 @@
+---Explains a world that did not come to its end: a deadlock, the time limit, or an interrupt.
+local chains = require("ranklab.diagnosis.chains")
+local core = require("ranklab.core")
+local errors = require("ranklab.errors")
+local evidence = require("ranklab.diagnosis.evidence")
+local misses = require("ranklab.diagnosis.misses")
+local words = require("ranklab.diagnosis.words")
+
+local stalls = {}
+
+local LONGEST_CYCLE_SHOWN = 8
+
+local ADVICE = {
+  absent = "spawn every rank that the others need, or make the world's size that of the job",
+  returned = "a send is missing, or a receive is one too many; compare the two sides' counts",
+  paused = "the pause has no duration, so it never ends",
+  crashed = "news of a death cannot cross a cut, and a wildcard ignores it; set a timeout",
+  sends = "each send waits for its receive; let one side receive first, or use isend",
+  cycle = "each waits before it sends; let one of them send first",
+  itself = "a rank cannot send to itself; check the rank that the receive names",
+}
+
+---@param scene ranklab.Scene
+---@param keep fun(entry: ranklab.Entry, status: ranklab.Status): boolean?
+---@return integer[] sorted
+local function select_ranks(scene, keep)
+  local ranks = {}
+  for _, rank in ipairs(scene.unfinished) do
+    ranks[#ranks + 1] = keep(scene.ranks[rank], scene.status[rank]) and rank or nil
+  end
+  return ranks
+end
+
+---@param ranks integer[]
+---@return table<integer, true>
+local function set_of(ranks)
+  local set = {}
+  for _, rank in ipairs(ranks) do
+    set[rank] = true
+  end
+  return set
+end
+
+---@class (private) ranklab.Parties
+---@field facing integer[] the waiters that name an end, or take any rank's message
+---@field cyclic integer[] the culprits that wait
+---@field telling integer[] other waiters that nearly got a message
+---@field behind integer[] the rest
+
+---@param found ranklab.Chains
+---@param witness ranklab.Witness
+---@return ranklab.Parties
+local function sort_waiters(found, witness)
+  local is_end, is_culprit = set_of(found.ends), set_of(found.culprits)
+  local parties = { facing = {}, cyclic = {}, telling = {}, behind = {} }
+  for _, rank in ipairs(found.culprits) do
+    parties.cyclic[#parties.cyclic + 1] = not is_end[rank] and rank or nil
+  end
+  table.sort(found.waiters)
+  for _, rank in ipairs(found.waiters) do
+    local peer = witness.look(rank).peer
+    if not is_culprit[rank] then
+      local party = (not peer or is_end[peer]) and parties.facing
+        or witness.note(rank) and parties.telling
+        or parties.behind
+      party[#party + 1] = rank
+    end
+  end
+  return parties
+end
+
+---@param cyclic integer[]
+---@param entry ranklab.Entry of the first of them
+---@return string
+local function describe_cycle(cyclic, entry)
+  if #cyclic > 1 then
+    return words.ranks(cyclic) .. " wait for each other"
+  end
+  local alone = entry.peer and "from itself" or "but there is no other rank"
+  return ("rank %d waits for a message %s"):format(cyclic[1], alone)
+end
+
+---@param found ranklab.Chains
+---@param parties ranklab.Parties
+---@param look fun(rank: integer): ranklab.Entry
+---@return string
+local function name_cause(found, parties, look)
+  local causes = {}
+  causes[1] = parties.cyclic[1] and describe_cycle(parties.cyclic, look(parties.cyclic[1]))
+  if found.ends[1] and not parties.facing[1] then
+    causes[#causes + 1] = words.states(found.ends, look, " ") .. " for ever"
+  elseif found.ends[1] then
+    local who = words.subject(parties.facing, "waits", "wait")
+    causes[#causes + 1] = found.wildcards[1]
+        and ("%s for a message, but %s"):format(who, words.states(found.ends, look, " "))
+      or ("%s for %s"):format(who, words.states(found.ends, look, ", which "))
+  end
+  return table.concat(causes, "; ")
+end
+
+---@param shown integer[]
+---@param found ranklab.Chains
+---@param witness ranklab.Witness
+---@return string?
+local function advise(shown, found, witness)
+  for _, rank in ipairs(shown) do
+    local reason = chains.is_waiting(witness.look(rank)) and select(2, witness.note(rank))
+    if reason then
+      return misses.ADVICE[reason]
+    end
+  end
+  local cycle = found.cycle
+  if cycle and #cycle == 1 then
+    return ADVICE.itself
+  end
+  for _, rank in ipairs(cycle or {}) do
+    if witness.look(rank).activity == "send" then
+      return ADVICE.sends
+    end
+  end
+  return cycle and ADVICE.cycle or found.ends[1] and ADVICE[words.state_of(witness.look(found.ends[1]))]
+end
+
+---@param scene ranklab.Scene
+---@return table<integer, {call: string, peer: integer?, tag: integer?, where: string?}>
+local function list_waits(scene)
+  local waits = {}
+  for _, rank in ipairs(scene.unfinished) do
+    local entry = scene.ranks[rank]
+    if entry.state == "parked" then
+      local call, where = entry.call or entry.activity, core.site_text(entry.site)
+      waits[rank] = { call = call, peer = entry.peer, tag = entry.tag, where = where }
+    end
+  end
+  return waits
+end
+
+---@param ... integer[]
+---@return integer[]
+local function join(...)
+  local joined = {}
+  for _, list in ipairs({ ... }) do
+    table.move(list, 1, #list, #joined + 1, joined)
+  end
+  return joined
+end
+
+local STUCK = { parked = true, paused = true, unstarted = true }
+
+---@param scene ranklab.Scene
+---@return ranklab.Error
+function stalls.deadlock(scene)
+  local stuck = select_ranks(scene, function(entry)
+    return STUCK[entry.state] and not entry.daemon
+  end)
+  local witness = { size = scene.plan.size, look = scene.look, note = misses.finder(scene) }
+  local found = chains.follow(stuck, scene.look, scene.plan.size)
+  local parties = sort_waiters(found, witness)
+  local shown = join(parties.cyclic, parties.facing, found.ends, parties.telling)
+  local lines = evidence.lines(shown, witness)
+  local cycle = found.cycle
+  if cycle and #cycle > 2 and #cycle <= LONGEST_CYCLE_SHOWN then
+    lines[#lines + 1] = ("  the cycle is %s -> %d"):format(table.concat(cycle, " -> "), cycle[1])
+  end
+  if parties.behind[1] then
+    lines[#lines + 1] = ("  %s behind them"):format(words.subject(parties.behind, "waits", "wait"))
+  end
+  local cause = name_cause(found, parties, scene.look)
+  local fields = { culprits = found.culprits, cycle = cycle, waits = list_waits(scene) }
+  local message = evidence.compose(cause, lines, advise(shown, found, witness))
+  return errors.new("deadlock", message, fields, shown[1] and scene.look(shown[1]).site)
+end
+
+local CAN_MOVE_LATER = { parked = true, paused = true, unstarted = true, crashed = true }
+
+---The ranks that kept running; if none did, those that something would have woken.
+---@param scene ranklab.Scene
+---@return integer[]
+local function find_running(scene)
+  local running = select_ranks(scene, function(entry, status)
+    return status == "running" or entry.activity == "foreign" or (entry.late and status == "blocked")
+  end)
+  return running[1] and running
+    or select_ranks(scene, function(entry)
+      return entry.timed and CAN_MOVE_LATER[entry.state]
+    end)
+end
+
+---@param scene ranklab.Scene
+---@return integer[] running
+---@return string[] lines
+local function survey(scene)
+  local running = find_running(scene)
+  local is_running = set_of(running)
+  local blocked = select_ranks(scene, function(_, status)
+    return status == "blocked"
+  end)
+  local shown = join(running)
+  for _, rank in ipairs(blocked) do
+    shown[#shown + 1] = not is_running[rank] and rank or nil
+  end
+  local witness = { size = scene.plan.size, look = scene.look, note = misses.finder(scene) }
+  return running, evidence.lines(shown, witness)
+end
+
+---@param scene ranklab.Scene
+---@return ranklab.Error
+function stalls.time_limit(scene)
+  local running, lines = survey(scene)
+  local limit = words.seconds(scene.plan.time_limit)
+  local cause = ("the world had not ended after %s"):format(limit)
+  if running[1] then
+    cause = ("%s still running after %s"):format(words.subject(running, "was", "were"), limit)
+  end
+  local advice = "look for a loop that never ends; if the work is only slow, raise time_limit"
+  local message = evidence.compose(cause, lines, advice)
+  local first = running[1] and scene.look(running[1])
+  local problem = errors.new("time_limit", message, { culprits = running }, first and first.site)
+  problem.where = first and first.where or problem.where
+  return problem
+end
+
+---@param scene ranklab.Scene
+---@return ranklab.Error
+function stalls.interrupted(scene)
+  local running, lines = survey(scene)
+  local cause = core.interrupted() == 2 and "stopped by Ctrl-C" or "stopped by SIGTERM"
+  return errors.new("interrupted", evidence.compose(cause, lines), { culprits = running })
+end
+
+return stalls

@@ -1,0 +1,87 @@
+---What is suspect, but does not fail a world.
+local words = require("ranklab.diagnosis.words")
+
+local warnings = {}
+
+---@class ranklab.Warning
+---@field kind string
+---@field message string
+
+---@param where string
+---@return ranklab.Warning
+function warnings.unordered_keys(where)
+  local message = "the loop at %s goes over keys that are tables or functions, whose order may "
+    .. "differ from run to run"
+  return { kind = "unordered_keys", message = message:format(where) }
+end
+
+---@param site ranklab.Site
+---@return ranklab.Warning
+function warnings.world_never_ran(site)
+  local message = "the world made at %s never ran; call world:run()"
+  return { kind = "world_never_ran", message = message:format(words.place(site)) }
+end
+
+---@type table<string, fun(remark: ranklab.Remark): string>
+local REMARKS = {
+  stale_message = function(remark)
+    local message = "rank %d's receive at %s took the message (from rank %d, tag %d) that the "
+      .. "receive at %s gave up on; it may be a late reply to an earlier request"
+    local here, earlier = words.place(remark.site), words.place(remark.other_site)
+    return message:format(remark.rank, here, remark.peer, remark.tag, earlier)
+  end,
+  unwaited_request = function(remark)
+    local message = "rank %d never waited for the request made at %s"
+    return message:format(remark.rank, words.place(remark.site))
+  end,
+  unordered_keys = function(remark)
+    return warnings.unordered_keys(words.place(remark.site)).message
+  end,
+  unexplored_pending = function(remark)
+    local message = "what `pending` shows at %s is not explored; only try_recv and try_recv_any are"
+    return message:format(words.place(remark.site))
+  end,
+}
+
+---Workers remark on their own ranks, and the result must not depend on how many there were.
+---@param scene ranklab.Scene
+---@param found ranklab.Warning[]
+local function add_remarks(scene, found)
+  local function key_of(remark)
+    return ("%s %s %s"):format(remark.kind, words.place(remark.site), words.place(remark.other_site))
+  end
+  local groups = words.group(scene.remarks, key_of)
+  table.sort(groups, function(one, other)
+    return key_of(one[1]) < key_of(other[1])
+  end)
+  for _, group in ipairs(groups) do
+    local first, count = group[1], 0
+    for _, remark in ipairs(group) do
+      count = count + remark.count
+    end
+    local matters = first.kind ~= "unordered_keys" or scene.plan.backend.virtual_time
+    if REMARKS[first.kind] and matters then
+      local times = count > 1 and first.kind ~= "unexplored_pending" and (" (%d times)"):format(count)
+      found[#found + 1] = { kind = first.kind, message = REMARKS[first.kind](first) .. (times or "") }
+    end
+  end
+end
+
+---@param scene ranklab.Scene
+---@return ranklab.Warning[]
+function warnings.find(scene)
+  local found = {}
+  for at, fault in ipairs(scene.plan.settings.faults) do
+    if not scene.matched[at] and #scene.facts == scene.plan.workers then
+      local message = "the %s at %s never matched anything, so it tested nothing"
+      message = message:format(fault.kind, words.place(fault.site))
+      found[#found + 1] = { kind = "unused_fault", message = message }
+    end
+  end
+  if scene.remarks[1] then
+    add_remarks(scene, found)
+  end
+  return found
+end
+
+return warnings

@@ -1,0 +1,120 @@
+---The phrases that diagnoses are made of.
+local core = require("ranklab.core")
+local text = require("ranklab.text")
+
+local words = {}
+
+local LONGEST_LIST = 40
+
+---For one rank and for several.
+local STATES = {
+  unknown = { "is in another process", "are in other processes" },
+  absent = { "never started", "never started" },
+  unstarted = { "has not started yet", "have not started yet" },
+  busy = { "is still busy", "are still busy" },
+  paused = { "is paused by a fault", "are paused by a fault" },
+  returned = { "has returned", "have returned" },
+  failed = { "has failed", "have failed" },
+  crashed = { "has crashed", "have crashed" },
+  sleep = { "is asleep", "are asleep" },
+  foreign = { "waits on a transport of its own", "wait on transports of their own" },
+  waiting = { "is waiting", "are waiting" },
+}
+
+local MOVING = { ready = true, running = true }
+
+---@param ranks integer[] sorted
+---@return string as "rank 3" or "ranks 0, 4-9"; a long list is cut short
+function words.ranks(ranks)
+  local list = text.ranges(ranks)
+  if #list > LONGEST_LIST then
+    list = ("%s, ... (%d in all)"):format(list:sub(1, LONGEST_LIST):gsub(",[^,]*$", ""), #ranks)
+  elseif #ranks == 2 then
+    list = ("%d and %d"):format(ranks[1], ranks[2])
+  end
+  return (#ranks == 1 and "rank " or "ranks ") .. list
+end
+
+---@param ranks any[]
+---@param one string
+---@param several string
+---@return string the ranks, and the verb that agrees with them
+function words.subject(ranks, one, several)
+  return words.ranks(ranks) .. " " .. (#ranks == 1 and one or several)
+end
+
+---@param count integer
+---@param noun string
+---@return string
+function words.count(count, noun)
+  return ("%d %s%s"):format(count, noun, count == 1 and "" or "s")
+end
+
+---@param seconds number
+---@return string
+function words.seconds(seconds)
+  return ("%g s"):format(seconds)
+end
+
+---@param site ranklab.Site?
+---@return string
+function words.place(site)
+  return core.site_text(site) or "an unknown line"
+end
+
+---@param entry ranklab.Entry
+---@return string state a key of STATES
+function words.state_of(entry)
+  if MOVING[entry.state] then
+    return "busy"
+  end
+  return STATES[entry.state] and entry.state or STATES[entry.activity] and entry.activity or "waiting"
+end
+
+---@param state string
+---@param count integer of the ranks in it
+---@return string
+function words.state(state, count)
+  return STATES[state][count == 1 and 1 or 2]
+end
+
+---Groups ranks by a key, in order of first appearance.
+---@generic T
+---@param items T[]
+---@param key_of fun(item: T): any
+---@return T[][] groups
+function words.group(items, key_of)
+  local groups, by_key = {}, {}
+  for _, item in ipairs(items) do
+    local key = key_of(item)
+    if not by_key[key] then
+      by_key[key] = {}
+      groups[#groups + 1] = by_key[key]
+    end
+    table.insert(by_key[key], item)
+  end
+  return groups
+end
+
+---@param ranks integer[] sorted
+---@param look fun(rank: integer): ranklab.Entry
+---@param joint string between the ranks and their state
+---@return string as "rank 1 has returned, and ranks 2 and 3 never started"
+function words.states(ranks, look, joint)
+  local parts = {}
+  local function state_of(rank)
+    return words.state_of(look(rank))
+  end
+  for at, group in ipairs(words.group(ranks, state_of)) do
+    parts[at] = words.ranks(group) .. joint .. words.state(state_of(group[1]), #group)
+  end
+  return table.concat(parts, ", and ")
+end
+
+---@param message ranklab.Mail|ranklab.Remark
+---@return string
+function words.tag(message)
+  return message.tag and ("tag %d"):format(message.tag) or "a collective's message"
+end
+
+return words

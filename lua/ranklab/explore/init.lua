@@ -1,0 +1,298 @@
+---Runs a scenario under every schedule that its ranks could tell apart, and replays one of them.
+---The choices and their reduction are in the engine: see src/runtime/explorer.h.
+local context = require("ranklab.context")
+local core = require("ranklab.core")
+local errors = require("ranklab.errors")
+local execution = require("ranklab.execution")
+local story = require("ranklab.explore.story")
+local token = require("ranklab.explore.token")
+local words = require("ranklab.diagnosis.words")
+
+local explore = { parse_token = token.parse, DEFAULT_MAX_SCHEDULES = 100000 }
+
+---@class ranklab.SearchSettings: ranklab.Bounds
+---@field seed? integer
+---@field expect? string
+---@field plugins? ranklab.Plugin[] for the one run that is shown: the failure, or else the default
+---@field on_progress? fun(schedules: integer)
+
+---@class ranklab.SearchOutcome: ranklab.Outcome
+---@field schedules? integer
+---@field verdict? string
+---@field replay? string
+
+---@class (private) ranklab.Searcher
+---@field fn function
+---@field seed integer
+---@field early_timeouts integer
+---@field crashes integer
+---@field settings ranklab.SearchSettings
+---@field runs integer
+---@field warnings? ranklab.Warning[]
+---@field seeded? boolean
+
+local RUNS_BETWEEN_PROGRESS, MOST_SHRINKING_RUNS, MOST_WARNINGS = 64, 20000, 20
+
+---@param bounds {seed: integer, early_timeouts: integer, crashes: integer}
+---@param more table
+---@return ranklab.core.Schedule
+local function new_schedule(bounds, more)
+  more.early_timeouts, more.crashes = bounds.early_timeouts, bounds.crashes
+  return core.schedule(more)
+end
+
+---@param fn function
+---@param settings ranklab.RunSettings
+---@return ranklab.SearchOutcome outcome
+---@return "sound"|"pruned"|"diverged" state
+local function run_once(fn, settings)
+  settings.backend = "sim"
+  settings.schedule:begin_run()
+  local outcome = execution.run(fn, settings) --[[@as ranklab.SearchOutcome]]
+  return outcome, settings.schedule:end_run()
+end
+
+---@param outcome ranklab.SearchOutcome
+---@param kind ranklab.ErrorKind
+---@param message string
+---@return ranklab.SearchOutcome
+local function fail(outcome, kind, message)
+  outcome.status, outcome.error = "failed", errors.new(kind, message, nil, 0)
+  outcome.interrupted = kind == "interrupted"
+  return outcome
+end
+
+---@param outcome ranklab.SearchOutcome
+---@param symptom string
+---@return ranklab.SearchOutcome
+local function not_deterministic(outcome, symptom)
+  local message = "the scenario is not deterministic: %s\n\n  next: look for state that outlives "
+    .. "a run, such as a variable outside the scenario's function, a file, or ranklab.now()"
+  return fail(outcome, "not_deterministic", message:format(symptom))
+end
+
+---@param fn function
+---@param replay ranklab.Replay
+---@param settings {expect: string?, plugins: ranklab.Plugin[]?}
+---@return ranklab.SearchOutcome outcome
+---@return ranklab.Departure[]? departures nil if the script does not offer those choices
+local function run_replay(fn, replay, settings)
+  local schedule <close> = new_schedule(replay, { departures = replay.departures })
+  local outcome, state = run_once(fn, {
+    seed = replay.seed,
+    schedule = schedule,
+    expect = settings.expect,
+    plugins = settings.plugins,
+  })
+  local departures, fingerprint = schedule:departures()
+  local fits = state == "sound" and fingerprint & token.FINGERPRINT_MASK == replay.fingerprint
+  return outcome, fits and departures or nil
+end
+
+---@param searcher ranklab.Searcher
+---@param schedule ranklab.core.Schedule
+---@return ranklab.Replay
+local function last_run_of(searcher, schedule)
+  local departures, fingerprint = schedule:departures()
+  return {
+    seed = searcher.seed,
+    early_timeouts = searcher.early_timeouts,
+    crashes = searcher.crashes,
+    fingerprint = fingerprint & token.FINGERPRINT_MASK,
+    departures = departures,
+  }
+end
+
+---Searches again, allowing one more departure each time, for a failure of the same kind.
+---@param searcher ranklab.Searcher
+---@param found ranklab.Replay
+---@param kind string
+---@return ranklab.Replay shortest
+---@return boolean proven that none is shorter
+local function shrink(searcher, found, kind)
+  local runs = 0
+  for most = 1, #found.departures - 1 do
+    local schedule <close> = new_schedule(searcher, { max_departures = most })
+    local settings = { seed = searcher.seed, schedule = schedule, brief = true }
+    repeat
+      runs = runs + 1
+      if runs > MOST_SHRINKING_RUNS or core.interrupted() then
+        return found, false
+      end
+      local outcome, state = run_once(searcher.fn, settings)
+      if state == "sound" and outcome.error and outcome.error.kind == kind then
+        return last_run_of(searcher, schedule), true
+      end
+    until not schedule:advance()
+  end
+  return found, true
+end
+
+---The failure is run once more from its token, so that a token that is printed is known to work.
+---@param searcher ranklab.Searcher
+---@param found ranklab.Replay
+---@param first ranklab.SearchOutcome
+---@return ranklab.SearchOutcome
+local function report_failure(searcher, found, first)
+  local kind, proven = first.error.kind, true
+  if kind ~= "time_limit" then
+    found, proven = shrink(searcher, found, kind)
+  end
+  local outcome, departures = first, found.departures ---@type ranklab.SearchOutcome, table?
+  if not core.interrupted() and (kind ~= "time_limit" or searcher.settings.plugins) then
+    outcome, departures = run_replay(searcher.fn, found, searcher.settings)
+  end
+  if not outcome.interrupted and not (departures and outcome.error and outcome.error.kind == kind) then
+    local symptom = ("a schedule failed once, and not in that way when it was run again. It was\n  %s: %s")
+    return not_deterministic(first, symptom:format(kind, (first.error.message:gsub("\n", "\n  "))))
+  end
+  outcome.replay = token.format(found)
+  outcome.verdict = ("found in %s, %s%s"):format(
+    words.count(searcher.runs, "schedule"),
+    story.of_schedule(departures or found.departures),
+    proven and "" or "\n(there may be a shorter way to it)"
+  )
+  return outcome
+end
+
+---A fault is unused only if no schedule used it; any other warning counts if one schedule gave it.
+---@param searcher ranklab.Searcher
+---@param warnings ranklab.Warning[]
+local function merge_warnings(searcher, warnings)
+  local kept, is_new = {}, {}
+  for _, warning in ipairs(warnings) do
+    is_new[warning.message] = true
+  end
+  for _, warning in ipairs(searcher.warnings or warnings) do
+    kept[#kept + 1] = (warning.kind ~= "unused_fault" or is_new[warning.message]) and warning or nil
+    is_new[warning.message] = nil
+  end
+  for _, warning in ipairs(warnings) do
+    if is_new[warning.message] and warning.kind ~= "unused_fault" and #kept < MOST_WARNINGS then
+      kept[#kept + 1], is_new[warning.message] = warning, nil
+    end
+  end
+  searcher.warnings = kept
+end
+
+---@param searcher ranklab.Searcher
+---@param schedule ranklab.core.Schedule
+---@param outcome ranklab.SearchOutcome
+---@param state string
+---@return ranklab.SearchOutcome? final if this run ends the search
+local function judge(searcher, schedule, outcome, state)
+  if core.interrupted() then
+    local stopped = state == "sound" and outcome.interrupted
+    return stopped and outcome or fail(outcome, "interrupted", "stopped before the search was over")
+  elseif state == "diverged" then
+    return not_deterministic(outcome, "given the same choices as before, it did something else")
+  elseif state == "pruned" then
+    return nil
+  elseif outcome.status == "skipped" then
+    return searcher.runs == 1 and outcome or nil
+  elseif outcome.error and outcome.error.kind ~= searcher.settings.expect then
+    if outcome.needs_another_backend and searcher.runs == 1 then
+      outcome.status, outcome.error = "skipped", nil
+      outcome.reason = "it cannot be explored: " .. outcome.needs_another_backend
+      return outcome
+    end
+    return report_failure(searcher, last_run_of(searcher, schedule), outcome)
+  end
+  if outcome.warnings[1] or not searcher.warnings or searcher.warnings[1] then
+    merge_warnings(searcher, outcome.warnings)
+  end
+  searcher.seeded = searcher.seeded or outcome.seeded
+end
+
+---@param searcher ranklab.Searcher
+---@param complete boolean
+---@param expected_seen integer
+---@return ranklab.SearchOutcome
+local function conclude(searcher, complete, expected_seen)
+  local expect, runs = searcher.settings.expect, words.count(searcher.runs, "schedule")
+  ---@type ranklab.SearchOutcome
+  local outcome = {
+    status = complete and "passed" or "incomplete",
+    warnings = searcher.warnings or {},
+    hints = {},
+    logs = {},
+    seeded = searcher.seeded,
+  }
+  local verdict = complete and "explored " .. runs .. ", which is all there are"
+    or "the budget ran out after " .. runs .. "; none failed, but others remain"
+  if expect and expected_seen > 0 then
+    verdict = ("%s; %d raised %s, as expected"):format(verdict, expected_seen, expect)
+  elseif expect and complete then
+    fail(outcome, "assertion", ("expected %s, but no schedule raised it"):format(expect))
+  end
+  outcome.verdict = verdict .. "\n" .. story.of_bounds(searcher)
+  return outcome
+end
+
+---@param searcher ranklab.Searcher
+---@return ranklab.SearchOutcome
+local function search(searcher)
+  local given = searcher.settings
+  local schedule <close> = new_schedule(searcher, {})
+  local settings = { seed = searcher.seed, schedule = schedule, brief = true }
+  local budget, expected_seen = given.max_schedules or explore.DEFAULT_MAX_SCHEDULES, 0
+  local shown, more = nil, true
+  while more and searcher.runs < budget do
+    local outcome, state = run_once(searcher.fn, settings)
+    searcher.runs = searcher.runs + 1
+    local final = judge(searcher, schedule, outcome, state)
+    if final then
+      return final
+    elseif state == "sound" and outcome.error then
+      expected_seen = expected_seen + 1
+    end
+    if given.plugins and (not shown or (expected_seen == 1 and outcome.error and state == "sound")) then
+      shown = last_run_of(searcher, schedule)
+    end
+    if given.on_progress and searcher.runs % RUNS_BETWEEN_PROGRESS == 0 then
+      given.on_progress(searcher.runs)
+    end
+    more = schedule:advance()
+  end
+  if shown then
+    run_replay(searcher.fn, shown, given)
+  end
+  return conclude(searcher, not more, expected_seen)
+end
+
+---@param fn function
+---@param settings ranklab.SearchSettings
+---@return ranklab.SearchOutcome
+function explore.run(fn, settings)
+  ---@type ranklab.Searcher
+  local searcher = {
+    fn = fn,
+    seed = settings.seed or context.DEFAULT_SEED,
+    early_timeouts = settings.early_timeouts or 0,
+    crashes = settings.crashes or 0,
+    settings = settings,
+    runs = 0,
+  }
+  local outcome = search(searcher)
+  outcome.schedules = outcome.status ~= "skipped" and searcher.runs or nil
+  return outcome
+end
+
+---@param fn function
+---@param given string a token
+---@param settings {expect: string?, plugins: ranklab.Plugin[]?}
+---@return ranklab.SearchOutcome
+function explore.replay(fn, given, settings)
+  local outcome, departures = run_replay(fn, token.parse(given), settings)
+  if departures then
+    outcome.replay, outcome.verdict = given, "replayed " .. story.of_schedule(departures)
+  elseif not core.interrupted() then
+    local message = "the token does not fit this scenario, which no longer offers the choices that "
+      .. "it records\n\n  next: if the script has changed, explore it again; if not, it is another "
+      .. "scenario's token, or the script is not deterministic"
+    fail(outcome, "replay_mismatch", message)
+  end
+  return outcome
+end
+
+return explore

@@ -1,0 +1,152 @@
+---A worker thread's side of the conversation with the coordinator; see world/crew.lua.
+require("ranklab")
+
+local Share = require("ranklab.worker.share")
+local core = require("ranklab.core")
+local errors = require("ranklab.errors")
+local ranks = require("ranklab.worker.ranks")
+
+local control, encode, decode = core.worker, core.values.encode, core.values.decode
+
+local worker = {}
+
+local QUIT = {}
+local DRAIN_SECONDS = 30
+local LARGE_HEAP_KIB = 16 * 1024
+
+---@param seconds number
+---@return table? command
+local function receive(seconds)
+  local kind, bytes = control.receive(seconds)
+  if kind == "quit" then
+    error(QUIT, 0)
+  end
+  return kind and decode(bytes)
+end
+
+---@param op string
+---@return table command the next of that kind; any other is left over from a finished step
+local function await(op)
+  while true do
+    local command = receive(math.huge)
+    if command and command.op == op then
+      return command
+    end
+  end
+end
+
+---@param op string
+---@param value any
+local function reply(op, value)
+  control.reply(encode({ op = op, value = value }))
+end
+
+---@param share ranklab.Share
+---@return {sent: integer[], received: integer[]}
+local function counts(share)
+  local sent, received = share.engine:counts()
+  return { sent = sent, received = received }
+end
+
+---@param share ranklab.Share
+---@param expected integer[]
+local function drain(share, expected)
+  if not share.engine:drain(expected, DRAIN_SECONDS) then
+    share.lost_messages = true
+  end
+end
+
+---@param share ranklab.Share
+---@return string ending
+local function work_alone(share)
+  local engine = share.engine
+  engine:start()
+  while true do
+    local ending = engine:run()
+    if ending ~= "attention" and not share.order.settings.sockets then
+      return ending
+    elseif ending ~= "attention" then
+      local sent, received = engine:counts()
+      if ending ~= "idle" or sent[1] == received[1] then
+        drain(share, sent)
+        return ending
+      end
+    end
+  end
+end
+
+---@param share ranklab.Share
+---@return string ending
+local function work_together(share)
+  reply("ready", true)
+  share.engine:start(await("start").origin)
+  local result
+  repeat
+    result = share.engine:run()
+    if result == "idle" then
+      reply("idle", counts(share))
+    elseif result == "done" then
+      reply("done", true)
+    end
+  until result == "stopped" or (result == "attention" and receive(0))
+  reply("halted", counts(share))
+  drain(share, await("collect").expected)
+  return "stopped"
+end
+
+---@param order ranklab.Order
+---@return ranklab.Facts
+local function carry_out(order)
+  local share <close> = Share.new(order)
+  share:open()
+  return share:conclude(order.workers == 1 and work_alone(share) or work_together(share))
+end
+
+---@param problem any
+---@return table
+local function describe(problem)
+  if errors.is_error(problem) then
+    return errors.flatten(problem)
+  elseif problem == "not enough memory" then
+    return { kind = "no_memory", message = "the world ran out of memory" }
+  end
+  local reason = tostring(problem)
+  return { kind = "io", message = "a worker thread failed: " .. reason, reason = reason }
+end
+
+local function serve_one()
+  local carried_out, result = pcall(carry_out, await("open") --[[@as ranklab.Order]])
+  if carried_out then
+    carried_out, result = pcall(reply, "facts", result)
+  end
+  if result == QUIT then
+    error(QUIT, 0)
+  elseif not carried_out then
+    collectgarbage()
+    reply("failure", describe(result))
+  end
+end
+
+local function serve_all()
+  while true do
+    serve_one()
+    -- A rank may have stopped the collector, and an idle worker should not sit on a large heap.
+    if not collectgarbage("isrunning") then
+      collectgarbage("restart")
+    end
+    if collectgarbage("count") > LARGE_HEAP_KIB then
+      collectgarbage()
+    end
+  end
+end
+
+---Runs worlds until the coordinator says to quit.
+function worker.serve()
+  ranks.install()
+  local _, problem = pcall(serve_all)
+  if problem ~= QUIT then
+    error(problem, 0)
+  end
+end
+
+return worker

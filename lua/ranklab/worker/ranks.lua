@@ -1,0 +1,218 @@
+---The life of a rank on its worker, and the methods of `me` that are written in Lua.
+local check = require("ranklab.check")
+local claims = require("ranklab.world.claims")
+local collectives = require("ranklab.collectives")
+local context = require("ranklab.context")
+local core = require("ranklab.core")
+local errors = require("ranklab.errors")
+local isolation = require("ranklab.isolation")
+local raised = require("ranklab.raised")
+
+local runtime, encode, decode = core.rank, core.values.encode, core.values.decode
+local setmetatable, type, xpcall = setmetatable, type, xpcall
+
+local ranks = {}
+
+local MOST_LOG_LINES, LONGEST_LOG_LINE = 200, 2000
+
+-- Looking for a changed copy costs as much as making it, so a large world is only sampled.
+local MOST_WATCHED = 32
+
+local WAIT_ERRORS = { recv_timeout = true, peer_lost = true }
+
+---@type ranklab.Share
+local share
+
+---@param served ranklab.Share?
+function ranks.serve(served)
+  share = served --[[@as ranklab.Share]]
+end
+
+---@param token string
+---@return userdata
+local function revive(token)
+  if not share.order.backend.shares_handles then
+    context.refuse_transports(share.order.backend.name)
+  end
+  return core.revive(token)
+end
+
+---@param rank integer
+---@param problem ranklab.Error
+---@param skip string?
+function ranks.fail(rank, problem, skip)
+  share.failures = share.failures or {}
+  table.insert(share.failures, { rank = rank, error = errors.flatten(problem), skip = skip })
+end
+
+---@param rank integer
+---@param result any
+function ranks.keep_result(rank, result)
+  local kind = type(result)
+  if kind ~= "number" and kind ~= "boolean" then
+    result = encode(result, "the result")
+  end
+  share.results = share.results or {}
+  share.results[rank] = result
+end
+
+---@param me ranklab.Rank
+---@param instance ranklab.Instance
+---@param fn function
+---@param ... any
+---@return any
+local function call(me, instance, fn, ...)
+  local watched = share.watched
+  if not share.order.brief and #watched < MOST_WATCHED then
+    watched[#watched + 1] = { rank = me.rank, instance = instance }
+  end
+  return fn(me, ...)
+end
+
+---@param rank integer
+---@param restarts integer
+local function live(rank, restarts)
+  local order = share.order
+  local number = assert(claims.find(order.blocks, rank)).program
+  local program = share.programs[number]
+  if not program then
+    program = isolation.load(order.programs[number], revive)
+    share.programs[number] = program
+  end
+  if restarts > 0 then
+    collectives.restarted(rank)
+  end
+  local me = setmetatable({ rank = rank, size = order.size, restarts = restarts }, runtime.metatable)
+  local result = call(me, isolation.instantiate(program))
+  if result ~= nil then
+    ranks.keep_result(rank, result)
+  end
+end
+
+---@param rank integer
+---@param caught ranklab.Caught
+---@param message string
+---@return ranklab.Error
+local function rank_error(rank, caught, message)
+  local copyable = pcall(encode, caught.value)
+  local fields = {
+    rank = rank,
+    value = not copyable and message or caught.value,
+    traceback = table.concat({ "stack traceback:", table.unpack(caught.frames) }, "\n\t"),
+  }
+  message = ("rank %d failed: %s%s"):format(rank, message, raised.callers(caught))
+  return errors.new("rank_error", message, fields, caught.site)
+end
+
+---@param rank integer
+---@param caught ranklab.Caught
+---@return boolean ok
+---@return boolean died_of_a_wait
+local function settle(rank, caught)
+  local value = caught.value
+  if errors.is_error(value) then
+    local of_a_wait = WAIT_ERRORS[value.kind] and value.rank == rank or false
+    if not of_a_wait then
+      value.message = ("in rank %d, %s"):format(rank, value.message)
+    end
+    value.message = value.message .. (of_a_wait and "" or raised.callers(caught))
+    ranks.fail(rank, value)
+    return false, of_a_wait
+  end
+  local meaning, message = raised.read(value)
+  if meaning == "success" then
+    return true, false
+  end
+  local skip = meaning == "skip" and message or nil
+  ranks.fail(rank, rank_error(rank, caught, skip and "it asked for a skip: " .. skip or message), skip)
+  return false, false
+end
+
+---The engine's `main` hook.
+---@param rank integer
+---@param restarts integer
+---@return boolean ok
+---@return boolean died_of_a_wait
+function ranks.main(rank, restarts)
+  local ok, result = xpcall(live, raised.catch, rank, restarts)
+  if ok then
+    return true, false
+  end
+  return settle(rank, raised.caught(result))
+end
+
+---@param site ranklab.Site
+---@param ... any
+local function log(site, _, ...)
+  local words = table.pack(...)
+  for at = 1, words.n do
+    words[at] = tostring(words[at])
+  end
+  local line, time = table.concat(words, " "), runtime.now()
+  if #line > LONGEST_LOG_LINE then
+    line = ("%s... (%d bytes)"):format(line:sub(1, LONGEST_LOG_LINE), #line)
+  end
+  local where = core.site_text(site) or "?"
+  local text = ("%.6f  rank %d  %s  %s"):format(time, runtime.current(), where, "") .. line
+  share.logs, share.log_count = share.logs or {}, share.log_count + 1
+  share.logs[share.log_count] = { time = time, text = text }
+  share.logs[share.log_count - MOST_LOG_LINES] = nil
+  runtime.note(line, site)
+end
+
+---@param served ranklab.Share
+---@return table[]
+function ranks.latest_logs(served)
+  local first = math.max(served.log_count - MOST_LOG_LINES, 0) + 1
+  local lines = table.move(served.logs, first, served.log_count, 1, {})
+  if first > 1 then
+    local text = ("(%d earlier lines left out)"):format(first - 1)
+    table.insert(lines, 1, { time = lines[1].time, text = text })
+  end
+  return lines
+end
+
+---@param value any
+local function record(_, _, value)
+  if value == nil then
+    check.refuse(value, "a record", "plain data")
+  end
+  local rank, bytes = runtime.current(), encode(value, "the record")
+  share.records = share.records or {}
+  share.records[rank] = share.records[rank] or {}
+  table.insert(share.records[rank], bytes)
+end
+
+---@return any[]
+local function records()
+  local journal = {}
+  for at, bytes in ipairs(share.records and share.records[runtime.current()] or {}) do
+    journal[at] = decode(bytes)
+  end
+  return journal
+end
+
+---Ending the process would lose the report, and with status 0 would pass.
+---@param status any
+local function exit(status)
+  local rank = runtime.current()
+  if not rank then
+    error("os.exit cannot be called here", 2)
+  end
+  local call_text = ("os.exit(%s)"):format(status == nil and "" or tostring(status))
+  local caught = raised.catch(call_text)
+  ranks.fail(rank, rank_error(rank, caught, "it called " .. call_text))
+  runtime.abort()
+end
+
+---Prepares this state to run ranks.
+function ranks.install()
+  core.values.make_deterministic()
+  collectives.install()
+  runtime.methods.log = runtime.method("log", log)
+  runtime.methods.record = runtime.method("record", record)
+  runtime.methods.records = runtime.method("records", records)
+  rawset(os, "exit", exit)
+end
+
+return ranks

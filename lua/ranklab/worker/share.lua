@@ -1,0 +1,143 @@
+---One worker's share of one world: its engine, and what its ranks leave behind.
+local collectives = require("ranklab.collectives")
+local context = require("ranklab.context")
+local core = require("ranklab.core")
+local errors = require("ranklab.errors")
+local isolation = require("ranklab.isolation")
+local ranks = require("ranklab.worker.ranks")
+local waits = require("ranklab.diagnosis.waits")
+
+---The module that a plug-in names. `attach` runs before the engine is made, and may change
+---`share.hooks` and `share.order.settings`. What `conclude` returns goes to `facts.plugins`.
+---@class ranklab.WorkerPlugin
+---@field attach fun(share: ranklab.Share, settings: any): ranklab.Attachment?
+
+---@class ranklab.Attachment
+---@field conclude? fun(facts: ranklab.Facts): any while the ranks are still there
+---@field close? fun() whatever happened
+
+---What the engine calls.
+---@class ranklab.Hooks
+---@field main fun(rank: integer, restarts: integer): boolean, boolean ok, and died of a wait
+---@field ended fun(rank: integer) of a rank that was halted or had handles
+---@field wait_error fun(kind: string, rank: integer, timeout: number): ranklab.Error
+---@field event? fun(event: table)
+---@field line? fun(rank: integer, site: ranklab.Site) needs `event`
+
+---@class ranklab.Share
+---@field order ranklab.Order
+---@field hooks ranklab.Hooks
+---@field engine ranklab.core.Engine
+---@field board ranklab.core.Board
+---@field programs table<integer, ranklab.Program> loaded when first needed
+---@field watched {rank: integer, instance: ranklab.Instance}[] for the hint about copies
+---@field results? table<integer, any>
+---@field records? table<integer, string[]>
+---@field failures? ranklab.Failure[]
+---@field logs? table<integer, table> the latest, by their number
+---@field log_count integer
+---@field memo? ranklab.ChainMemo
+---@field lost_messages? boolean
+---@field attachments table<integer, {module: string, calls: ranklab.Attachment}>
+local Share = {}
+Share.__index = Share
+
+---@type ranklab.Share
+local current
+
+---@type ranklab.Hooks
+local HOOKS = {
+  main = ranks.main,
+  ended = core.close_handles,
+  wait_error = function(kind, rank, timeout)
+    return waits.explain(current, kind, rank, timeout, collectives.current(rank))
+  end,
+}
+
+---@param order ranklab.Order
+---@return ranklab.Share
+function Share.new(order)
+  local share = { order = order, programs = {}, watched = {}, log_count = 0, attachments = {} }
+  return setmetatable(share, Share)
+end
+
+---@param plugins {module: string, settings: any}[]
+function Share:attach(plugins)
+  self.hooks = { main = HOOKS.main, ended = HOOKS.ended, wait_error = HOOKS.wait_error }
+  for _, plugin in ipairs(plugins) do
+    local calls = require(plugin.module).attach(self, plugin.settings)
+    table.insert(self.attachments, { module = plugin.module, calls = calls or {} })
+  end
+end
+
+function Share:open()
+  local order = self.order
+  current, context.rank_backend, self.hooks = self, order.backend, HOOKS
+  ranks.serve(self)
+  collectives.begin({ size = order.size, synchronous = order.settings.eager_limit == 0 })
+  order.settings.worker = order.worker
+  self.board = core.revive(order.board)
+  if order.plugins then
+    self:attach(order.plugins)
+  end
+  local mesh <close> = order.mesh and core.revive(order.mesh)
+  local schedule <close> = order.schedule and core.revive(order.schedule)
+  self.engine = core.engine(order.settings, self.hooks, self.board, mesh, schedule)
+  for _, block in ipairs(order.blocks) do
+    self.engine:enrol(block.first, block.last, block.after or 0, block.daemon)
+  end
+end
+
+---@return {rank: integer, name: string}?
+function Share:find_changed_copy()
+  for _, watched in ipairs(self.watched) do
+    local name = isolation.changed(watched.instance)
+    if name then
+      return { rank = watched.rank, name = name }
+    end
+  end
+end
+
+---@param ending string
+---@return ranklab.Facts
+function Share:conclude(ending)
+  local facts = self.engine:facts()
+  facts.ending, facts.failures = ending, self.failures
+  facts.results, facts.records = self.results, self.records
+  facts.logs = self.logs and ranks.latest_logs(self)
+  facts.collectives = collectives.facts()
+  facts.changed = self:find_changed_copy()
+  if self.lost_messages and not facts.failure then
+    local reason = "messages between the workers did not arrive"
+    facts.failure = errors.new("io", reason, { reason = reason })
+  end
+  facts.failure = facts.failure and errors.flatten(facts.failure)
+  for rank, entry in core.values.raw_next, facts.ranks do
+    entry.call = collectives.current(rank)
+  end
+  for _, attachment in ipairs(self.attachments) do
+    if attachment.calls.conclude then
+      facts.plugins = facts.plugins or {}
+      facts.plugins[attachment.module] = attachment.calls.conclude(facts)
+    end
+  end
+  return facts
+end
+
+function Share:__close()
+  for _, attachment in ipairs(self.attachments) do
+    if attachment.calls.close then
+      attachment.calls.close()
+    end
+  end
+  local _ <close> = self.board
+  if self.engine then
+    self.engine:close()
+  end
+  core.close_handles()
+  collectives.begin({ size = 1 })
+  ranks.serve(nil)
+  current, context.rank_backend = nil, nil ---@diagnostic disable-line: cast-local-type
+end
+
+return Share

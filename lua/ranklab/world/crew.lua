@@ -1,0 +1,258 @@
+---The coordinator: gives a world to worker threads, and decides when it is over.
+---
+---A lone worker runs its order to the end and answers once. Several go through steps together:
+---open, start, stop, collect. Each reports when its ranks are done and when it falls idle, with the
+---messages that it has sent to and received from each other worker. If all are idle and every
+---channel's two counts agree, nothing can ever move again (Mattern, "Algorithms for distributed
+---termination detection", 1987), so no amount of load can cause a false deadlock.
+local core = require("ranklab.core")
+local errors = require("ranklab.errors")
+local installation = require("ranklab.installation")
+
+local encode, decode, now = core.values.encode, core.values.decode, core.now
+
+---@class ranklab.Member
+---@field slot integer
+---@field ready? boolean
+---@field done? boolean
+---@field idle? {sent: integer[], received: integer[]} its latest such report
+---@field halted? {sent: integer[]}
+---@field finished? boolean
+---@field facts? ranklab.Facts
+---@field failure? table a flattened error of the worker itself
+---@field stuck? {rank: integer?, where: string?} it never came back from a C function
+
+---@class ranklab.Shift
+---@field members ranklab.Member[]
+---@field ending "done"|"idle"|"stopped"|"interrupted"
+
+---@class (private) ranklab.Crew
+---@field members ranklab.Member[]
+---@field by_slot table<integer, ranklab.Member>
+---@field plan ranklab.Plan
+---@field step integer how many of STEPS have been taken
+---@field next_step number when the next is due
+---@field stopped_at? number
+---@field interrupted? boolean
+local Crew = {}
+Crew.__index = Crew
+
+-- Past the time limit, these tell ranks that never stop from those that had not had their turn.
+local STEPS, STEP_SECONDS = { "overtime", "last_look", "stop" }, 0.05
+
+-- How long a stopped worker may stay inside one rank, and how long it may take over its facts.
+local PATIENCE_IN_RANK, PATIENCE_BETWEEN_RANKS = 2, 120
+
+---@type ranklab.core.Pool?
+local shared_pool
+---@type integer[]
+local slots = {}
+
+-- A worker that was given up on may still revive the handles that its ranks captured.
+local kept_for_ever = {}
+
+---@return ranklab.core.Pool
+local function pool()
+  shared_pool = shared_pool or core.pool()
+  return shared_pool
+end
+
+---@param member ranklab.Member
+function Crew:dismiss(member)
+  member.finished, self.by_slot[member.slot] = true, nil
+  for at = #slots, 1, -1 do
+    if slots[at] == member.slot then
+      table.remove(slots, at)
+    end
+  end
+  pool():abandon(member.slot)
+  for _, spawn in ipairs(self.plan.spawns) do
+    local program = spawn.program
+    if program.shared[1] or program.shared.on_demand then
+      kept_for_ever[#kept_for_ever + 1], program.shared = program.shared, {}
+    end
+  end
+end
+
+---@param pace string
+function Crew:set_pace(pace)
+  for _, member in ipairs(self.members) do
+    if self.by_slot[member.slot] then
+      pool():pace(member.slot, pace)
+    end
+  end
+end
+
+function Crew:dismiss_stuck()
+  local waited = now() - self.stopped_at
+  for _, member in ipairs(self.members) do
+    if not member.finished and waited > PATIENCE_IN_RANK then
+      local rank = pool():running(member.slot)
+      if rank or waited > PATIENCE_BETWEEN_RANKS then
+        member.stuck = { rank = rank, where = rank and pool():locate(member.slot) }
+        self:dismiss(member)
+      end
+    end
+  end
+end
+
+---@return number seconds until it must be called again
+function Crew:keep_time()
+  if core.interrupted() and not self.interrupted then
+    self.interrupted = true
+    self.step, self.next_step = math.max(self.step, #STEPS - 1), 0
+  end
+  if self.stopped_at then
+    self:dismiss_stuck()
+    return STEP_SECONDS
+  end
+  local time = now()
+  if time >= self.next_step then
+    self.step, self.next_step = self.step + 1, time + STEP_SECONDS
+    self:set_pace(STEPS[self.step])
+    self.stopped_at = self.step == #STEPS and time or nil
+  end
+  return self.next_step - time
+end
+
+---@param member ranklab.Member
+---@param reply table
+local function note(member, reply)
+  if reply.op == "facts" or reply.op == "failure" then
+    member.finished = true
+  end
+  member[reply.op] = reply.value
+end
+
+---@param condition fun(members: ranklab.Member[]): any
+---@return any result the condition's, once it holds
+function Crew:await(condition)
+  while true do
+    local result = condition(self.members)
+    if result then
+      return result
+    end
+    local kind, bytes, slot = pool():receive(self:keep_time())
+    local member = self.by_slot[slot]
+    if member and kind == "data" then
+      note(member, decode(bytes))
+    elseif member then
+      member.failure = errors.new("io", "a worker thread failed: " .. bytes, { reason = bytes })
+      self:dismiss(member)
+    end
+  end
+end
+
+---@param field string
+---@return fun(members: ranklab.Member[]): boolean
+local function all_are(field)
+  return function(members)
+    for _, member in ipairs(members) do
+      if not member[field] and not member.finished then
+        return false
+      end
+    end
+    return true
+  end
+end
+
+local all_ready, all_done, all_idle = all_are("ready"), all_are("done"), all_are("idle")
+local all_halted, all_finished = all_are("halted"), all_are("finished")
+
+---@param members ranklab.Member[] all idle
+---@return boolean
+local function nothing_in_flight(members)
+  for from, sender in ipairs(members) do
+    for to, receiver in ipairs(members) do
+      if sender.idle.sent[to] ~= receiver.idle.received[from] then
+        return false
+      end
+    end
+  end
+  return true
+end
+
+---@param members ranklab.Member[]
+---@return string?
+local function find_ending(members)
+  for _, member in ipairs(members) do
+    if member.halted or member.finished then
+      return "stopped"
+    end
+  end
+  return all_done(members) and "done"
+    or all_idle(members) and nothing_in_flight(members) and "idle"
+    or nil
+end
+
+---@param member ranklab.Member
+---@param command table
+local function tell(member, command)
+  if not member.finished then
+    pool():send(member.slot, encode(command))
+  end
+end
+
+---@return string ending
+function Crew:work_together()
+  self:await(all_ready)
+  local start = { op = "start", origin = now() }
+  for _, member in ipairs(self.members) do
+    tell(member, start)
+  end
+  local ending = self:await(find_ending)
+  for _, member in ipairs(self.members) do
+    tell(member, { op = "stop" })
+  end
+  self:await(all_halted)
+  for to, member in ipairs(self.members) do
+    local expected = {}
+    for from, sender in ipairs(self.members) do
+      expected[from] = sender.halted and sender.halted.sent[to] or 0
+    end
+    tell(member, { op = "collect", expected = expected })
+  end
+  return ending
+end
+
+---An error in the coordinator, such as the interpreter's Ctrl-C, must not leave workers running.
+function Crew:__close()
+  for _, member in ipairs(self.members) do
+    if not member.finished then
+      self:dismiss(member)
+    end
+  end
+  if self.step > 0 then
+    self:set_pace("normal")
+  end
+end
+
+local crew = {}
+
+---@param orders ranklab.Order[] one for each worker
+---@param plan ranklab.Plan
+---@return ranklab.Shift
+function crew.run(orders, plan)
+  while #slots < #orders do
+    slots[#slots + 1] = pool():start(installation.path, installation.cpath)
+  end
+  local self <close> = setmetatable(
+    { members = {}, by_slot = {}, plan = plan, step = 0, next_step = now() + plan.time_limit },
+    Crew
+  )
+  for worker, order in ipairs(orders) do
+    local member = { slot = slots[worker] }
+    self.members[worker], self.by_slot[member.slot] = member, member
+    tell(member, order)
+  end
+  local ending = #orders > 1 and self:work_together()
+  self:await(all_finished)
+  local facts = self.members[1].facts
+  ending = ending or facts and facts.ending or "stopped"
+  if self.interrupted and ending == "stopped" then
+    ending = "interrupted"
+  end
+  return { members = self.members, ending = ending }
+end
+
+return crew

@@ -1,0 +1,274 @@
+---A world as scripts see it. It only gathers a plan; `world.launch` carries that out.
+local check = require("ranklab.check")
+local context = require("ranklab.context")
+local core = require("ranklab.core")
+local errors = require("ranklab.errors")
+local faults = require("ranklab.world.faults")
+local isolation = require("ranklab.isolation")
+local launch = require("ranklab.world.launch")
+local read_options = require("ranklab.world.options")
+
+---@class ranklab.SpawnOptions
+---@field rank integer
+---@field size? integer the world size that it believes in
+---@field after? number it starts this late
+---@field daemon? boolean the world ends without it, and ignores its unread mail
+
+---A claim on a run of ranks, and what they will run.
+---@class ranklab.Spawn
+---@field first integer
+---@field last integer
+---@field size integer
+---@field after number
+---@field daemon? boolean
+---@field site ranklab.Site
+---@field order integer
+---@field program ranklab.Snapshot
+
+---@class ranklab.Snapshot
+---@field bytes string
+---@field shared ranklab.SharedHandles
+
+---@class ranklab.Plan
+---@field size integer
+---@field site ranklab.Site where the world was made
+---@field backend ranklab.Backend
+---@field workers integer
+---@field time_limit number
+---@field allows_unread boolean
+---@field own_seed boolean
+---@field settings ranklab.EngineSettings
+---@field spawns ranklab.Spawn[]
+---@field plugins ranklab.Plugin[]
+---@field all_spawned? boolean
+---@field unrun? {list: table, at: integer} its entry among the run's worlds that have yet to run
+
+---A set of ranks that run together, once.
+---@class ranklab.World
+---@field size integer
+---@field backend ranklab.BackendName
+local World = {}
+World.__index = World
+
+-- Kept beside the world, so that a rank that captures `world` to read its size copies nothing else.
+---@type table<ranklab.World, ranklab.Plan|false>
+local plans = setmetatable({}, { __mode = "k" })
+
+local SPAWN_OPTIONS = { "rank", "size", "after", "daemon" }
+
+local function check_outside_rank()
+  if context.rank_backend then
+    errors.raise("unsupported", "a rank cannot make, change or run a world")
+  end
+end
+
+---@param world any
+---@return ranklab.Plan
+local function plan_of(world)
+  check_outside_rank()
+  local plan = plans[world]
+  if plan == nil then
+    check.refuse(world, "the first argument", "a world (call methods with a colon)")
+  elseif not plan then
+    errors.raise("closed", "this world has already run or been closed; make a new one")
+  end
+  return plan --[[@as ranklab.Plan]]
+end
+
+---@param shared ranklab.SharedHandles
+local function release(shared)
+  for _, keeper in ipairs(shared) do
+    keeper:close()
+  end
+  for _, keeper in ipairs(shared.on_demand or {}) do
+    keeper:close()
+  end
+end
+
+---@param plan ranklab.Plan
+---@param fn any
+---@param ... any
+---@return ranklab.Snapshot
+local function take_snapshot(plan, fn, ...)
+  local bytes, shared = isolation.capture(check.type(fn, "a rank's code", "function"), ...)
+  if #shared > 0 and not plan.backend.shares_handles then
+    release(shared)
+    context.refuse_transports(plan.backend.name)
+  end
+  return { bytes = bytes, shared = shared }
+end
+
+---@param plan ranklab.Plan
+---@param spawn table a ranklab.Spawn, but for what has a default
+local function add_spawn(plan, spawn)
+  spawn.size, spawn.after = spawn.size or plan.size, spawn.after or 0
+  spawn.site, spawn.order = core.site(), #plan.spawns + 1
+  plan.spawns[spawn.order] = spawn
+  if context.run and not plan.unrun then
+    plan.unrun = { list = context.run.unrun, at = #context.run.unrun + 1 }
+    plan.unrun.list[plan.unrun.at] = plan.site
+  end
+end
+
+---@param who any
+---@return table
+local function read_claim(who)
+  if type(who) ~= "table" then
+    local rank = check.integer(who, "the rank to spawn")
+    return { first = rank, last = rank }
+  end
+  check.options(who, SPAWN_OPTIONS, "spawn")
+  local rank = check.integer(who.rank, "the rank to spawn")
+  return {
+    first = rank,
+    last = rank,
+    size = who.size ~= nil and check.integer(who.size, "size") or nil,
+    after = who.after ~= nil and check.seconds(who.after, "after") or nil,
+    daemon = who.daemon ~= nil and check.type(who.daemon, "daemon", "boolean") or nil,
+  }
+end
+
+---Runs `fn(me, ...)` as one rank, on its own copy of all that `fn` can reach.
+---@param who integer|ranklab.SpawnOptions
+---@param fn fun(me: ranklab.Rank, ...: any): any
+---@param ... any
+function World:spawn(who, fn, ...)
+  local plan = plan_of(self)
+  local spawn = read_claim(who)
+  spawn.program = take_snapshot(plan, fn, ...)
+  add_spawn(plan, spawn)
+end
+
+---Spawns every rank that has not been spawned yet.
+---@param fn fun(me: ranklab.Rank, ...: any): any
+---@param ... any
+function World:spawn_all(fn, ...)
+  local plan = plan_of(self)
+  local program = take_snapshot(plan, fn, ...)
+  if plan.all_spawned then
+    return release(program.shared)
+  end
+  local taken = { plan.size }
+  for _, spawn in ipairs(plan.spawns) do
+    taken[#taken + 1] = spawn.first >= 0 and spawn.first < plan.size and spawn.first or nil
+  end
+  table.sort(taken)
+  local first = 0
+  for _, rank in ipairs(taken) do
+    if rank > first then
+      add_spawn(plan, { first = first, last = rank - 1, program = program })
+    end
+    first = rank + 1
+  end
+  plan.all_spawned = true
+end
+
+---@param world ranklab.World
+---@param kind "delay"|"drop"|"duplicate"|"corrupt"
+---@param options any
+local function add_message_fault(world, kind, options)
+  local plan = plan_of(world)
+  table.insert(plan.settings.faults, faults.on_messages(kind, plan.size, options))
+end
+
+---Makes messages late. They hold back those behind them on their link.
+---@param options ranklab.Delay
+function World:delay(options)
+  add_message_fault(self, "delay", options)
+end
+
+---Loses messages.
+---@param options? ranklab.MessageFault
+function World:drop(options)
+  add_message_fault(self, "drop", options)
+end
+
+---Delivers messages twice.
+---@param options? ranklab.MessageFault
+function World:duplicate(options)
+  add_message_fault(self, "duplicate", options)
+end
+
+---Flips one bit of each message's payload.
+---@param options? ranklab.MessageFault
+function World:corrupt(options)
+  add_message_fault(self, "corrupt", options)
+end
+
+---Holds messages between the two sides until the cut heals.
+---@param one ranklab.Ranks
+---@param other ranklab.Ranks
+---@param window? ranklab.Window
+function World:partition(one, other, window)
+  local plan = plan_of(self)
+  table.insert(plan.settings.faults, faults.partition(plan.size, one, other, window))
+end
+
+---Makes a rank stand still.
+---@param rank integer
+---@param window? ranklab.Window
+function World:pause(rank, window)
+  local plan = plan_of(self)
+  table.insert(plan.settings.faults, faults.pause(plan.size, rank, window))
+end
+
+---Kills a rank, with no clean-up and its inbox lost.
+---@param rank integer
+---@param options ranklab.Crash
+function World:crash(rank, options)
+  local plan = plan_of(self)
+  table.insert(plan.settings.faults, faults.crash(plan.size, rank, options))
+end
+
+---Lets go of a world that will not be run. Running one closes it.
+function World:close()
+  local plan = plans[self]
+  if not plan then
+    return
+  end
+  plans[self] = false
+  if plan.unrun then
+    plan.unrun.list[plan.unrun.at] = false
+  end
+  for _, spawn in ipairs(plan.spawns) do
+    release(spawn.program.shared)
+  end
+end
+World.__close = World.close
+
+---Runs the world to its end, and reports on it whatever happened.
+---@return ranklab.Report
+function World:try_run()
+  local plan = plan_of(self)
+  local _ <close> = self
+  return launch(plan)
+end
+
+---Runs the world to its end, and raises the first cause of a failure, with `.report`.
+---@return table<integer, any> results each rank's first return value
+function World:run()
+  local report = World.try_run(self)
+  if report.error then
+    report.error.report = report
+    error(report.error, 0)
+  end
+  return report.results
+end
+
+function World:__tostring()
+  return ("world(size %s, %s)"):format(self.size, self.backend)
+end
+
+---Makes a world of `size` ranks. Nothing starts before `run`.
+---@param size integer
+---@param options? ranklab.WorldOptions
+---@return ranklab.World
+local function new(size, options)
+  check_outside_rank()
+  local plan = read_options(size, options)
+  local world = setmetatable({ size = plan.size, backend = plan.backend.name }, World)
+  plans[world] = plan
+  return world
+end
+
+return { new = new, World = World, plan_of = plan_of }

@@ -1,0 +1,222 @@
+---Carries out a world's plan: claims, workers, diagnosis.
+local claims = require("ranklab.world.claims")
+local context = require("ranklab.context")
+local core = require("ranklab.core")
+local crew = require("ranklab.world.crew")
+local diagnosis = require("ranklab.diagnosis")
+local errors = require("ranklab.errors")
+local scene_of = require("ranklab.world.scene")
+local text = require("ranklab.text")
+
+---@alias ranklab.Status "returned"|"failed"|"crashed"|"blocked"|"running"|"absent"
+
+---@class ranklab.Report
+---@field ok boolean
+---@field error? ranklab.Error the first cause
+---@field errors ranklab.Error[] first cause first
+---@field warnings ranklab.Warning[]
+---@field results table<integer, any>
+---@field status table<integer, ranklab.Status>
+---@field records table<integer, any[]>
+---@field time number on the world's clock
+
+---One worker's share of a plan, as plain data.
+---@class ranklab.Order
+---@field op "open"
+---@field settings ranklab.EngineSettings
+---@field worker integer from 0
+---@field workers integer
+---@field size integer
+---@field backend {name: string, shares_handles: boolean?}
+---@field blocks ranklab.OrderBlock[]
+---@field programs string[]
+---@field board string these three are tokens for `core.revive`
+---@field mesh? string
+---@field schedule? string
+---@field brief? boolean
+---@field plugins? {module: string, settings: any}[]
+
+---@class ranklab.OrderBlock
+---@field first integer
+---@field last integer
+---@field program integer
+---@field after? number
+---@field daemon? boolean
+
+local MOST_LOG_LINES = 200
+
+---Handles that stay open for as long as the workers may revive them.
+local Lent = {}
+Lent.__index = Lent
+
+---@param handle userdata?
+---@return string? token
+function Lent:lend(handle)
+  if handle then
+    local token, keeper = core.share(handle)
+    self[#self + 1] = keeper
+    return token
+  end
+end
+
+function Lent:__close()
+  for _, keeper in ipairs(self) do
+    keeper:close()
+  end
+end
+
+---@param order ranklab.Order
+---@param blocks ranklab.Block[]
+---@param first integer
+---@param last integer
+local function add_blocks(order, blocks, first, last)
+  local numbers = {}
+  for _, block in ipairs(blocks) do
+    if block.last >= first and block.first <= last then
+      local spawn = block.spawn
+      if not numbers[spawn.program] then
+        order.programs[#order.programs + 1] = spawn.program.bytes
+        numbers[spawn.program] = #order.programs
+      end
+      order.blocks[#order.blocks + 1] = {
+        first = math.max(block.first, first),
+        last = math.min(block.last, last),
+        program = numbers[spawn.program],
+        after = spawn.after > 0 and spawn.after or nil,
+        daemon = spawn.daemon,
+      }
+    end
+  end
+end
+
+---@param plan ranklab.Plan
+---@param blocks ranklab.Block[]
+---@param board ranklab.core.Board
+---@param lent table
+---@return ranklab.Order[]
+local function write_orders(plan, blocks, board, lent)
+  local run, backend, plugins = context.run, plan.backend, nil
+  for _, plugin in ipairs(plan.plugins) do
+    if plugin.module then
+      plugins = plugins or {}
+      plugins[#plugins + 1] = { module = plugin.module, settings = plugin.settings }
+    end
+  end
+  local mesh = backend.connect and backend.connect(plan.workers) or {}
+  local orders = {}
+  for worker = 1, plan.workers do
+    local transport <close> = mesh[worker]
+    orders[worker] = {
+      op = "open",
+      settings = plan.settings,
+      worker = worker - 1,
+      workers = plan.workers,
+      size = plan.size,
+      backend = { name = backend.name, shares_handles = backend.shares_handles },
+      blocks = {},
+      programs = {},
+      board = lent:lend(board),
+      mesh = lent:lend(transport),
+      schedule = lent:lend(run and run.schedule),
+      brief = run and run.brief,
+      plugins = plugins,
+    }
+    add_blocks(orders[worker], blocks, board:block(worker - 1))
+  end
+  return orders
+end
+
+---@param run ranklab.Run?
+local function leave_if_pruned(run)
+  if run and run.schedule and run.schedule:state() ~= "sound" then
+    errors.raise("interrupted", "the search has no use for the rest of this run")
+  end
+end
+
+---@param plan ranklab.Plan
+---@param run ranklab.Run?
+local function adapt(plan, run)
+  if run and run.schedule then
+    plan.settings.latency_min, plan.settings.latency_max, plan.settings.bandwidth = 0, 0, nil
+  end
+  for _, plugin in ipairs(run and run.plugins or {}) do
+    table.insert(plan.plugins, plugin)
+  end
+  for _, plugin in ipairs(plan.plugins) do
+    if plugin.prepare then
+      plugin.prepare(plan)
+    end
+  end
+end
+
+---@param run ranklab.Run
+---@param scene ranklab.Scene
+---@param report ranklab.Report
+local function tell_runner(run, scene, report)
+  run.seeded = run.seeded or (scene.seeded and not scene.plan.own_seed)
+  table.move(report.warnings, 1, #report.warnings, #run.warnings + 1, run.warnings)
+  table.move(scene.logs, 1, #scene.logs, #run.logs + 1, run.logs)
+  if #run.logs > 2 * MOST_LOG_LINES then
+    run.logs = table.move(run.logs, #run.logs - MOST_LOG_LINES + 1, #run.logs, 1, {})
+  end
+  if scene.changed and not run.hints[1] then
+    local hint = "rank %d changed %s, but each rank works on its own copy of what it captures; "
+      .. "return the value, or keep it with me:record"
+    run.hints[1] = hint:format(scene.changed.rank, scene.changed.name)
+  end
+  for _, failure in ipairs(scene.failures) do
+    if failure.skip and failure.error == report.error then
+      run.skip = { error = failure.error, reason = failure.skip }
+    elseif failure.error.kind == "unsupported" and failure.error.backend then
+      run.needs_another_backend = failure.error.message
+    end
+  end
+end
+
+---@param plan ranklab.Plan
+---@return ranklab.Report
+return function(plan)
+  local run = context.run
+  leave_if_pruned(run)
+  adapt(plan, run)
+  local blocks, refusals = claims.settle(plan)
+  local board <close> = core.board(plan.size, plan.workers)
+  local shift
+  do
+    local lent <close> = setmetatable({}, Lent)
+    shift = crew.run(write_orders(plan, blocks, board, lent), plan)
+  end
+  if shift.ending ~= "interrupted" then
+    leave_if_pruned(run)
+  end
+  local scene = scene_of(plan, blocks, refusals, board, shift)
+  local found, warnings = diagnosis.examine(scene)
+  ---@type ranklab.Report
+  local report = {
+    ok = not found[1],
+    error = found[1],
+    errors = found,
+    warnings = warnings,
+    results = scene.results,
+    status = scene.status,
+    records = scene.records,
+    time = scene.time,
+  }
+  if run then
+    tell_runner(run, scene, report)
+  else
+    for _, line in ipairs(scene.logs) do
+      io.stderr:write(text.printable(line), "\n")
+    end
+  end
+  for _, plugin in ipairs(plan.plugins) do
+    if plugin.conclude then
+      plugin.conclude(plan, scene, report)
+    end
+  end
+  if shift.ending == "interrupted" then
+    report.error.report = report
+    error(report.error, 0)
+  end
+  return report
+end

@@ -1,0 +1,274 @@
+---Joins what the workers know into one picture of a world that has stopped.
+local core = require("ranklab.core")
+local errors = require("ranklab.errors")
+
+local decode, raw_next = core.values.decode, core.values.raw_next
+
+---What a rank is doing. The board gives the first four fields, and its engine the rest.
+---@class ranklab.Entry
+---@field activity string
+---@field site ranklab.Site
+---@field peer? integer
+---@field tag? integer
+---@field state? string
+---@field call? string the collective that it is in
+---@field where? string in place of `site`, for a rank stuck in a C function
+---@field daemon? boolean
+---@field late? boolean it ran in the last moments before the time limit
+---@field timed? boolean
+---@field grouped? boolean
+---@field lost_peer? integer the first whose death it was told of
+
+---@class ranklab.Mail
+---@field from integer
+---@field to integer
+---@field tag? integer nil for a collective's
+---@field bytes integer
+---@field site ranklab.Site
+---@field serial integer
+---@field grouped? boolean
+---@field excuse? "held"|"duplicate"|"given_up"|"daemon"
+
+---@class ranklab.Remark
+---@field kind string
+---@field rank integer
+---@field peer integer
+---@field tag integer
+---@field site ranklab.Site
+---@field other_site ranklab.Site
+---@field count integer
+
+---@class ranklab.Failure
+---@field rank integer
+---@field error ranklab.Error
+---@field skip? string the reason, if the rank only asked LuaUnit for a skip
+
+---One worker's last word.
+---@class ranklab.Facts
+---@field ending string
+---@field time number
+---@field seeded? boolean
+---@field ranks table<integer, ranklab.Entry> those that did not return
+---@field unread ranklab.Mail[]
+---@field unread_count integer
+---@field excused ranklab.Mail[]
+---@field matched boolean[] by fault
+---@field remarks ranklab.Remark[]
+---@field failure? table of the engine itself
+---@field failures? ranklab.Failure[]
+---@field results? table<integer, any> strings are encoded values
+---@field records? table<integer, string[]>
+---@field logs? {time: number, text: string, order: integer}[]
+---@field collectives? ranklab.CollectiveFacts
+---@field changed? {rank: integer, name: string}
+---@field plugins? table<string, any> by module
+
+---@class ranklab.Scene
+---@field plan ranklab.Plan
+---@field blocks ranklab.Block[]
+---@field refusals ranklab.Refusal[]
+---@field ending string
+---@field facts ranklab.Facts[] of the workers that answered
+---@field time number
+---@field seeded? boolean
+---@field ranks table<integer, ranklab.Entry> those that did not return
+---@field unfinished integer[] their numbers, sorted
+---@field look fun(rank: integer): ranklab.Entry
+---@field status table<integer, ranklab.Status>
+---@field results table<integer, any>
+---@field records table<integer, any[]>
+---@field failures ranklab.Failure[]
+---@field breakdowns ranklab.Error[] failures of ranklab itself
+---@field unread ranklab.Mail[]
+---@field unlisted integer how many more are unread
+---@field excused ranklab.Mail[]
+---@field remarks ranklab.Remark[]
+---@field matched table<integer, boolean>
+---@field collectives ranklab.CollectiveFacts[]
+---@field logs string[]
+---@field changed? {rank: integer, name: string}
+
+local STATUS = {
+  absent = "absent",
+  unstarted = "absent",
+  ready = "running",
+  running = "running",
+  parked = "blocked",
+  paused = "blocked",
+  returned = "returned",
+  failed = "failed",
+  crashed = "crashed",
+}
+local PARKED_BUT_MOVING = { busy = true, sleep = true, try_recv = true, try_recv_any = true }
+
+local NONE = {}
+
+---@param entry ranklab.Entry
+---@return ranklab.Status
+local function status_of(entry)
+  local moving = entry.state == "parked" and entry.timed and PARKED_BUT_MOVING[entry.activity]
+  return moving and "running" or STATUS[entry.state]
+end
+
+---@param target any[]
+---@param items any[]?
+local function append(target, items)
+  if items and items[1] then
+    table.move(items, 1, #items, #target + 1, target)
+  end
+end
+
+---@param scene ranklab.Scene
+---@param facts ranklab.Facts
+local function add_values(scene, facts)
+  for rank, result in raw_next, facts.results or NONE do
+    if type(result) == "string" then
+      result = decode(result)
+    end
+    scene.results[rank] = result
+  end
+  for rank, journal in raw_next, facts.records or NONE do
+    for at, record in ipairs(journal) do
+      journal[at] = decode(record)
+    end
+    scene.records[rank] = journal
+  end
+  for _, failure in ipairs(facts.failures or NONE) do
+    errors.restore(failure.error)
+    table.insert(scene.failures, failure)
+  end
+end
+
+---@param scene ranklab.Scene
+---@param facts ranklab.Facts
+local function add_facts(scene, facts)
+  table.insert(scene.facts, facts)
+  scene.time = math.max(scene.time, facts.time)
+  scene.seeded, scene.changed = scene.seeded or facts.seeded, scene.changed or facts.changed
+  scene.unlisted = scene.unlisted + facts.unread_count - #facts.unread
+  for rank, entry in raw_next, facts.ranks do
+    scene.ranks[rank] = entry
+  end
+  for fault, matched in ipairs(facts.matched) do
+    scene.matched[fault] = scene.matched[fault] or matched
+  end
+  append(scene.unread, facts.unread)
+  append(scene.excused, facts.excused)
+  append(scene.remarks, facts.remarks)
+  append(scene.logs, facts.logs)
+  scene.collectives[#scene.collectives + 1] = facts.collectives
+  scene.breakdowns[#scene.breakdowns + 1] = facts.failure and errors.restore(facts.failure)
+  add_values(scene, facts)
+end
+
+---Of a worker that gave no facts, only the board tells.
+---@param scene ranklab.Scene
+---@param board ranklab.core.Board
+---@param worker integer
+---@param stuck {rank: integer?, where: string?}
+local function add_from_board(scene, board, worker, stuck)
+  local first, last = board:block(worker - 1)
+  for rank = first, last do
+    local entry = board:read(rank)
+    entry.state = STATUS[entry.activity] and entry.activity or "parked"
+    if rank == stuck.rank then
+      entry = { activity = "busy", state = "running", late = true, site = entry.site }
+      entry.where = stuck.where
+    end
+    scene.ranks[rank] = entry.state ~= "returned" and entry or nil
+  end
+end
+
+---@param scene ranklab.Scene
+local function set_status(scene)
+  local status, ranks = scene.status, scene.ranks
+  for rank = 0, scene.plan.size - 1 do
+    local entry = ranks[rank]
+    if entry then
+      scene.unfinished[#scene.unfinished + 1] = rank
+    end
+    status[rank] = entry and status_of(entry) or "returned"
+  end
+end
+
+---@param logs table[] become lines of text
+local function order_logs(logs)
+  for at, line in ipairs(logs) do
+    line.order = at
+  end
+  table.sort(logs, function(one, other)
+    return one.time < other.time or (one.time == other.time and one.order < other.order)
+  end)
+  for at, line in ipairs(logs) do
+    logs[at] = line.text
+  end
+end
+
+-- A rank that recorded nothing has an empty journal, which a large world should not pay for.
+local EMPTY_JOURNALS = {
+  __index = function(_, rank)
+    return math.type(rank) == "integer" and {} or nil
+  end,
+}
+local MOST_JOURNALS_MADE = 4096
+
+---@param scene ranklab.Scene
+local function add_empty_journals(scene)
+  if scene.plan.size > MOST_JOURNALS_MADE then
+    setmetatable(scene.records, EMPTY_JOURNALS)
+    return
+  end
+  for rank = 0, scene.plan.size - 1 do
+    scene.records[rank] = scene.records[rank] or {}
+  end
+end
+
+---@param plan ranklab.Plan
+---@param blocks ranklab.Block[]
+---@param refusals ranklab.Refusal[]
+---@param board ranklab.core.Board
+---@param shift ranklab.Shift
+---@return ranklab.Scene
+return function(plan, blocks, refusals, board, shift)
+  local ranks = {}
+  ---@type ranklab.Scene
+  local scene = {
+    plan = plan,
+    blocks = blocks,
+    refusals = refusals,
+    ending = shift.ending,
+    facts = {},
+    time = 0,
+    ranks = ranks,
+    unfinished = {},
+    look = function(rank)
+      return ranks[rank] or board:read(rank)
+    end,
+    status = {},
+    results = {},
+    records = {},
+    failures = {},
+    breakdowns = {},
+    unread = {},
+    unlisted = 0,
+    excused = {},
+    remarks = {},
+    matched = {},
+    collectives = {},
+    logs = {},
+  }
+  for worker, member in ipairs(shift.members) do
+    if member.facts then
+      add_facts(scene, member.facts)
+    else
+      scene.breakdowns[#scene.breakdowns + 1] = member.failure and errors.restore(member.failure)
+      add_from_board(scene, board, worker, member.stuck or NONE)
+    end
+  end
+  set_status(scene)
+  add_empty_journals(scene)
+  if scene.logs[1] then
+    order_logs(scene.logs)
+  end
+  return scene
+end
