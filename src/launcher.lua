@@ -46,4 +46,5 @@ if lfs.attributes(prefix .. "/lib/lua/5.4/ranklab/core.so") then
   package.cpath = prefix .. "/lib/lua/5.4/?.so;" .. package.cpath
 end
 
-load_or_exit("ranklab.cli").main(arg)
+-- A tail call, so that this file is never taken for a caller in the user's code.
+return load_or_exit("ranklab.cli").main(arg)

@@ -48,8 +48,11 @@ end
 ---@return string? token
 ---@return string? problem
 function run_options.read_token(token)
-  local parsed, reason = require("ranklab.explore").parse_token(token)
-  return parsed and token, not parsed and "--replay: " .. reason or nil
+  local parsed, problem = pcall(require("ranklab.explore").parse_token, token)
+  if parsed then
+    return token
+  end
+  return nil, "--replay: " .. (problem --[[@as ranklab.Error]]).message
 end
 
 ---`--json a.lua`, with the report's name forgotten, must not wipe the scenario.
