@@ -73,6 +73,15 @@ ON_BOTH(a_large_payload_may_start_anywhere_in_a_page, 2)
     free(bytes);
 }
 
+ON_BOTH(the_end_of_a_burst_arrives_while_its_sender_does_nothing, 2)
+{
+    enum { COUNT = 1000 };
+    for (int number = 0; number < COUNT; number++)
+        CHECK_OK(ranklab_send(t[0], 1, 5, &number, sizeof number, &error));
+    for (int number = 0; number < COUNT; number++)
+        EXPECT_BYTES(t[1], 0, 5, &number, sizeof number);
+}
+
 ON_BOTH(a_timeout_has_its_fields_and_names_a_near_miss, 2)
 {
     SEND(t[0], 1, 7, "near");
@@ -296,7 +305,9 @@ ON_BOTH(a_watcher_is_told_once_and_pending_lists_the_mail, 2)
 }
 
 RUN_TESTS(TEST(bytes_travel_between_threads), TEST(each_tag_keeps_its_order),
-          TEST(every_length_arrives_whole), TEST(a_large_payload_may_start_anywhere_in_a_page),
+          TEST(every_length_arrives_whole),
+          TEST(the_end_of_a_burst_arrives_while_its_sender_does_nothing),
+          TEST(a_large_payload_may_start_anywhere_in_a_page),
           TEST(a_timeout_has_its_fields_and_names_a_near_miss),
           TEST(a_peer_that_closed_times_out_after_its_messages), TEST(bad_arguments_are_named),
           TEST(any_match_takes_the_oldest), TEST(threads_share_a_transport_under_signals),

@@ -15,6 +15,12 @@ enum { MESSAGES = sizeof lengths / sizeof *lengths };
 
 static unsigned char *bytes;
 
+/* The longest starts on a page, since that can take a path of its own to the socket. */
+static const unsigned char *payload(size_t number)
+{
+    return bytes + (lengths[number] == LONGEST ? -(uintptr_t)bytes % ALIASING_PERIOD : number);
+}
+
 /* Whether the call must be made again. */
 static bool ran_short(ranklab_status status)
 {
@@ -32,7 +38,7 @@ static void exchange(ranklab_transport **t)
 {
     for (int from = 0; from < 2; from++) {
         for (size_t at = 0; at < MESSAGES; at++)
-            INSIST(ranklab_send(t[from], !from, at, bytes + at, lengths[at], &error));
+            INSIST(ranklab_send(t[from], !from, at, payload(at), lengths[at], &error));
         /* The last first, so that the mailbox is searched; then the rest in order of arrival. */
         for (uint64_t turn = 0; turn < MESSAGES; turn++) {
             uint64_t tag = (turn + MESSAGES - 1) % MESSAGES;
@@ -40,7 +46,7 @@ static void exchange(ranklab_transport **t)
             INSIST(
                 ranklab_recv_any(t[!from], NULL, turn ? NULL : &tag, PATIENCE, &message, &error));
             CHECK(message && message->tag == tag && message->length == lengths[tag]);
-            CHECK(memcmp(message->data, bytes + tag, message->length) == 0);
+            CHECK(memcmp(message->data, payload(tag), message->length) == 0);
             ranklab_message_free(message);
         }
         struct pending *list = NULL;
@@ -75,7 +81,7 @@ static void work_over_tcp(void)
 
 static void fail_each_call_of(void (*work)(void), long run)
 {
-    bytes = pattern(LONGEST + MESSAGES, 1);
+    bytes = pattern(LONGEST + ALIASING_PERIOD, 1);
     long nth = 0;
     for (bool failed = true; failed; nth++) {
         mesh_reserve(2);
@@ -109,7 +115,7 @@ static void calls_fail_three_at_a_time_with_a_token(void)
 
 static void interruptions_and_short_transfers_are_invisible(void)
 {
-    bytes = pattern(LONGEST + MESSAGES, 1);
+    bytes = pattern(LONGEST + ALIASING_PERIOD, 1);
     for (int turn = 0; turn < 20; turn++) {
         token = turn % 2 ? "token" : NULL;
         mesh_reserve(2);
@@ -165,8 +171,34 @@ static void silent_strangers_give_way_when_descriptors_run_out(void)
     mesh_close();
 }
 
-RUN_TESTS(TEST(each_allocation_fails_in_process), TEST(each_call_fails_over_tcp),
-          TEST(calls_fail_three_at_a_time_with_a_token),
+static void limits_hold_in_a_gibibyte_of_address_space(void)
+{
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    skip("a sanitizer reserves more address space than that");
+#endif
+    CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){1 << 30, 1 << 30}) == 0);
+    ranklab_session *session = NULL;
+    CHECK_FAILS(ranklab_session_create(INT64_MAX, &session, &error), RANKLAB_TOO_LARGE);
+    CHECK_OK(ranklab_session_create(RANKLAB_MAX_WORLD_SIZE, &session, &error));
+    ranklab_session_release(session);
+    mesh_open_all(2, true);
+    CHECK_FAILS(ranklab_send(mesh.ranks[0], 1, 1, "", 1 << 30, &error), RANKLAB_NO_MEMORY);
+    mesh_close();
+
+    mesh_reserve(3);
+    ranklab_transport *me = mesh_open(0);
+    int fds[] = {raw_connect(0), raw_connect(0)};
+    raw_frame(fds[0], 1, 1, 1 << 30, "the most that is allowed");
+    raw_frame(fds[1], 2, 1, UINT32_MAX, "the most that can be said");
+    close(fds[0]);
+    CHECK_FAILS(receive(me, 2, 1, PATIENCE), RANKLAB_TOO_LARGE);
+    CHECK_FAILS(receive(me, 1, 1, PATIENCE), RANKLAB_PEER_LOST);
+    close(fds[1]);
+    mesh_close();
+}
+
+RUN_TESTS(TEST(limits_hold_in_a_gibibyte_of_address_space), TEST(each_allocation_fails_in_process),
+          TEST(each_call_fails_over_tcp), TEST(calls_fail_three_at_a_time_with_a_token),
           TEST(interruptions_and_short_transfers_are_invisible),
           TEST(a_lasting_shortage_is_raised_and_loses_nothing),
           TEST(silent_strangers_give_way_when_descriptors_run_out))
