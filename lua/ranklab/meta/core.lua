@@ -1,0 +1,126 @@
+---@meta ranklab.core
+
+---The C module. It is private; scripts use `ranklab`.
+---@class ranklab.core
+---@field version string
+---@field max_world_size integer
+---@field max_payload integer
+---@field error_metatable table
+---@field rank ranklab.core.rank
+---@field values ranklab.core.values
+---@field process ranklab.core.process
+---@field worker ranklab.core.worker only in a worker's state
+local core = {}
+
+---Monotonic wall time, in seconds.
+---@return number
+function core.now() end
+
+---@return integer cores that this process may use
+function core.cores() end
+
+---@return string bytes 16 of them, from the system
+function core.random_bytes() end
+
+---@param library_folder string files under it are never a call site
+---@param check_options fun(options: table, names: string[], what: string)
+function core.configure(library_folder, check_options) end
+
+---@param thread? thread
+---@return ranklab.Site site of the innermost frame that is the user's
+function core.site(thread) end
+
+---@param site ranklab.Site?
+---@return string? where "file:line"
+function core.site_text(site) end
+
+---@return string[] names of the files in sites so far, for another process to learn
+function core.site_files() end
+
+---@param name string
+function core.learn_site_file(name) end
+
+---From now on SIGINT and SIGTERM only raise `interrupted` in the user's code.
+function core.catch_signals() end
+
+---@return integer? signal that was caught and not yet cleared
+function core.interrupted() end
+
+function core.clear_interrupt() end
+
+---@param handle any
+---@return string token for `revive`, in any state of this process
+---@return ranklab.Handle keeper must stay open while the token is in use
+function core.share(handle) end
+
+---@param token string
+---@return any handle
+function core.revive(token) end
+
+---@param scope integer negative; owns the handles that are made outside ranks from now on
+function core.set_handle_scope(scope) end
+
+---@param owner? integer a rank or a scope; nil closes every handle of this state
+function core.close_handles(owner) end
+
+---@param size integer
+---@return ranklab.Session
+function core.session(size) end
+
+---@param key string
+---@param size integer
+---@param rank? integer
+---@return ranklab.Session
+function core.join(key, size, rank) end
+
+---Claims ranks in turn, up to one that is refused.
+---@param session ranklab.Session
+---@param first integer
+---@param last integer
+---@param size integer that the claimant believes in
+---@return integer? refused
+---@return ranklab.Error reason
+function core.claim(session, first, last, size) end
+
+---@param address string
+---@return ranklab.Listener
+function core.listen(address) end
+
+---@param options ranklab.TcpOptions with `peers` as one string
+---@return ranklab.Transport
+function core.tcp(options) end
+
+---@param size integer
+---@param host string
+---@param port integer
+---@return string peers separated by commas
+function core.peer_table(size, host, port) end
+
+---@param transport ranklab.Transport loses its limits on payloads and queued bytes
+function core.lift_limits(transport) end
+
+---@param size integer
+---@param workers integer
+---@return ranklab.core.Board
+function core.board(size, workers) end
+
+---With `departures` it replays that one schedule.
+---@param settings table early_timeouts, crashes, max_departures, departures
+---@return ranklab.core.Schedule
+function core.schedule(settings) end
+
+---@return ranklab.core.Pool
+function core.pool() end
+
+---@return integer threads that were given up on and still run
+function core.abandoned_workers() end
+
+---@param settings ranklab.EngineSettings
+---@param hooks ranklab.Hooks
+---@param board ranklab.core.Board
+---@param mesh? ranklab.Transport
+---@param schedule? ranklab.core.Schedule
+---@return ranklab.core.Engine
+function core.engine(settings, hooks, board, mesh, schedule) end
+
+return core

@@ -1,0 +1,86 @@
+---@meta
+
+---What every rank is doing, readable from any thread.
+---@class ranklab.core.Board: ranklab.Handle
+---@field read fun(self, rank: integer): ranklab.Entry
+---@field block fun(self, worker: integer): integer, integer its first and last rank; from worker 0
+
+---The choices of one run, and the search over them.
+---@class ranklab.core.Schedule: ranklab.Handle
+---@field begin_run fun(self)
+---@field end_run fun(self): ranklab.core.ScheduleState
+---@field state fun(self): ranklab.core.ScheduleState
+---@field advance fun(self): boolean false when every schedule has been run
+---@field departures fun(self): ranklab.Departure[], integer of the last run, and its fingerprint
+
+---@alias ranklab.core.ScheduleState "sound"|"pruned"|"diverged"
+
+---Worker threads, from the coordinator's side.
+---@class ranklab.core.Pool
+---@field start fun(self, path: string, cpath: string): integer slot
+---@field send fun(self, slot: integer, bytes: string)
+---@field receive fun(self, seconds: number): "data"|"died"|nil, string, integer may return early
+---@field pace fun(self, slot: integer, pace: string)
+---@field running fun(self, slot: integer): integer? the rank that it is in
+---@field locate fun(self, slot: integer): string? the line that called the C function it is in
+---@field abandon fun(self, slot: integer)
+
+---The same from a worker's side.
+---@class ranklab.core.worker
+---@field receive fun(seconds: number): "data"|"quit"|nil, string
+---@field reply fun(bytes: string)
+
+---Runs one worker's share of a world.
+---@class ranklab.core.Engine
+local Engine = {}
+
+---@param first integer
+---@param last integer
+---@param after number
+---@param daemon? boolean
+function Engine:enrol(first, last, after, daemon) end
+
+---@param origin? number the reading of `core.now` at which the world's clock starts
+function Engine:start(origin) end
+
+---@return "idle"|"done"|"attention"|"stopped"
+function Engine:run() end
+
+---@return integer[] sent to each worker
+---@return integer[] received from each
+function Engine:counts() end
+
+---Takes in messages until as many have come from each worker as `expected` says.
+---@param expected integer[]
+---@param seconds number
+---@return boolean complete
+function Engine:drain(expected, seconds) end
+
+---@param rank integer
+---@return ranklab.Entry
+function Engine:rank(rank) end
+
+---Call it once, when the world has stopped.
+---@return ranklab.Facts
+function Engine:facts() end
+
+---@param rank integer
+---@param most integer
+---@return ranklab.Mail[] oldest in its inbox
+function Engine:mail(rank, most) end
+
+---@param rank integer
+---@param peer integer
+---@param most integer
+---@return ranklab.Mail[] oldest on their way from the peer
+function Engine:inbound(rank, peer, most) end
+
+---@param after? integer
+---@return table[] events still kept whose index is above `after`
+---@return integer count of all that there ever were
+function Engine:events(after) end
+
+---@return integer receives that have got their message
+function Engine:progress() end
+
+function Engine:close() end
