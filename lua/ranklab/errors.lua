@@ -17,11 +17,30 @@ local errors = {}
 ---@field [string] any
 
 ---@alias ranklab.ErrorKind
----| "rank_out_of_range" | "self_send" | "recv_timeout" | "world_size_mismatch" | "duplicate_rank"
----| "invalid_peers" | "malformed_frame" | "io" | "peer_lost" | "too_large" | "closed"
----| "invalid_argument" | "unsupported" | "not_copyable" | "rank_error" | "deadlock"
----| "unread_messages" | "collective_mismatch" | "time_limit" | "no_memory" | "assertion"
----| "interrupted" | "replay_mismatch" | "not_deterministic"
+---| "rank_out_of_range"
+---| "self_send"
+---| "recv_timeout"
+---| "world_size_mismatch"
+---| "duplicate_rank"
+---| "invalid_peers"
+---| "malformed_frame"
+---| "io"
+---| "peer_lost"
+---| "too_large"
+---| "closed"
+---| "invalid_argument"
+---| "unsupported"
+---| "not_copyable"
+---| "rank_error"
+---| "deadlock"
+---| "unread_messages"
+---| "collective_mismatch"
+---| "time_limit"
+---| "no_memory"
+---| "assertion"
+---| "interrupted"
+---| "replay_mismatch"
+---| "not_deterministic"
 
 ---The kinds that a script can expect.
 errors.KINDS = {

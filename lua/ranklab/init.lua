@@ -35,7 +35,8 @@ end
 ---@return ranklab.Error
 function ranklab.expect(kind, fn, ...)
   check.choice(kind, errors.KINDS, "the kind to expect")
-  local returned, result = xpcall(check.type(fn, "what expect calls", "function"), raised.catch, ...)
+  check.type(fn, "what expect calls", "function")
+  local returned, result = xpcall(fn, raised.catch, ...)
   local outcome = "nothing was raised"
   if not returned then
     local caught = raised.caught(result)

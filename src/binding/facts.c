@@ -95,8 +95,7 @@ static void push_rank(lua_State *L, struct rank *rank)
     set_flag(L, "daemon", rank->daemon);
     set_flag(L, "late", rank->late);
     set_flag(L, "timed", rank->timer.slot);
-    set_flag(L, "grouped",
-             rank->wait.match.context && rank->wait.activity != ACTIVITY_COLLECTIVE);
+    set_flag(L, "grouped", rank->wait.match.context && rank->wait.activity != ACTIVITY_COLLECTIVE);
     if (rank->lost_peer != NOBODY)
         set_integer(L, "lost_peer", rank->lost_peer);
 }
@@ -198,5 +197,6 @@ static int progress(lua_State *L)
     return 1;
 }
 
-const luaL_Reg FACT_METHODS[] = {{"rank", describe_rank}, {"facts", final_facts}, {"mail", mail},
-                                 {"inbound", inbound}, {"events", events},      {"progress", progress}, {NULL, NULL}};
+const luaL_Reg FACT_METHODS[] = {
+    {"rank", describe_rank}, {"facts", final_facts}, {"mail", mail}, {"inbound", inbound},
+    {"events", events},      {"progress", progress}, {NULL, NULL}};

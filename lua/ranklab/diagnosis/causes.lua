@@ -93,7 +93,8 @@ local function summarise(group)
     summary = summary:sub(1, LONGEST_SUMMARY):gsub("[\192-\255][\128-\191]*$", "") .. "..."
   end
   local more = group[2] and (" (and %d alike)"):format(#group - 1) or ""
-  return { "  " .. (ranks[1] and words.ranks(ranks) or "world"), first.where or "", summary .. more }
+  local who = ranks[1] and words.ranks(ranks) or "world"
+  return { "  " .. who, first.where or "", summary .. more }
 end
 
 ---@param heading string
@@ -108,7 +109,9 @@ local function section(heading, findings)
     rows[at] = summarise(groups[at])
   end
   local lines = evidence.align(rows)
-  lines[#lines + 1] = #groups > MOST_ROWS and ("    and %d more kinds"):format(#groups - MOST_ROWS) or nil
+  if #groups > MOST_ROWS then
+    lines[#lines + 1] = "    and errors at " .. words.count(#groups - MOST_ROWS, "more line")
+  end
   return lines[1] and ("\n\n  %s\n%s"):format(heading, table.concat(lines, "\n")) or ""
 end
 

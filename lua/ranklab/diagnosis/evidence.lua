@@ -16,7 +16,7 @@ local MOST_ROWS, WIDEST_ROW = 8, 100
 ---@class ranklab.Witness
 ---@field size integer
 ---@field look fun(rank: integer): ranklab.Entry
----@field note? fun(rank: integer): string?, string? why its wait is unanswered, and the kind of reason
+---@field note? fun(rank: integer): string?, string? why its wait is unanswered, and its kind
 
 ---@param ranks integer[]
 ---@param value_of fun(rank: integer): any
@@ -63,7 +63,8 @@ local function describe_wait(ranks, witness)
   end)
   local tag = not same_tag and "various tags" or entry.tag and words.tag(entry) or "any tag"
   local joint = entry.activity == "send" and "to" or entry.activity == "wait" and "for" or "from"
-  return ("%s %s %s, %s%s"):format(entry.activity, joint, peer, tag, entry.grouped and ", in a group" or "")
+  local context = entry.grouped and ", in a group" or ""
+  return ("%s %s %s, %s%s"):format(entry.activity, joint, peer, tag, context)
 end
 
 ---@param ranks integer[]
@@ -95,7 +96,8 @@ local function fold(ranks, witness)
       return rank
     end
     local reason = waiting and witness.note and select(2, witness.note(rank))
-    return ("%s %d %s"):format(waiting and entry.activity or words.state_of(entry), entry.site, reason)
+    local doing = waiting and entry.activity or words.state_of(entry)
+    return ("%s %d %s"):format(doing, entry.site, reason)
   end)
   for _, group in ipairs(groups) do
     table.sort(group)

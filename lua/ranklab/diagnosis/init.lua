@@ -63,7 +63,8 @@ local ROOT_CLASSES = { refusal = true, own = true, skip = true }
 local function cause_among(inquiry, ranks)
   local skip, unexplained = nil, false
   for _, rank in ipairs(ranks) do
-    local cause = inquiry.scene.status[rank] == "absent" and inquiry.refusal or inquiry.of_rank[rank]
+    local absent = inquiry.scene.status[rank] == "absent"
+    local cause = absent and inquiry.refusal or inquiry.of_rank[rank]
     if not cause or not ROOT_CLASSES[cause.class] then
       unexplained = true
     elseif cause.class == "skip" then

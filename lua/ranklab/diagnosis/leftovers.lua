@@ -68,7 +68,9 @@ local function tabulate(messages)
     rows[at] = make_row(groups[at])
   end
   local lines = evidence.align(rows)
-  lines[#lines + 1] = #groups > MOST_ROWS and ("  and from %d more lines"):format(#groups - MOST_ROWS) or nil
+  if #groups > MOST_ROWS then
+    lines[#lines + 1] = "  and from " .. words.count(#groups - MOST_ROWS, "more line")
+  end
   return lines
 end
 

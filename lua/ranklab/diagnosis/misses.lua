@@ -10,7 +10,7 @@ misses.ADVICE = {
   receiver = "the message went to another rank; check the rank that the send names",
   held = "a fault holds the message for ever; give the fault a duration, or the receive a timeout",
   late = "the message is on its way, but slower than the timeout allows",
-  dropped = "a fault dropped the message; the protocol needs a timeout and a resend to survive that",
+  dropped = "a fault dropped the message; to survive that takes a timeout and a resend",
 }
 
 ---@param entry ranklab.Entry
@@ -72,7 +72,8 @@ end
 ---@return string? reason
 function misses.dropped(entry, drops)
   for _, drop in ipairs(drops) do
-    if (entry.peer or drop.rank) == drop.rank and (drop.count > 1 or (entry.tag or drop.tag) == drop.tag) then
+    local same_tag = drop.count > 1 or (entry.tag or drop.tag) == drop.tag -- only the last is kept
+    if (entry.peer or drop.rank) == drop.rank and same_tag then
       local note = "the fault at %s dropped %s from %d, sent at %s"
       local what = words.count(drop.count, "message")
       return note:format(words.place(drop.other_site), what, drop.rank, words.place(drop.site)),

@@ -53,7 +53,7 @@ function refusals.roll_call(scene)
   lines[1] = repeated[2] and ("\n  %s are claimed more than once"):format(words.ranks(repeated))
   lines[#lines + 1] = absent[1] and ("\n  %s never started"):format(words.ranks(absent))
   if repeated[1] and absent[1] then
-    lines[#lines + 1] = "\n\n  next: check that each process is given its global rank, not a local one"
+    lines[#lines + 1] = "\n\n  next: give each process its global rank, not a local one"
   end
   return (lines[1] and "\n" or "") .. table.concat(lines)
 end

@@ -118,7 +118,8 @@ local function advise(shown, found, witness)
       return ADVICE.sends
     end
   end
-  return cycle and ADVICE.cycle or found.ends[1] and ADVICE[words.state_of(witness.look(found.ends[1]))]
+  return cycle and ADVICE.cycle
+    or found.ends[1] and ADVICE[words.state_of(witness.look(found.ends[1]))]
 end
 
 ---@param scene ranklab.Scene
@@ -178,7 +179,8 @@ local CAN_MOVE_LATER = { parked = true, paused = true, unstarted = true, crashed
 ---@return integer[]
 local function find_running(scene)
   local running = select_ranks(scene, function(entry, status)
-    return status == "running" or entry.activity == "foreign" or (entry.late and status == "blocked")
+    return status == "running"
+      or (status == "blocked" and (entry.late or entry.activity == "foreign"))
   end)
   return running[1] and running
     or select_ranks(scene, function(entry)

@@ -95,7 +95,7 @@ local function name_cause(entry, found, look)
   elseif #found.culprits > 1 then
     return ("; %s wait for each other"):format(words.ranks(found.culprits))
   elseif entry.peer then
-    return ("; rank %d waits for a message from itself, which it cannot send"):format(found.culprits[1])
+    return ("; rank %d waits for a message from itself"):format(found.culprits[1])
   end
   return "; there is no other rank"
 end

@@ -48,7 +48,7 @@ local REMARKS = {
 ---@param found ranklab.Warning[]
 local function add_remarks(scene, found)
   local function key_of(remark)
-    return ("%s %s %s"):format(remark.kind, words.place(remark.site), words.place(remark.other_site))
+    return remark.kind .. words.place(remark.site) .. " " .. words.place(remark.other_site)
   end
   local groups = words.group(scene.remarks, key_of)
   table.sort(groups, function(one, other)
@@ -61,8 +61,11 @@ local function add_remarks(scene, found)
     end
     local matters = first.kind ~= "unordered_keys" or scene.plan.backend.virtual_time
     if REMARKS[first.kind] and matters then
-      local times = count > 1 and first.kind ~= "unexplored_pending" and (" (%d times)"):format(count)
-      found[#found + 1] = { kind = first.kind, message = REMARKS[first.kind](first) .. (times or "") }
+      local message = REMARKS[first.kind](first)
+      if count > 1 and first.kind ~= "unexplored_pending" then
+        message = ("%s (%d times)"):format(message, count)
+      end
+      found[#found + 1] = { kind = first.kind, message = message }
     end
   end
 end

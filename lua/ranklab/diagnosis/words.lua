@@ -68,7 +68,9 @@ function words.state_of(entry)
   if MOVING[entry.state] then
     return "busy"
   end
-  return STATES[entry.state] and entry.state or STATES[entry.activity] and entry.activity or "waiting"
+  return STATES[entry.state] and entry.state
+    or STATES[entry.activity] and entry.activity
+    or "waiting"
 end
 
 ---@param state string
@@ -111,7 +113,7 @@ function words.states(ranks, look, joint)
   return table.concat(parts, ", and ")
 end
 
----@param message ranklab.Mail|ranklab.Remark
+---@param message ranklab.Mail|ranklab.Entry
 ---@return string
 function words.tag(message)
   return message.tag and ("tag %d"):format(message.tag) or "a collective's message"

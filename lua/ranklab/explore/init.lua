@@ -142,8 +142,9 @@ local function report_failure(searcher, found, first)
   if not core.interrupted() and (kind ~= "time_limit" or searcher.settings.plugins) then
     outcome, departures = run_replay(searcher.fn, found, searcher.settings)
   end
-  if not outcome.interrupted and not (departures and outcome.error and outcome.error.kind == kind) then
-    local symptom = ("a schedule failed once, and not in that way when it was run again. It was\n  %s: %s")
+  local repeated = departures and outcome.error and outcome.error.kind == kind
+  if not repeated and not outcome.interrupted then
+    local symptom = "a schedule failed as below, but not when it was run again\n\n  %s: %s"
     return not_deterministic(first, symptom:format(kind, (first.error.message:gsub("\n", "\n  "))))
   end
   outcome.replay = token.format(found)
@@ -243,10 +244,10 @@ local function search(searcher)
     local final = judge(searcher, schedule, outcome, state)
     if final then
       return final
-    elseif state == "sound" and outcome.error then
-      expected_seen = expected_seen + 1
     end
-    if given.plugins and (not shown or (expected_seen == 1 and outcome.error and state == "sound")) then
+    local as_expected = state == "sound" and outcome.error
+    expected_seen = expected_seen + (as_expected and 1 or 0)
+    if given.plugins and (not shown or (as_expected and expected_seen == 1)) then
       shown = last_run_of(searcher, schedule)
     end
     if given.on_progress and searcher.runs % RUNS_BETWEEN_PROGRESS == 0 then

@@ -18,7 +18,8 @@ local story = {}
 
 local MOST_TOLD = 12
 
-local STRUCK = { drop = "dropped", duplicate = "duplicated", corrupt = "corrupted", delay = "delayed" }
+local STRUCK =
+  { drop = "dropped", duplicate = "duplicated", corrupt = "corrupted", delay = "delayed" }
 
 ---@param departure ranklab.Departure
 ---@param where string
@@ -58,11 +59,14 @@ function story.of_schedule(departures)
   if not departures[1] then
     return "on the default schedule"
   end
-  local lines = { ("with %s from the default schedule:"):format(words.count(#departures, "departure")) }
+  local count = words.count(#departures, "departure")
+  local lines = { ("with %s from the default schedule:"):format(count) }
   for at = 1, math.min(#departures, MOST_TOLD) do
     lines[#lines + 1] = ("rank %d: %s"):format(departures[at].rank, tell(departures[at]))
   end
-  lines[#lines + 1] = #departures > MOST_TOLD and ("and %d more"):format(#departures - MOST_TOLD) or nil
+  if #departures > MOST_TOLD then
+    lines[#lines + 1] = ("and %d more"):format(#departures - MOST_TOLD)
+  end
   return table.concat(lines, "\n")
 end
 

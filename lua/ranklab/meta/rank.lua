@@ -67,7 +67,7 @@ function rank.note_loss(peer) end
 ---@return number
 function rank.now() end
 
----Attributes the running rank's calls to `site`, for a rank that acts for code elsewhere. 0 ends it.
+---Attributes the running rank's calls to `site`, when it acts for code elsewhere. 0 ends it.
 ---@param site ranklab.Site
 function rank.speak_for(site) end
 

@@ -82,8 +82,8 @@ local function live(rank, restarts)
   if restarts > 0 then
     collectives.restarted(rank)
   end
-  local me = setmetatable({ rank = rank, size = order.size, restarts = restarts }, runtime.metatable)
-  local result = call(me, isolation.instantiate(program))
+  local me = { rank = rank, size = order.size, restarts = restarts }
+  local result = call(setmetatable(me, runtime.metatable), isolation.instantiate(program))
   if result ~= nil then
     ranks.keep_result(rank, result)
   end
@@ -124,7 +124,8 @@ local function settle(rank, caught)
     return true, false
   end
   local skip = meaning == "skip" and message or nil
-  ranks.fail(rank, rank_error(rank, caught, skip and "it asked for a skip: " .. skip or message), skip)
+  message = skip and "it asked for a skip: " .. skip or message
+  ranks.fail(rank, rank_error(rank, caught, message), skip)
   return false, false
 end
 

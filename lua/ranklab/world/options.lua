@@ -134,13 +134,16 @@ return function(size, given)
       context.refuse_on(chosen.name, message:format(name, chosen.name))
     end
   end
+  if given.unread ~= nil then
+    check.choice(given.unread, { "allow" }, "unread")
+  end
   return {
     size = size,
     site = core.site(),
     backend = chosen,
     workers = chosen.virtual_time and 1 or math.min(workers, size),
     time_limit = positive(given, "time_limit", "a number of seconds") or DEFAULT_TIME_LIMIT,
-    allows_unread = given.unread ~= nil and check.choice(given.unread, { "allow" }, "unread") ~= nil,
+    allows_unread = given.unread == "allow",
     own_seed = given.seed ~= nil,
     settings = settings,
     spawns = {},
