@@ -102,6 +102,12 @@ local function carry_out(order)
   return share:conclude(order.workers == 1 and work_alone(share) or work_together(share))
 end
 
+---@param order ranklab.Order
+---@return nil
+local function answer(order)
+  reply("facts", carry_out(order))
+end
+
 ---@param problem any
 ---@return table
 local function describe(problem)
@@ -115,10 +121,7 @@ local function describe(problem)
 end
 
 local function serve_one()
-  local carried_out, result = pcall(carry_out, await("open") --[[@as ranklab.Order]])
-  if carried_out then
-    carried_out, result = pcall(reply, "facts", result)
-  end
+  local carried_out, result = pcall(answer, await("open") --[[@as ranklab.Order]])
   if result == QUIT then
     error(QUIT, 0)
   elseif not carried_out then

@@ -178,7 +178,7 @@ local function record(_, _, value)
   if value == nil then
     check.refuse(value, "a record", "plain data")
   end
-  local rank, bytes = runtime.current(), encode(value, "the record")
+  local rank, bytes = assert(runtime.current()), encode(value, "the record")
   share.records = share.records or {}
   share.records[rank] = share.records[rank] or {}
   table.insert(share.records[rank], bytes)

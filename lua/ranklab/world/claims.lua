@@ -53,10 +53,9 @@ function claims.settle(plan)
   return granted, refused
 end
 
----@generic T: {first: integer, last: integer}
----@param blocks T[] by rank
+---@param blocks (ranklab.Block|ranklab.OrderBlock)[] by rank
 ---@param rank integer
----@return T? block that holds the rank
+---@return table? block that holds the rank
 function claims.find(blocks, rank)
   local low, high = 1, #blocks
   while low <= high do
