@@ -10,9 +10,10 @@ function test_a_bom_a_shebang_and_crlf_leave_line_numbers_right()
     ["a.lua"] = "\xEF\xBB\xBF\r\n" .. failing,
     ["b.lua"] = "#!/usr/bin/env lua5.4\r\n" .. failing,
     ["c.lua"] = "\xEF\xBB\xBF#!/usr/bin/env lua5.4\n" .. failing,
+    ["d.LUA"] = "#!/usr/bin/env lua5.4\r" .. failing:gsub("\n", ""),
   })
-  local run = command.run(1, folder, "a.lua b.lua c.lua")
-  lu.assertEquals(#run.scenarios, 3)
+  local run = command.run(1, folder, ".")
+  lu.assertEquals(#run.scenarios, 4)
   for _, entry in ipairs(run.scenarios) do
     lu.assertStrContains(entry.error.message, entry.file .. ":3: here")
   end
@@ -27,10 +28,16 @@ function test_files_that_do_not_load_are_named_and_the_others_run()
     ["e.lua"] = "os.exit(0)",
     ["f.lua"] = string.dump(load(PASSING)),
     ["g.lua"] = PASSING,
+    ["h.lua"] = "local\u{A0}x",
+    ["i.lua"] = 'require("a")',
+    ["j.lua"] = "\27[1m" .. PASSING,
   })
   local run = command.run(2, folder, ".")
   lu.assertEquals(command.verdicts(run), { "passes threads passed" })
-  local causes = { "UTF-16", "UTF-16", "c.lua:2:", "d.lua:1: late", "os.exit", "compiled" }
+  local causes = {
+    "UTF-16", "UTF-16", "c.lua:2:", "d.lua:1: late", "os.exit", "compiled",
+    "no-break space", "UTF-16", "escape code",
+  }
   lu.assertEquals(#run.report.problems, #causes)
   for index, problem in ipairs(run.report.problems) do
     lu.assertStrContains(problem.message, causes[index])
@@ -52,8 +59,8 @@ function test_each_file_has_its_own_globals_and_helpers_from_any_folder()
   local files = {}
   for _, name in ipairs({ "l'été 1", "two" }) do
     files[name .. "/a.lua"] = USES_HELPER
-    files[name .. "/helper.lua"] = ("return { name = %q }"):format(name)
-    files[name .. "/lib/late.lua"] = 'return require("helper").name'
+    files[name .. "/helper.lua"] = ("\u{FEFF}#!/bin/lua\r\nreturn { name = %q }\r\n"):format(name)
+    files[name .. "/lib/late.lua"] = '\u{FEFF}#!/bin/lua\r\nreturn require("helper").name'
   end
   local folder = shell.quote(shell.temporary_folder(files))
   local run = command.run(0, shell.temporary_folder(), folder .. " --backend all")

@@ -33,7 +33,7 @@ end
 local function visit(path, named, found, seen)
   local attributes, reason = lfs.attributes(path)
   local is_folder = attributes and attributes.mode == "directory"
-  if not (named or is_folder or path:match("%.lua$")) then
+  if not (named or is_folder or path:lower():match("%.lua$")) then
     return
   elseif not attributes then
     table.insert(found, { path = path, named = named, problem = reason:match(".*: (.*)$") })

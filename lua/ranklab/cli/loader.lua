@@ -42,9 +42,11 @@ local function read_source(path)
     return nil, "the file is in UTF-16 or UTF-32; save it as UTF-8"
   elseif start == "\27Lua" then
     return nil, "the file is compiled Lua; give its source"
+  elseif start:sub(1, 1) == "\27" then
+    return nil, "the file starts with a terminal's escape code"
   end
   -- As in the interpreter, a byte-order mark and a `#!` line are passed over.
-  return source and source:gsub("^\xEF\xBB\xBF", ""):gsub("^#[^\n]*", ""), reason
+  return source and source:gsub("^\xEF\xBB\xBF", ""):gsub("^#[^\r\n]*", ""), reason
 end
 
 ---Sets fields until the value returned is closed.
@@ -133,6 +135,20 @@ local function is_helper_module(source)
     and not code:find("%f[%w_][Tt]est")
 end
 
+---Lua shows only a byte's number when a character is outside ASCII.
+---@param message string
+---@return string
+local function explain_stray_byte(message)
+  local byte = tonumber(message:match("near '<\\(%d+)>'$")) or 0
+  if byte >= 0xFE then
+    return message .. "; that file is in UTF-16, and must be saved as UTF-8"
+  elseif byte >= 0x80 then
+    return message .. "; that line has a character outside ASCII in its code, such as a "
+      .. "no-break space or a curly quote"
+  end
+  return message
+end
+
 local installed = false
 
 ---@param found ranklab.cli.Found
@@ -148,7 +164,7 @@ function loader.load_file(found)
   end
   local chunk, syntax_error = load(source, "@" .. found.path, "t")
   if not chunk then
-    return nil, "syntax error: " .. syntax_error
+    return nil, "syntax error: " .. explain_stray_byte(syntax_error --[[@as string]])
   end
   if not installed then
     installed = true
@@ -157,7 +173,7 @@ function loader.load_file(found)
   local context = Context.new(found.path, invocation.interpreter())
   local scenarios, problem = context:call(declare, chunk)
   if problem and (found.named or #scenarios > 0 or not is_helper_module(source)) then
-    return nil, problem
+    return nil, explain_stray_byte(problem)
   end
   make_names_unique(scenarios)
   return { path = found.path, scenarios = scenarios, context = context }

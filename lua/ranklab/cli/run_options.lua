@@ -60,7 +60,7 @@ end
 ---@return string? path
 ---@return string? problem
 local function read_report_path(path)
-  if path:match("%.lua$") then
+  if path:lower():match("%.lua$") then
     return nil, ("'%s' is a Lua file, and a report would overwrite it"):format(path)
   end
   return path
