@@ -44,9 +44,10 @@ function raised.caught(result)
   return getmetatable(result) == Caught and result or { value = result, site = 0, frames = {} }
 end
 
+---Like `tostring`, but a plain table shows its contents.
 ---@param value any
 ---@return string
-local function show(value)
+function raised.show(value)
   local metatable = debug.getmetatable(value)
   if type(value) == "table" and not (metatable and metatable.__tostring) then
     local shown, plain = core.values.unobserved(function()
@@ -64,7 +65,7 @@ end
 ---@return string text without LuaUnit's mark
 function raised.read(value)
   if type(value) ~= "string" then
-    return "failure", show(value)
+    return "failure", raised.show(value)
   end
   local _, position_end = value:find(":%d+: ")
   local start = value:find(LUAUNIT_MARK) and 1 or (position_end or 0) + 1

@@ -88,12 +88,16 @@ local function summarise(group)
     ranks[#ranks + 1] = finding.rank
   end
   table.sort(ranks)
-  local summary = first.kind .. ": " .. first.message:match("[^\n]*")
+  local who = ranks[1] and words.ranks(ranks) or "world"
+  if group[2] and group[1].class == first.kind then
+    return { "  " .. who, first.where or "", first.kind }
+  end
+  local headline = first.message:match("[^\n]*"):gsub("^rank %d+ failed.-: ", "")
+  local summary = first.kind .. ": " .. headline
   if #summary > LONGEST_SUMMARY then
     summary = summary:sub(1, LONGEST_SUMMARY):gsub("[\192-\255][\128-\191]*$", "") .. "..."
   end
   local more = group[2] and (" (and %d alike)"):format(#group - 1) or ""
-  local who = ranks[1] and words.ranks(ranks) or "world"
   return { "  " .. who, first.where or "", summary .. more }
 end
 

@@ -17,6 +17,7 @@ local diagnosis = {}
 ---@field mismatch? ranklab.Finding
 
 local NONE = {}
+local WAIT_ERRORS = { recv_timeout = true, peer_lost = true }
 
 ---@param inquiry ranklab.Inquiry
 ---@param problem ranklab.Error
@@ -48,24 +49,22 @@ end
 local function add_failures(inquiry)
   for _, failure in ipairs(inquiry.scene.failures) do
     local problem, rank = failure.error, failure.rank
-    local of_a_wait = problem.rank == rank
-      and (problem.kind == "recv_timeout" or problem.kind == "peer_lost")
+    local of_a_wait = problem.rank == rank and WAIT_ERRORS[problem.kind]
     local class = failure.skip and "skip" or of_a_wait and problem.kind or "own"
     inquiry.of_rank[rank] = add(inquiry, problem, class, rank)
   end
 end
 
-local ROOT_CLASSES = { refusal = true, own = true, skip = true }
-
 ---@param inquiry ranklab.Inquiry
 ---@param ranks integer[] that were waited for in vain
+---@param own_only boolean? a rank that died of a wait of its own is then no cause
 ---@return ranklab.Finding? cause a skip only if it explains them all
-local function cause_among(inquiry, ranks)
+local function cause_among(inquiry, ranks, own_only)
   local skip, unexplained = nil, false
   for _, rank in ipairs(ranks) do
     local absent = inquiry.scene.status[rank] == "absent"
     local cause = absent and inquiry.refusal or inquiry.of_rank[rank]
-    if not cause or not ROOT_CLASSES[cause.class] then
+    if not cause or (own_only and WAIT_ERRORS[cause.class]) then
       unexplained = true
     elseif cause.class == "skip" then
       skip = cause
@@ -78,7 +77,7 @@ end
 
 ---@param inquiry ranklab.Inquiry
 local function link_failures(inquiry)
-  local scene, drops = inquiry.scene, nil
+  local scene = inquiry.scene
   for _, failure in ipairs(scene.failures) do
     local finding, entry = inquiry.of_rank[failure.rank], scene.look(failure.rank)
     local lost = finding.class == "peer_lost" and finding.error.peer or entry.lost_peer
@@ -88,10 +87,25 @@ local function link_failures(inquiry)
     elseif finding.class == "recv_timeout" then
       finding.cause = finding.cause
         or entry.activity == "collective" and inquiry.mismatch
-        or cause_among(inquiry, finding.error.culprits or NONE)
-      drops = drops or misses.drops_of(scene)
-      local note = misses.dropped(entry, drops[failure.rank] or NONE)
-      causes.add_evidence(finding.error, note and "\n  " .. note or "")
+        or cause_among(inquiry, finding.error.culprits or NONE, true)
+    end
+  end
+end
+
+local MOST_FAULT_NOTES = 4
+
+---A timeout's worker could not see what faults did to messages on other workers.
+---@param scene ranklab.Scene
+---@param timeout ranklab.Error
+local function add_fault_evidence(scene, timeout)
+  local find_note, ranks = misses.finder(scene), { timeout.rank }
+  for at, culprit in ipairs(timeout.culprits or NONE) do
+    ranks[#ranks + 1] = at <= MOST_FAULT_NOTES and culprit ~= timeout.rank and culprit or nil
+  end
+  for _, rank in ipairs(ranks) do
+    local note, reason = find_note(rank)
+    if scene.status[rank] ~= "returned" and (reason == "dropped" or reason == "held") then
+      causes.add_evidence(timeout, ("\n  at rank %d, %s"):format(rank, note))
     end
   end
 end
@@ -148,7 +162,11 @@ function diagnosis.examine(scene)
   if not inquiry.findings[1] then
     return {}, found_warnings
   end
-  return causes.publish(causes.order(inquiry.findings)), found_warnings
+  local ordered = causes.order(inquiry.findings)
+  if ordered[1].class == "recv_timeout" and scene.plan.settings.faults[1] then
+    add_fault_evidence(scene, ordered[1].error)
+  end
+  return causes.publish(ordered), found_warnings
 end
 
 return diagnosis

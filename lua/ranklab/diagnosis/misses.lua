@@ -70,7 +70,7 @@ end
 ---@param drops ranklab.Remark[] of messages to its rank
 ---@return string? note
 ---@return string? reason
-function misses.dropped(entry, drops)
+local function dropped(entry, drops)
   for _, drop in ipairs(drops) do
     local same_tag = drop.count > 1 or (entry.tag or drop.tag) == drop.tag -- only the last is kept
     if (entry.peer or drop.rank) == drop.rank and same_tag then
@@ -118,14 +118,6 @@ local function went_elsewhere(entry, strays)
 end
 
 ---@param scene ranklab.Scene
----@return table<integer, ranklab.Remark[]> by the rank that they were meant for
-function misses.drops_of(scene)
-  return index(scene.remarks, "peer", function(remark)
-    return remark.kind == "dropped"
-  end)
-end
-
----@param scene ranklab.Scene
 ---@return fun(rank: integer): string?, string? note for a witness
 function misses.finder(scene)
   local function any()
@@ -135,12 +127,14 @@ function misses.finder(scene)
   local held = index(scene.excused, "to", function(message)
     return message.excuse == "held"
   end)
-  local drops = misses.drops_of(scene)
+  local drops = index(scene.remarks, "peer", function(remark)
+    return remark.kind == "dropped"
+  end)
   return function(rank)
     local entry = scene.look(rank)
     local note, reason = misses.on_the_way(entry, held[rank] or NONE, "held")
     if not note then
-      note, reason = misses.dropped(entry, drops[rank] or NONE)
+      note, reason = dropped(entry, drops[rank] or NONE)
     end
     if not note then
       note, reason = misses.in_inbox(entry, inboxes[rank] or NONE)

@@ -100,7 +100,9 @@ local function rank_error(rank, caught, message)
     value = not copyable and message or caught.value,
     traceback = table.concat({ "stack traceback:", table.unpack(caught.frames) }, "\n\t"),
   }
-  message = ("rank %d failed: %s%s"):format(rank, message, raised.callers(caught))
+  local where = core.site_text(caught.site)
+  local place = where and not message:find(where, 1, true) and " at " .. where or ""
+  message = ("rank %d failed%s: %s%s"):format(rank, place, message, raised.callers(caught))
   return errors.new("rank_error", message, fields, caught.site)
 end
 
@@ -113,9 +115,9 @@ local function settle(rank, caught)
   if errors.is_error(value) then
     local of_a_wait = WAIT_ERRORS[value.kind] and value.rank == rank or false
     if not of_a_wait then
-      value.message = ("in rank %d, %s"):format(rank, value.message)
+      local place, callers = value.where and " at " .. value.where or "", raised.callers(caught)
+      value.message = ("rank %d failed%s: %s%s"):format(rank, place, value.message, callers)
     end
-    value.message = value.message .. (of_a_wait and "" or raised.callers(caught))
     ranks.fail(rank, value)
     return false, of_a_wait
   end
@@ -147,7 +149,7 @@ end
 local function log(site, _, ...)
   local words = table.pack(...)
   for at = 1, words.n do
-    words[at] = tostring(words[at])
+    words[at] = raised.show(words[at])
   end
   local line, time = table.concat(words, " "), runtime.now()
   if #line > LONGEST_LOG_LINE then
