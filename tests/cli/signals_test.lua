@@ -31,7 +31,9 @@ function test_a_signal_says_where_the_ranks_were_and_writes_the_reports()
     lu.assertEquals(run.status, status, run.output)
     lu.assertEquals(command.verdicts(run), { "first threads passed", "waits threads failed" })
     lu.assertEquals(run.report.not_run, 1)
+    lu.assertStrContains(run.stdout, "\n  at a.lua:6\n\n  rank ")
     lu.assertStrContains(run.stdout, "a.lua:4")
+    lu.assertStrContains(run.stderr, "interrupted by SIG" .. signal)
     lu.assertStrContains(shell.read(folder .. "/report.xml"), '<error type="interrupted"')
   end
 end

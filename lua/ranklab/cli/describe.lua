@@ -56,7 +56,7 @@ local function command_words(command, case, result)
   local words = { command, path:sub(1, 1) == "-" and "./" .. path or path }
   add_option(words, "--filter", name)
   if command == "run" and not token then
-    words[#words + 1] = #plan.select({ case.file }, { name }) > 1 and "--exact" or nil
+    words[#words + 1] = plan.is_ambiguous(case.file, name) and "--exact" or nil
     local bounds = case.mode.explore
     if bounds then
       words[#words + 1] = "--explore"
@@ -97,10 +97,12 @@ end
 ---@return string
 local function cause(raised)
   local message = raised.kind .. ": " .. raised.message:gsub("\n+$", "")
-  if raised.where and not message:find(raised.where, 1, true) then
-    return message .. "\n  at " .. raised.where
+  if not raised.where or message:find(raised.where:gsub("%p", "%%%0") .. "%f[%D]") then
+    return message
   end
-  return message
+  -- Under the first paragraph, where it cannot be read as a row of the evidence.
+  local cut = message:find("\n\n", 1, true) or #message + 1
+  return message:sub(1, cut - 1) .. "\n  at " .. raised.where .. message:sub(cut)
 end
 
 ---What stands under a result's heading: the cause, the evidence, then the next step.

@@ -20,6 +20,7 @@ local loader = {}
 ---@class ranklab.cli.File
 ---@field path string
 ---@field scenarios ranklab.cli.Scenario[]
+---@field by_name table<string, ranklab.cli.Scenario>
 ---@field context ranklab.cli.Context the scenarios run inside it
 
 ---Something wrong with the run as a whole, rather than with one scenario.
@@ -113,16 +114,18 @@ end
 
 ---Reports, filters and other processes know a scenario by its name, so twins are numbered.
 ---@param scenarios ranklab.cli.Scenario[]
+---@return table<string, ranklab.cli.Scenario> by_name
 local function make_names_unique(scenarios)
-  local taken = {}
+  local taken, by_name = {}, {}
   for _, declared in ipairs(scenarios) do
     local name = declared.name
     while taken[declared.name] do
       taken[name] = taken[name] + 1
       declared.name = ("%s (%d)"):format(name, taken[name])
     end
-    taken[declared.name] = 1
+    taken[declared.name], by_name[declared.name] = 1, declared
   end
+  return by_name
 end
 
 ---A module may well fail when it is run on its own, and that is no fault of the suite's.
@@ -175,8 +178,8 @@ function loader.load_file(found)
   if problem and (found.named or #scenarios > 0 or not is_helper_module(source)) then
     return nil, explain_stray_byte(problem)
   end
-  make_names_unique(scenarios)
-  return { path = found.path, scenarios = scenarios, context = context }
+  local by_name = make_names_unique(scenarios)
+  return { path = found.path, scenarios = scenarios, by_name = by_name, context = context }
 end
 
 ---@param paths string[] files and folders

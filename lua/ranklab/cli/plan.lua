@@ -79,6 +79,25 @@ function plan.select(files, filters, exact)
   return selected
 end
 
+---Asked for every failure, so each file's names are joined once and searched as one string.
+---@type table<ranklab.cli.File, string>
+local joined_names = {}
+
+---@param file ranklab.cli.File
+---@param printed string a scenario's name, as it is printed
+---@return boolean ambiguous as a filter it might select another scenario too
+function plan.is_ambiguous(file, printed)
+  if not joined_names[file] then
+    local names = {}
+    for index, scenario in ipairs(file.scenarios) do
+      names[index] = text.one_line(scenario.name)
+    end
+    joined_names[file] = table.concat(names, "\n")
+  end
+  local first = joined_names[file]:find(printed, 1, true) or 0
+  return joined_names[file]:find(printed, first + 1, true) ~= nil
+end
+
 ---@param selected ranklab.cli.Selected[]
 ---@return string[]
 local function names_of(selected)

@@ -5,6 +5,7 @@ local text = require("ranklab.text")
 local usage = require("ranklab.cli.usage")
 
 local SOME_FAILED, SOME_INCOMPLETE, SIGNALLED = 1, 3, 128
+local SIGNAL_NAMES = { [2] = "SIGINT", [15] = "SIGTERM" }
 
 ---@class ranklab.cli.Reporter
 ---@field output ranklab.cli.Output
@@ -92,7 +93,7 @@ end
 function Report:finish()
   local signal = core.interrupted()
   if signal then
-    self:add_problem({ kind = "interrupted", message = "interrupted by signal " .. signal })
+    self:add_problem({ kind = "interrupted", message = "interrupted by " .. SIGNAL_NAMES[signal] })
   end
   self.seconds = core.now() - self.started
   self:tell("finish", self)

@@ -27,11 +27,10 @@ local function perform(task, progress)
     file, problem = loader.load_file({ path = task.path, named = true })
     files[task.path] = file
   end
-  for _, scenario in ipairs(file and file.scenarios or {}) do
-    if scenario.name == task.name then
-      local case = { file = file, scenario = scenario, mode = task.mode, seeds = task.seeds }
-      return sweep.run(case, progress)
-    end
+  local scenario = file and file.by_name[task.name]
+  if scenario then
+    local case = { file = file, scenario = scenario, mode = task.mode, seeds = task.seeds }
+    return sweep.run(case, progress)
   end
   local message = problem or "the file did not declare this scenario when a job loaded it again"
   return sweep.failure("load_error", message)
