@@ -131,7 +131,7 @@ void socket_stop_admitting(int fd)
 /* Returns 0 or an errno value. */
 static int bind_to(ranklab_listener *listener, const struct addrinfo *target)
 {
-    struct sockaddr_storage bound = {0};
+    struct sockaddr_in6 bound = {0}; /* has room for either family */
     socklen_t length = sizeof bound;
     int fd = socket_open(target);
     if (fd < 0)
