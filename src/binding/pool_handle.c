@@ -1,6 +1,7 @@
 /* Both ends of the control session: `core.pool` for the coordinator, and
  * `core.worker` for a worker's own state. */
 #include "arguments.h"
+#include "handle.h"
 #include "modules.h"
 #include "runtime/interrupt.h"
 #include "runtime/parking.h"
@@ -8,6 +9,7 @@
 #include "runtime/raise.h"
 
 #include <lauxlib.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char METATABLE[] = "ranklab.pool";
@@ -114,28 +116,59 @@ static int push_control_message(lua_State *L)
     return 3;
 }
 
+struct alarm {
+    struct watcher watcher;
+    ranklab_transport *sleeper;
+};
+
+static void sound(struct watcher *watcher)
+{
+    transport_wake(((struct alarm *)watcher)->sleeper);
+}
+
+/* As transport_next on `control`, but a message for `rival` ends the wait too. */
+static ranklab_status next_unless(ranklab_transport *control, ranklab_transport *rival,
+                                  nanos deadline, ranklab_message **message, ranklab_error *error)
+{
+    struct alarm alarm = {.watcher.notify = sound, .sleeper = control};
+    struct pending *list = NULL;
+    size_t waiting = 0;
+    transport_watch(rival, &alarm.watcher);
+    ranklab_status status = transport_pending(rival, &list, &waiting, error);
+    free(list);
+    if (status == RANKLAB_OK)
+        status = transport_next(control, waiting ? 0 : deadline, message, error);
+    transport_unwatch(rival, &alarm.watcher);
+    return status;
+}
+
 /* Returns the kind, the bytes and the sender's slot, or nothing after the time. */
-static int receive_control(lua_State *L, ranklab_transport *control, double seconds)
+static int receive_control(lua_State *L, ranklab_transport *control, ranklab_transport *rival,
+                           double seconds)
 {
     nanos deadline = seconds > 0 ? nanos_add(clock_now(), nanos_from_seconds(seconds)) : 0;
     ranklab_message *message = NULL;
     ranklab_error error;
-    if (transport_next(control, deadline, &message, &error) != RANKLAB_OK)
+    ranklab_status status = rival ? next_unless(control, rival, deadline, &message, &error)
+                                  : transport_next(control, deadline, &message, &error);
+    if (status != RANKLAB_OK)
         raise_library(L, &error);
     if (!message)
         return 0;
     lua_pushcfunction(L, push_control_message);
     lua_pushlightuserdata(L, message);
-    int status = lua_pcall(L, 1, 3, 0);
+    int pushed = lua_pcall(L, 1, 3, 0);
     ranklab_message_free(message);
-    return status == LUA_OK ? 3 : lua_error(L);
+    return pushed == LUA_OK ? 3 : lua_error(L);
 }
 
-/* May return early, so that the caller can look for an interrupt. */
+/* receive(seconds, rival?) may return early, so that the caller can look for an interrupt, or
+ * at the rival transport. */
 static int receive_from_workers(lua_State *L)
 {
     double seconds = check_duration(L, 2, "seconds"), most = nanos_to_seconds(INTERRUPT_INTERVAL);
-    return receive_control(L, check_pool(L)->control, seconds < most ? seconds : most);
+    void *rival = lua_isnoneornil(L, 3) ? NULL : handle_check(L, 3, HANDLE_TRANSPORT)->object;
+    return receive_control(L, check_pool(L)->control, rival, seconds < most ? seconds : most);
 }
 
 static int set_pace(lua_State *L)
@@ -177,7 +210,7 @@ static int count_abandoned(lua_State *L)
 
 static int worker_receive(lua_State *L)
 {
-    return receive_control(L, own_worker()->control, check_duration(L, 1, "seconds"));
+    return receive_control(L, own_worker()->control, NULL, check_duration(L, 1, "seconds"));
 }
 
 static int worker_reply(lua_State *L)

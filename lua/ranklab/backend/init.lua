@@ -8,6 +8,10 @@
 ---@field sockets? boolean whether messages cross the mesh even within one worker
 ---@field shares_handles? boolean whether ranks may capture and open transports
 ---@field connect? fun(workers: integer): ranklab.Transport[] the mesh between the workers
+---@field run? ranklab.RunOrders in place of `crew.run`
+
+---@alias ranklab.RunOrders
+---| fun(orders: ranklab.Order[], plan: ranklab.Plan, board: ranklab.core.Board): ranklab.Shift
 
 local backend = {
   names = { "threads", "tcp", "sim" },

@@ -19,7 +19,7 @@
 ---@class ranklab.core.Pool
 ---@field start fun(self, path: string, cpath: string): integer slot
 ---@field send fun(self, slot: integer, bytes: string)
----@field receive fun(self, seconds: number): "data"|"died"|nil, string, integer may return early
+---@field receive fun(self, seconds: number, rival: any?): "data"|"died"|nil, string, integer
 ---@field pace fun(self, slot: integer, pace: string)
 ---@field running fun(self, slot: integer): integer? the rank that it is in
 ---@field locate fun(self, slot: integer): string? the line that called the C function it is in

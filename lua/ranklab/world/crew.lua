@@ -12,7 +12,7 @@ local installation = require("ranklab.installation")
 local encode, decode, now = core.values.encode, core.values.decode, core.now
 
 ---@class ranklab.Member
----@field slot integer
+---@field slot? integer of its thread, if that is in this process
 ---@field ready? boolean
 ---@field done? boolean
 ---@field idle? {sent: integer[], received: integer[]} its latest such report
@@ -26,9 +26,11 @@ local encode, decode, now = core.values.encode, core.values.decode, core.now
 ---@field members ranklab.Member[]
 ---@field ending "done"|"idle"|"stopped"|"interrupted"
 
----@class (private) ranklab.Crew
+---A crew with members elsewhere overrides `tell`, `hear` and `note`.
+---@class ranklab.Crew
 ---@field members ranklab.Member[]
 ---@field by_slot table<integer, ranklab.Member>
+---@field hired integer how many threads
 ---@field plan ranklab.Plan
 ---@field step integer how many of STEPS have been taken
 ---@field next_step number when the next is due
@@ -86,7 +88,7 @@ end
 function Crew:dismiss_stuck()
   local waited = now() - self.stopped_at
   for _, member in ipairs(self.members) do
-    if not member.finished and waited > PATIENCE_IN_RANK then
+    if member.slot and not member.finished and waited > PATIENCE_IN_RANK then
       local rank = pool():running(member.slot)
       if rank or waited > PATIENCE_BETWEEN_RANKS then
         member.stuck = { rank = rank, where = rank and pool():locate(member.slot) }
@@ -96,11 +98,16 @@ function Crew:dismiss_stuck()
   end
 end
 
+---Skips to the last step, which stops every rank.
+function Crew:hurry()
+  self.step, self.next_step = math.max(self.step, #STEPS - 1), 0
+end
+
 ---@return number seconds until it must be called again
 function Crew:keep_time()
   if core.interrupted() and not self.interrupted then
     self.interrupted = true
-    self.step, self.next_step = math.max(self.step, #STEPS - 1), 0
+    self:hurry()
   end
   if self.stopped_at then
     self:dismiss_stuck()
@@ -116,12 +123,35 @@ function Crew:keep_time()
 end
 
 ---@param member ranklab.Member
----@param reply table
-local function note(member, reply)
+---@param bytes string its reply
+function Crew:note(member, bytes) -- luacheck: no self
+  local reply = decode(bytes)
   if reply.op == "facts" or reply.op == "failure" then
     member.finished = true
   end
   member[reply.op] = reply.value
+end
+
+---@param member ranklab.Member
+---@param command table
+function Crew:tell(member, command) -- luacheck: no self
+  if not member.finished then
+    pool():send(member.slot, encode(command))
+  end
+end
+
+---Takes in one reply, or none in that time.
+---@param seconds number
+---@param rival? ranklab.Transport news on it ends the wait too
+function Crew:hear(seconds, rival)
+  local kind, bytes, slot = pool():receive(seconds, rival)
+  local member = self.by_slot[slot]
+  if member and kind == "data" then
+    self:note(member, bytes)
+  elseif member then
+    member.failure = errors.new("io", "a worker thread failed: " .. bytes, { reason = bytes })
+    self:dismiss(member)
+  end
 end
 
 ---@param condition fun(members: ranklab.Member[]): any
@@ -132,14 +162,7 @@ function Crew:await(condition)
     if result then
       return result
     end
-    local kind, bytes, slot = pool():receive(self:keep_time())
-    local member = self.by_slot[slot]
-    if member and kind == "data" then
-      note(member, decode(bytes))
-    elseif member then
-      member.failure = errors.new("io", "a worker thread failed: " .. bytes, { reason = bytes })
-      self:dismiss(member)
-    end
+    self:hear(self:keep_time())
   end
 end
 
@@ -185,24 +208,16 @@ local function find_ending(members)
     or nil
 end
 
----@param member ranklab.Member
----@param command table
-local function tell(member, command)
-  if not member.finished then
-    pool():send(member.slot, encode(command))
-  end
-end
-
 ---@return string ending
 function Crew:work_together()
   self:await(all_ready)
   local start = { op = "start", origin = now() }
   for _, member in ipairs(self.members) do
-    tell(member, start)
+    self:tell(member, start)
   end
   local ending = self:await(find_ending)
   for _, member in ipairs(self.members) do
-    tell(member, { op = "stop" })
+    self:tell(member, { op = "stop" })
   end
   self:await(all_halted)
   for to, member in ipairs(self.members) do
@@ -210,7 +225,7 @@ function Crew:work_together()
     for from, sender in ipairs(self.members) do
       expected[from] = sender.halted and sender.halted.sent[to] or 0
     end
-    tell(member, { op = "collect", expected = expected })
+    self:tell(member, { op = "collect", expected = expected })
   end
   return ending
 end
@@ -218,7 +233,7 @@ end
 ---An error in the coordinator, such as the interpreter's Ctrl-C, must not leave workers running.
 function Crew:__close()
   for _, member in ipairs(self.members) do
-    if not member.finished then
+    if member.slot and not member.finished then
       self:dismiss(member)
     end
   end
@@ -227,25 +242,20 @@ function Crew:__close()
   end
 end
 
-local crew = {}
+---Gives the order to a thread of this process.
+---@param order ranklab.Order
+function Crew:hire(order)
+  self.hired = self.hired + 1
+  slots[self.hired] = slots[self.hired] or pool():start(installation.path, installation.cpath)
+  local member = { slot = slots[self.hired] }
+  self.members[order.worker + 1], self.by_slot[member.slot] = member, member
+  self:tell(member, order)
+end
 
----@param orders ranklab.Order[] one for each worker
----@param plan ranklab.Plan
+---Takes the members, who have their orders, to the end of the world.
 ---@return ranklab.Shift
-function crew.run(orders, plan)
-  while #slots < #orders do
-    slots[#slots + 1] = pool():start(installation.path, installation.cpath)
-  end
-  local self <close> = setmetatable(
-    { members = {}, by_slot = {}, plan = plan, step = 0, next_step = now() + plan.time_limit },
-    Crew
-  )
-  for worker, order in ipairs(orders) do
-    local member = { slot = slots[worker] }
-    self.members[worker], self.by_slot[member.slot] = member, member
-    tell(member, order)
-  end
-  local ending = #orders > 1 and self:work_together()
+function Crew:lead()
+  local ending = #self.members > 1 and self:work_together()
   self:await(all_finished)
   local facts = self.members[1].facts
   ending = ending or facts and facts.ending or "stopped"
@@ -253,6 +263,28 @@ function crew.run(orders, plan)
     ending = "interrupted"
   end
   return { members = self.members, ending = ending }
+end
+
+local crew = { Crew = Crew }
+
+---@param plan ranklab.Plan
+---@param class? table derived from `Crew`
+---@return ranklab.Crew crew with no members yet
+function crew.new(plan, class)
+  local self = { members = {}, by_slot = {}, hired = 0, plan = plan, step = 0 }
+  self.next_step = now() + plan.time_limit
+  return setmetatable(self, class or Crew)
+end
+
+---@param orders ranklab.Order[] one for each worker
+---@param plan ranklab.Plan
+---@return ranklab.Shift
+function crew.run(orders, plan)
+  local self <close> = crew.new(plan)
+  for _, order in ipairs(orders) do
+    self:hire(order)
+  end
+  return self:lead()
 end
 
 return crew

@@ -184,7 +184,7 @@ return function(plan)
   local shift
   do
     local lent <close> = setmetatable({}, Lent)
-    shift = crew.run(write_orders(plan, blocks, board, lent), plan)
+    shift = (plan.backend.run or crew.run)(write_orders(plan, blocks, board, lent), plan, board)
   end
   if shift.ending ~= "interrupted" then
     leave_if_pruned(run)
