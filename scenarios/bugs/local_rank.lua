@@ -20,7 +20,7 @@ ranklab.scenario("bug: two hosts pass their local rank as the global one", funct
   end)
   lu.assertEquals({ report.errors[1].kind, report.errors[1].rank }, { "duplicate_rank", 0 })
   lu.assertEquals({ report.errors[2].kind, report.errors[2].rank }, { "duplicate_rank", 1 })
-  lu.assertStrContains(tostring(report.error), "ranks 2, 3 never started")
+  lu.assertStrContains(tostring(report.error), "ranks 2 and 3 never started")
 end)
 
 ranklab.scenario("corrected: the rank counts the workers on earlier hosts", function()

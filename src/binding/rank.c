@@ -105,6 +105,13 @@ static int note_loss(lua_State *L)
     return 0;
 }
 
+static int show_mark(lua_State *L)
+{
+    atomic_store_explicit(&view_running_rank(L)->entry->mark, (uint64_t)luaL_checkinteger(L, 1),
+                          memory_order_relaxed);
+    return 0;
+}
+
 static int speak_for(lua_State *L)
 {
     view_running_rank(L)->spoken_for = (site)luaL_checkinteger(L, 1);
@@ -140,10 +147,10 @@ void rank_register(lua_State *L)
 {
     static const luaL_Reg methods[] = {
         {"sleep", rank_sleep}, {"now", world_now}, {"choose", rank_choose}, {NULL, NULL}};
-    static const luaL_Reg primitives[] = {{"method", wrap_method},  {"current", current},
-                                          {"note_loss", note_loss}, {"now", world_now},
-                                          {"speak_for", speak_for}, {"abort", abort_rank},
-                                          {"note", note},           {NULL, NULL}};
+    static const luaL_Reg primitives[] = {
+        {"method", wrap_method}, {"current", current},     {"note_loss", note_loss},
+        {"now", world_now},      {"speak_for", speak_for}, {"abort", abort_rank},
+        {"note", note},          {"show_mark", show_mark}, {NULL, NULL}};
     request_define(L);
     luaL_newlib(L, primitives);
     luaL_setfuncs(L, VIEW_PRIMITIVES, 0);

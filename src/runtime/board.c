@@ -85,6 +85,9 @@ void board_push(lua_State *L, struct board *board, uint32_t rank)
     lua_createtable(L, 0, 4);
     set_text(L, "activity", ACTIVITY_NAMES[activity]);
     set_integer(L, "site", (lua_Integer)atomic_load(&entry->where));
+    uint64_t mark = atomic_load(&entry->mark);
+    if (mark)
+        set_integer(L, "mark", (lua_Integer)mark);
     if (summary & NAMES_PEER)
         set_integer(L, "peer", (lua_Integer)(summary >> PEER_SHIFT));
     if ((summary & NAMES_TAG) && activity != ACTIVITY_COLLECTIVE)

@@ -38,6 +38,7 @@ struct board_entry {
     _Atomic uint64_t summary; /* the activity, the wildcards and the peer */
     _Atomic uint64_t tag;
     _Atomic site where;
+    _Atomic uint64_t mark; /* of its latest collective; see collectives/latecomers.lua */
 };
 
 struct board;
@@ -69,7 +70,7 @@ static inline void board_set_site(struct board_entry *entry, site where)
 
 void board_set_wait(struct board_entry *entry, enum activity activity, const struct match *match);
 
-/* Pushes a table with `activity`, `site`, and for a wait `peer` and `tag`. */
+/* Pushes a table with `activity`, `site`, any `mark`, and for a wait `peer` and `tag`. */
 void board_push(lua_State *L, struct board *board, uint32_t rank);
 
 #endif

@@ -41,6 +41,24 @@ static void write_location(struct pacer *pacer, lua_State *L)
     }
 }
 
+/* Setting a hook visits every frame, which on a very deep stack takes longer than a
+ * tick. The next tick is then put off, or the rank would do nothing but take ticks. */
+static void arm_within_budget(struct pacer *pacer, lua_State *L)
+{
+    enum { RUN_TO_ARM_RATIO = 20, SECOND_IN_NANOS = 1000 * MILLISECOND };
+    if (lua_gethook(L) == pacer->hook && (lua_gethookmask(L) & LUA_MASKCOUNT))
+        return;
+    struct timespec start, end;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
+    pacer_arm(pacer, L);
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
+    nanos cost = (end.tv_sec - start.tv_sec) * SECOND_IN_NANOS + end.tv_nsec - start.tv_nsec;
+    nanos gap = cost * RUN_TO_ARM_RATIO;
+    struct itimerspec later = {{0, TICK}, {gap / SECOND_IN_NANOS, gap % SECOND_IN_NANOS}};
+    if (pacer->has_timer && gap > TICK)
+        timer_settime(pacer->timer, 0, &later, NULL);
+}
+
 static void on_signal(int number)
 {
     (void)number;
@@ -55,7 +73,7 @@ static void on_signal(int number)
     pacer->overdue = pacer->same_turn && (pacer->slicing || pace != PACE_NORMAL);
     pacer->same_turn = true;
     if (pacer->overdue || pace == PACE_STOP)
-        pacer_arm(pacer, L);
+        arm_within_budget(pacer, L);
     if (atomic_exchange(&pacer->locating, false))
         write_location(pacer, L);
 }

@@ -188,10 +188,10 @@ end
 
 function test_after_a_crash_inside_a_collective_all_meet_again_in_a_group()
   local world = support.simulated(3)
-  world:crash(1, { at = 1, restart_after = 1 })
+  world:crash(0, { at = 1, restart_after = 1 })
   local results = support.run_all(world, function(me)
     me:sleep(me.rank == 2 and 5 or 0)
-    lu.assertEquals(ranklab.expect("peer_lost", me.allreduce, me, 1, "sum").peer, 1)
+    lu.assertEquals(ranklab.expect("peer_lost", me.allreduce, me, 1, "sum").peer, 0)
     me:sleep(10)
     return me:group({ 0, 1, 2 }):allreduce(1, "sum")
   end)

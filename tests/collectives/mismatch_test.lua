@@ -158,6 +158,9 @@ at collective 42, rank 1 called barrier but ranks 0, 2 had returned
     ranks 0, 2  SITE barrier
     rank 1      SITE barrier
 
+  as a consequence:
+    world  SITE deadlock: rank 1 waits for ranks 0 and 2, which have returned
+
   next: look at collective 11 for a call that only some ranks make]])
   end,
 })

@@ -7,10 +7,23 @@ local ranklab = require("ranklab")
 
 local conformance = {
   SIM = { backends = { "sim" } },
-  REAL = { backends = { "threads", "tcp", "processes" } },
   BRIEF = 0.01,
   FOR_EVER = 3600,
 }
+
+-- The options of a scenario that runs on every backend but those named.
+function conformance.except(...)
+  local left_out, backends = {}, {}
+  for _, name in ipairs({ ... }) do
+    left_out[name] = true
+  end
+  for _, name in ipairs(require("ranklab.backend").names) do
+    backends[#backends + 1] = not left_out[name] and name or nil
+  end
+  return { backends = backends }
+end
+
+conformance.REAL = conformance.except("sim")
 
 -- A world with a rank for each of `programs`, from 0. `false` leaves a rank out.
 function conformance.world(programs, options)

@@ -8,7 +8,7 @@ local scenario = ranklab.scenario
 -- luacheck: globals settings handle_of_a_file
 
 local SHARING = { backends = { "threads", "tcp" } }
-local NOT_SHARING = { backends = { "sim", "processes" } }
+local NOT_SHARING = suite.except("threads", "tcp")
 
 scenario("each rank gets its own copies, taken at the spawn", function()
   local captured, argument = { 0 }, { 0 }

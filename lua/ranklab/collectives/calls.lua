@@ -10,6 +10,7 @@ local encode = require("ranklab.core").values.encode
 ---@field op? boolean
 ---@field root? boolean
 ---@field synchronises? boolean whether no rank can finish it before all have entered
+---@field spreads? boolean whether the data goes from the root, and not to it
 ---@field prepare function from (exchange, value, op, root) to that function and the reduced shape
 
 ---@param exchange ranklab.Exchange
@@ -143,12 +144,12 @@ end
 ---@type table<string, ranklab.Collective>
 return {
   barrier = { prepare = barrier, synchronises = true },
-  broadcast = { prepare = broadcast, value = true, root = true },
+  broadcast = { prepare = broadcast, value = true, root = true, spreads = true },
   reduce = { prepare = reduce, value = true, op = true, root = true },
   allreduce = { prepare = allreduce, value = true, op = true, synchronises = true },
   gather = { prepare = gather, value = true, root = true },
   allgather = { prepare = allgather, value = true, synchronises = true },
-  scatter = { prepare = scatter, value = true, root = true },
+  scatter = { prepare = scatter, value = true, root = true, spreads = true },
   alltoall = { prepare = alltoall, value = true, synchronises = true },
   reduce_scatter = { prepare = reduce_scatter, value = true, op = true, synchronises = true },
 }

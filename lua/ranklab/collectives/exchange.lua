@@ -5,6 +5,7 @@
 ---apart, so a rank that learns of a death can warn everyone who may ever wait for it.
 local core = require("ranklab.core")
 local errors = require("ranklab.errors")
+local latecomers = require("ranklab.collectives.latecomers")
 local log = require("ranklab.collectives.log")
 
 local runtime = core.rank
@@ -25,6 +26,7 @@ local SITES_DIFFER = 0
 ---@field warned? boolean whether the neighbours were told of it
 ---@field early? table<integer, table<integer, [string, integer]>> for later calls, by peer, tag
 ---@field call string the current or last call; the fields below belong to it
+---@field needs? "all"|integer see ranklab.Attendance
 ---@field site ranklab.Site
 ---@field timeout? number
 ---@field deadline? number
@@ -107,6 +109,7 @@ function Exchange:begin(call, signature, site, timeout)
   end
   local calls = self.log
   log.append(calls, signature, site)
+  runtime.show_mark(latecomers.mark(self.group.context, calls.position))
   self.timeout, self.deadline = timeout, timeout and runtime.now() + timeout
   self.tag = calls.history << HISTORY_SHIFT | calls.position & POSITION_MASK
   self.sites = calls.sites % SITES_MASK + 1
@@ -127,16 +130,6 @@ end
 function Exchange:send(index, payload)
   local tag = self.tag | self.sites << SITES_SHIFT
   runtime.post(self.group.context, self:world_rank(index), tag, payload, self.site)
-end
-
----@private
----@param failure ranklab.Error from the runtime, which knows only of one message
----@param peer integer
-function Exchange:raise_timeout(failure, peer)
-  failure.tag, failure.timeout = nil, self.timeout
-  local format = "rank %d timed out after %g s in %s (collective %d), waiting for rank %d"
-  failure.message = format:format(self.rank, self.timeout, self.call, self.log.position, peer)
-  error(failure, 0)
 end
 
 ---A peer that timed out of this call may have sent for a later one. Other strays are dropped.
@@ -169,7 +162,7 @@ function Exchange:take(peer)
     local left = self.deadline and math.max(self.deadline - runtime.now(), 0)
     local payload, tag = runtime.take(self.group.context, peer, nil, left, self.site)
     if not payload and tag.kind == "recv_timeout" then
-      self:raise_timeout(tag --[[@as ranklab.Error]], peer)
+      error(tag, 0)
     elseif not payload or tag >> PHASE_SHIFT & PHASE_MASK == 0 then
       self:mark_broken(payload and tag >> HISTORY_SHIFT or peer)
       self:raise_loss("rank %d died")

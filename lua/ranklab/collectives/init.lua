@@ -96,6 +96,8 @@ local function method_for(name, collective)
     local packed = signature.pack(name, root and exchange:world_rank(root), op, shape, label)
     exchange:begin(name, packed, site, timeout or default_timeout)
 
+    local needs_all = collective.synchronises or synchronous or root == exchange.index
+    exchange.needs = needs_all and "all" or collective.spreads and exchange:world_rank(root) or nil
     inside[rank] = exchange
     local ok, result = pcall(run, exchange, collective, communicate)
     inside[rank], exchange.log.failed = nil, not ok or nil
@@ -151,6 +153,22 @@ end
 ---@return string? call the collective that the rank is inside
 function collectives.current(rank)
   return inside[rank] and inside[rank].call
+end
+
+---@param rank integer
+---@return ranklab.Exchange? exchange of the collective that the rank is inside
+function collectives.exchange(rank)
+  return inside[rank]
+end
+
+---@param rank integer
+---@return ranklab.Attendance?
+function collectives.attendance(rank)
+  local exchange = inside[rank]
+  if exchange then
+    local context, position = exchange.group.context, exchange.log.position
+    return { context = context, position = position, needs = exchange.needs }
+  end
 end
 
 ---@return ranklab.CollectiveFacts? facts for `mismatch.find`; nil if no collective was called

@@ -1,4 +1,6 @@
 ---Follows who waits for whom, to the ranks at the ends.
+local graph = require("ranklab.diagnosis.graph")
+
 local chains = {}
 
 ---@class ranklab.Chains
@@ -10,7 +12,8 @@ local chains = {}
 
 ---@class (private) ranklab.Search
 ---@field look fun(rank: integer): ranklab.Entry
----@field walked table<integer, integer> the rank from which each was first reached
+---@field awaits table<integer, integer|integer[]> by each rank reached that names its peer
+---@field by_name boolean whether the ranks now being reached count as waiters
 ---@field found ranklab.Chains
 
 local WAITS = {
@@ -30,51 +33,73 @@ function chains.is_waiting(entry)
   return WAITS[entry.activity] and (entry.state or "parked") == "parked" or false
 end
 
----@param ring integer[] in waiting order
----@return integer[]
-local function from_lowest(ring)
-  local lowest = 1
-  for at, rank in ipairs(ring) do
-    lowest = rank < ring[lowest] and at or lowest
-  end
-  return table.move(ring, 1, lowest - 1, #ring - lowest + 2, table.move(ring, lowest, #ring, 1, {}))
+---@param entry ranklab.Entry one that waits
+---@return integer[] ranks that it waits for; none for a wildcard
+function chains.awaited(entry)
+  return entry.latecomers or { entry.peer }
 end
 
----@param found ranklab.Chains
----@param ring integer[]
-local function add_cycle(found, ring)
-  table.move(ring, 1, #ring, #found.culprits + 1, found.culprits)
-  ring = from_lowest(ring)
-  if not found.cycle or ring[1] < found.cycle[1] then
-    found.cycle = ring
+---A list of latecomers is a node too, so that n ranks that wait for m make n + m edges.
+---@param search ranklab.Search
+---@param node integer|integer[]
+---@param nth integer
+---@return integer|integer[]|nil
+local function successor(search, node, nth)
+  if type(node) == "table" then
+    return node[nth]
   end
+  return nth == 1 and search.awaits[node] or nil
 end
 
 ---Reads each entry once, since a live board may change under it.
 ---@param search ranklab.Search
----@param start integer
----@param named boolean whether the ranks on the way count as waiters
-local function walk(search, start, named)
-  local found, walked, path = search.found, search.walked, {}
-  local rank = start ---@type integer?
-  while rank and not walked[rank] do
-    walked[rank] = start
-    local entry = search.look(rank)
-    if not chains.is_waiting(entry) then
-      table.insert(found.ends, rank)
-      table.insert(found.culprits, rank)
-      return
-    end
-    path[#path + 1] = rank
-    if named then
-      table.insert(found.waiters, rank)
-      found.wildcards[#found.wildcards + 1] = not entry.peer and rank or nil
-    end
-    rank = entry.peer
+---@param rank integer
+local function visit(search, rank)
+  local found, entry = search.found, search.look(rank)
+  if not chains.is_waiting(entry) then
+    table.insert(found.ends, rank)
+    table.insert(found.culprits, rank)
+    return
   end
-  for at = #path, 1, -1 do
-    if path[at] == rank then
-      return add_cycle(found, table.move(path, at, #path, 1, {}))
+  search.awaits[rank] = entry.latecomers or entry.peer
+  if search.by_name then
+    table.insert(found.waiters, rank)
+    found.wildcards[#found.wildcards + 1] = not entry.peer and rank or nil
+  end
+end
+
+---@param nodes (integer|integer[])[]
+---@param ranks integer[] gains those of them that are ranks
+---@return integer[] ranks
+local function add_ranks(nodes, ranks)
+  for _, node in ipairs(nodes) do
+    ranks[#ranks + 1] = type(node) == "number" and node or nil
+  end
+  return ranks
+end
+
+---@param search ranklab.Search
+---@return fun(rank: integer) walk
+local function walker(search)
+  return graph.cycle_finder(function(node, nth)
+    if nth == 1 and type(node) == "number" then
+      visit(search, node)
+    end
+    return successor(search, node, nth)
+  end, function(nodes)
+    add_ranks(nodes, search.found.culprits)
+  end)
+end
+
+---@param search ranklab.Search whose culprits are sorted
+---@return integer[]? cycle
+local function first_cycle(search)
+  for _, rank in ipairs(search.found.culprits) do
+    if search.awaits[rank] then
+      local nodes = graph.cycle_through(rank, function(node, nth)
+        return successor(search, node, nth)
+      end)
+      return add_ranks(nodes, {})
     end
   end
 end
@@ -92,7 +117,7 @@ local function blame_wildcards(search, size)
       partner = partner or (rank ~= first and (peer or first) == first and rank or nil)
     end
   end
-  found.cycle = partner and from_lowest({ first, partner })
+  found.cycle = partner and { math.min(first, partner), math.max(first, partner) }
 end
 
 ---A wildcard waits for every other rank.
@@ -103,21 +128,22 @@ end
 function chains.follow(starts, look, size)
   ---@type ranklab.Chains
   local found = { culprits = {}, ends = {}, waiters = {}, wildcards = {} }
-  local search = { look = look, walked = {}, found = found }
+  local search = { look = look, awaits = {}, by_name = true, found = found }
+  local walk = walker(search)
   for _, rank in ipairs(starts) do
-    walk(search, rank, true)
+    walk(rank)
   end
-  if found.wildcards[1] then
-    table.sort(found.wildcards)
-    for rank = 0, size - 1 do
-      walk(search, rank, false)
-    end
-    if not found.culprits[1] then
-      blame_wildcards(search, size)
-    end
+  search.by_name = false
+  for rank = 0, found.wildcards[1] and size - 1 or -1 do
+    walk(rank)
   end
+  table.sort(found.wildcards)
   table.sort(found.culprits)
   table.sort(found.ends)
+  found.cycle = first_cycle(search)
+  if found.wildcards[1] and not found.culprits[1] then
+    blame_wildcards(search, size)
+  end
   return found
 end
 

@@ -55,7 +55,13 @@ end
 ---@return string
 local function describe_wait(ranks, witness)
   local entry, peer = witness.look(ranks[1]), name_peer(ranks, witness)
-  if entry.activity == "collective" then
+  local same_latecomers = all_alike(ranks, function(rank)
+    return witness.look(rank).latecomers
+  end)
+  if entry.latecomers and same_latecomers then
+    local late = words.subject(entry.latecomers, "has", "have")
+    return ("%s, which %s not entered"):format(entry.call, late)
+  elseif entry.activity == "collective" then
     return ("%s, waiting for %s"):format(entry.call or "a collective", peer)
   end
   local same_tag = all_alike(ranks, function(rank)
@@ -92,7 +98,7 @@ local function fold(ranks, witness)
   local groups = words.group(ranks, function(rank)
     local entry = witness.look(rank)
     local waiting = chains.is_waiting(entry)
-    if waiting and #ranks <= MOST_ROWS then
+    if waiting and #ranks <= MOST_ROWS and not entry.latecomers then
       return rank
     end
     local reason = waiting and witness.note and select(2, witness.note(rank))

@@ -5,7 +5,7 @@ local misses = {}
 
 misses.ADVICE = {
   tag = "the two sides disagree on the tag; compare the send's line with the receive's",
-  sender = "the tag is right but the sender is not; check the rank that the receive names",
+  sender = "that tag came from another rank; either the receive names the wrong one or a send is missing",
   group = "a group's messages reach only that group's handle; send and receive on the same one",
   receiver = "the message went to another rank; check the rank that the send names",
   held = "a fault holds the message for ever; give the fault a duration, or the receive a timeout",

@@ -3,6 +3,7 @@ local chains = require("ranklab.diagnosis.chains")
 local core = require("ranklab.core")
 local errors = require("ranklab.errors")
 local evidence = require("ranklab.diagnosis.evidence")
+local latecomers = require("ranklab.collectives.latecomers")
 local misses = require("ranklab.diagnosis.misses")
 local words = require("ranklab.diagnosis.words")
 
@@ -15,8 +16,9 @@ local ADVICE = {
   returned = "a send is missing, or a receive is one too many; compare the two sides' counts",
   paused = "the pause has no duration, so it never ends",
   crashed = "news of a death cannot cross a cut, and a wildcard ignores it; set a timeout",
-  sends = "each send waits for its receive; let one side receive first, or use isend",
+  sends = "under eager_limit a send waits for its receive; let one side receive first, or use isend",
   cycle = "each waits before it sends; let one of them send first",
+  collective = "a rank needs something that its peer does only after the collective; reorder them",
   itself = "a rank cannot send to itself; check the rank that the receive names",
 }
 
@@ -56,11 +58,21 @@ local function sort_waiters(found, witness)
   for _, rank in ipairs(found.culprits) do
     parties.cyclic[#parties.cyclic + 1] = not is_end[rank] and rank or nil
   end
+  local has_an_end = {} -- by list of latecomers, which many ranks share
+  local function faces_an_end(entry)
+    local awaited = chains.awaited(entry)
+    if has_an_end[awaited] == nil then
+      has_an_end[awaited] = not awaited[1]
+      for _, peer in ipairs(awaited) do
+        has_an_end[awaited] = has_an_end[awaited] or is_end[peer] == true
+      end
+    end
+    return has_an_end[awaited]
+  end
   table.sort(found.waiters)
   for _, rank in ipairs(found.waiters) do
-    local peer = witness.look(rank).peer
     if not is_culprit[rank] then
-      local party = (not peer or is_end[peer]) and parties.facing
+      local party = faces_an_end(witness.look(rank)) and parties.facing
         or witness.note(rank) and parties.telling
         or parties.behind
       party[#party + 1] = rank
@@ -116,6 +128,8 @@ local function advise(shown, found, witness)
   for _, rank in ipairs(cycle or {}) do
     if witness.look(rank).activity == "send" then
       return ADVICE.sends
+    elseif witness.look(rank).latecomers then
+      return ADVICE.collective
     end
   end
   return cycle and ADVICE.cycle
@@ -155,6 +169,7 @@ function stalls.deadlock(scene)
     return STUCK[entry.state] and not entry.daemon
   end)
   local witness = { size = scene.plan.size, look = scene.look, note = misses.finder(scene) }
+  latecomers.add_to(scene)
   local found = chains.follow(stuck, scene.look, scene.plan.size)
   local parties = sort_waiters(found, witness)
   local shown = join(parties.cyclic, parties.facing, found.ends, parties.telling)

@@ -3,6 +3,7 @@ local chains = require("ranklab.diagnosis.chains")
 local core = require("ranklab.core")
 local errors = require("ranklab.errors")
 local evidence = require("ranklab.diagnosis.evidence")
+local latecomers = require("ranklab.collectives.latecomers")
 local misses = require("ranklab.diagnosis.misses")
 local words = require("ranklab.diagnosis.words")
 
@@ -47,7 +48,7 @@ local function follow(share, rank, look)
     share.memo = { progress = progress, found = {} }
   end
   local known, peer = share.memo.found, look(rank).peer
-  if peer and still_holds(known[peer], look) then
+  if peer and not look(rank).latecomers and still_holds(known[peer], look) then
     return known[peer]
   end
   local found = chains.follow({ rank }, look, size)
@@ -71,7 +72,7 @@ local function ranks_to_show(rank, found, look)
   local link = rank ---@type integer?
   while link and not listed[link] and chains.is_waiting(look(link)) and #shown < MOST_LINKS do
     shown[#shown + 1], listed[link] = link, true
-    link = look(link).peer
+    link = chains.awaited(look(link))[1]
   end
   local whole = not link or listed[link] or not chains.is_waiting(look(link))
   table.move(found.ends, 1, math.min(#found.ends, MOST_ENDS), #shown + 1, shown)
@@ -84,8 +85,12 @@ end
 ---@return string clause to follow the timeout itself
 local function name_cause(entry, found, look)
   local ends = found.ends
-  if entry.peer and ends[1] == entry.peer then
-    return ", which " .. words.state(words.state_of(look(entry.peer)), 1)
+  local direct = entry.peer and not found.waiters[2] and ends[1]
+  local states = direct and words.group(ends, function(rank)
+    return words.state_of(look(rank))
+  end)
+  if states and not states[2] then
+    return ", which " .. words.state(words.state_of(look(ends[1])), #ends)
   elseif #ends > MOST_ENDS then
     return ("; %s wait for no rank"):format(words.ranks(ends))
   elseif ends[1] and not entry.peer then
@@ -118,9 +123,14 @@ end
 ---@param rank integer
 ---@param entry ranklab.Entry
 ---@param timeout number
+---@param exchange ranklab.Exchange?
 ---@return ranklab.Error
-local function timed_out(share, rank, entry, timeout)
-  local look = snapshot(share, rank, entry)
+local function timed_out(share, rank, entry, timeout, exchange)
+  local look, within = snapshot(share, rank, entry), ""
+  if exchange then
+    timeout, entry.latecomers = exchange.timeout, latecomers.on_board(exchange, entry.peer, look)
+    within = (" in %s (collective %d),"):format(exchange.call, exchange.log.position)
+  end
   local found = follow(share, rank, look)
   local note, reason = find_miss(share, rank, entry)
   local shown, whole = ranks_to_show(rank, found, look)
@@ -134,10 +144,11 @@ local function timed_out(share, rank, entry, timeout)
   if not whole then
     table.insert(lines, math.min(MOST_LINKS, #lines) + 1, "  ...")
   end
-  local cause = ("rank %d timed out after %s waiting for %s%s"):format(
+  local cause = ("rank %d timed out after %s%s waiting for %s%s"):format(
     rank,
     words.seconds(timeout),
-    entry.peer and "rank " .. entry.peer or "any rank",
+    within,
+    entry.peer and words.ranks(entry.latecomers or { entry.peer }) or "any rank",
     name_cause(entry, found, look)
   )
   local fields = { rank = rank, peer = entry.peer, tag = entry.tag, timeout = timeout }
@@ -169,15 +180,15 @@ end
 ---@param kind string "recv_timeout" or "peer_lost"
 ---@param rank integer
 ---@param timeout number
----@param collective string? the one that the rank is in
+---@param exchange ranklab.Exchange? of the collective that the rank is in
 ---@return ranklab.Error
-function waits.explain(share, kind, rank, timeout, collective)
+function waits.explain(share, kind, rank, timeout, exchange)
   local entry = share.engine:rank(rank)
-  entry.state, entry.call = nil, collective
+  entry.state, entry.call = nil, exchange and exchange.call
   if kind == "peer_lost" then
     return lost_peer(share, rank, entry)
   end
-  return timed_out(share, rank, entry, timeout)
+  return timed_out(share, rank, entry, timeout, exchange)
 end
 
 return waits

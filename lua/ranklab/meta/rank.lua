@@ -63,6 +63,10 @@ function rank.take(context, peer, tag, timeout, site) end
 ---@param peer integer
 function rank.note_loss(peer) end
 
+---Shows on the board which collective the running rank has entered.
+---@param mark integer
+function rank.show_mark(mark) end
+
 ---The world's clock.
 ---@return number
 function rank.now() end

@@ -50,7 +50,7 @@ local HOOKS = {
   main = ranks.main,
   ended = core.close_handles,
   wait_error = function(kind, rank, timeout)
-    return waits.explain(current, kind, rank, timeout, collectives.current(rank))
+    return waits.explain(current, kind, rank, timeout, collectives.exchange(rank))
   end,
 }
 
@@ -113,7 +113,7 @@ function Share:conclude(ending)
   end
   facts.failure = facts.failure and errors.flatten(facts.failure)
   for rank, entry in core.values.raw_next, facts.ranks do
-    entry.call = collectives.current(rank)
+    entry.call, entry.attendance = collectives.current(rank), collectives.attendance(rank)
   end
   for _, attachment in ipairs(self.attachments) do
     if attachment.calls.conclude then

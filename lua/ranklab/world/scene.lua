@@ -12,6 +12,9 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field tag? integer
 ---@field state? string
 ---@field call? string the collective that it is in
+---@field mark? integer of its latest collective
+---@field attendance? ranklab.Attendance
+---@field latecomers? integer[] those that have not entered its collective; it waits for them all
 ---@field where? string in place of `site`, for a rank stuck in a C function
 ---@field daemon? boolean
 ---@field late? boolean it ran in the last moments before the time limit
