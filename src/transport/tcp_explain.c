@@ -122,6 +122,22 @@ static const char *dial_trouble(const struct dial *dial)
     return dial->lookup ? "its name is still being resolved" : "no answer";
 }
 
+static void explain_refusals(const struct tcp *tcp, ranklab_error *error)
+{
+    const struct control *greeting = &tcp->last_refused;
+    APPEND(error->message,
+           "; rank %" PRIu32 " refused %" PRIu64 " greeting%s, last from rank %" PRIu32 ", which ",
+           tcp->transport.rank, tcp->refusals, tcp->refusals == 1 ? "" : "s", greeting->rank);
+    if (greeting->detail == REFUSAL_SIZE)
+        APPEND(error->message, "believes in a world of size %" PRIu32, greeting->size);
+    else if (greeting->detail == REFUSAL_DUPLICATE)
+        APPEND(error->message, "was already claimed");
+    else if (greeting->detail == REFUSAL_WRONG_RANK)
+        APPEND(error->message, "was looking for rank %" PRIu32, greeting->target);
+    else
+        APPEND(error->message, "does not share its token");
+}
+
 ranklab_status peer_raise_unreachable(struct tcp *tcp, struct peer *peer, ranklab_error *error)
 {
     peer->give_up_at = 0;
@@ -135,7 +151,10 @@ ranklab_status peer_raise_unreachable(struct tcp *tcp, struct peer *peer, rankla
     char reason[FAILURES_CAPACITY + 64] = "";
     APPEND(reason, "no connection within %g s (%s)", nanos_to_seconds(tcp->connect_timeout),
            dial_trouble(&peer->dial));
-    return peer_raise_io(tcp, peer, reason, error);
+    peer_raise_io(tcp, peer, reason, error);
+    if (error && tcp->refusals > 0) /* a peer that was turned away has often gone since */
+        explain_refusals(tcp, error);
+    return RANKLAB_IO;
 }
 
 static void explain_peer(const struct peer *peer, ranklab_error *error)
@@ -147,22 +166,6 @@ static void explain_peer(const struct peer *peer, ranklab_error *error)
     else if (peer->inbound == 0 && !peer->had_link && peer->dial.started != 0)
         APPEND(error->message, "; rank %" PRIu32 " has never been reached (%s)", peer->rank,
                dial_trouble(&peer->dial));
-}
-
-static void explain_refusals(const struct tcp *tcp, ranklab_error *error)
-{
-    const struct control *greeting = &tcp->last_refused;
-    APPEND(error->message,
-           "; it refused %" PRIu64 " greeting%s, last from rank %" PRIu32 ", which ", tcp->refusals,
-           tcp->refusals == 1 ? "" : "s", greeting->rank);
-    if (greeting->detail == REFUSAL_SIZE)
-        APPEND(error->message, "believes in a world of size %" PRIu32, greeting->size);
-    else if (greeting->detail == REFUSAL_DUPLICATE)
-        APPEND(error->message, "was already claimed");
-    else if (greeting->detail == REFUSAL_WRONG_RANK)
-        APPEND(error->message, "was looking for rank %" PRIu32, greeting->target);
-    else
-        APPEND(error->message, "does not share its token");
 }
 
 void tcp_explain(ranklab_transport *transport, const struct match *match, ranklab_error *error)

@@ -52,6 +52,20 @@ static void any_other_pairing_is_refused(void)
     }
 }
 
+static void a_failed_dial_recalls_the_peer_that_was_refused(void)
+{
+    mesh_reserve(2);
+    ranklab_tcp_options options = mesh_options(0);
+    options.token = TOKEN;
+    options.connect_timeout = 0.01;
+    ranklab_transport *guard = mesh_open_with(options);
+    CHECK_FAILS(ranklab_send(open_with_token(1, "wrong"), 0, 1, "", 0, &error), RANKLAB_IO);
+    mesh_release(1);
+    CHECK_FAILS(ranklab_send(guard, 1, 1, "", 0, &error), RANKLAB_IO);
+    CHECK_SAYS("last from rank 1, which does not share its token");
+    mesh_close();
+}
+
 static void write_control(int fd, struct control control)
 {
     unsigned char frame[CONTROL_FRAME_SIZE];
@@ -139,5 +153,6 @@ static void a_listener_that_cannot_prove_it_gets_no_message(void)
 }
 
 RUN_TESTS(TEST(ranks_that_share_a_token_talk), TEST(any_other_pairing_is_refused),
+          TEST(a_failed_dial_recalls_the_peer_that_was_refused),
           TEST(a_proof_is_good_for_one_connection),
           TEST(a_listener_that_cannot_prove_it_gets_no_message))
