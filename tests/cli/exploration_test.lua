@@ -52,6 +52,23 @@ function test_incomplete_is_a_pass_in_no_report()
   lu.assertStrContains(command.run(3, folder, "a.lua --filter always --tap").stdout, "not ok 1")
 end
 
+function test_a_long_search_shows_progress_however_slow_its_schedules()
+  local project = command.project([[
+ranklab.scenario("slow", { explore = true }, function()
+  local world = ranklab.world(1)
+  world:spawn(0, function(me) me:choose(2) end)
+  world:run()
+  slept = slept or os.execute("sleep 1")
+end)]])
+  lu.assertStrContains(command.run(0, project, "a.lua").stderr, "[1/1] 1 schedule: slow (sim)")
+end
+
+function test_a_token_for_a_script_that_has_changed_says_so()
+  local token = command.run(1, folder, "a.lua --explore --filter race --exact").scenarios[1].replay
+  local run = command.run(1, folder, "a.lua --filter request --replay " .. token)
+  lu.assertStrContains(run.stdout, "the token does not fit this scenario")
+end
+
 function test_a_failure_outranks_incomplete()
   command.run(1, folder, "a.lua --filter always --filter request --crashes 1")
 end

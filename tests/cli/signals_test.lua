@@ -44,6 +44,22 @@ function test_a_signal_reaches_the_jobs()
   lu.assertStrContains(run.scenarios[1].error.message, "a.lua:4")
 end
 
+function test_ctrl_c_at_a_terminal_writes_the_reports_though_it_ends_the_reader_too()
+  local folder = command.project(WAITING)
+  local run = shell.run({ "python3", "-c", [[
+import os, pty
+child, terminal = pty.fork()
+if child == 0:
+    os.execlp("sh", "sh", "-c", "trap : INT; ranklab run a.lua --jobs 2 --json r --filter w | cat")
+seen = b""
+while b"ready" not in seen:
+    seen += os.read(terminal, 100)
+os.write(terminal, b"")
+os.waitpid(child, 0)]] }, { cwd = folder })
+  lu.assertEquals(run.status, 0, run.output)
+  lu.assertStrContains(command.json(folder .. "/r").scenarios[1].error.message, "a.lua:4")
+end
+
 function test_a_signal_stops_a_busy_body_and_a_file_that_never_loads()
   local spin = 'print("ready"); while true do os.time() end'
   for _, source in ipairs({ 'ranklab.scenario("s", function() ' .. spin .. " end)", spin }) do

@@ -38,6 +38,20 @@ function test_jobs_and_shards_run_every_seed_once()
   end
 end
 
+function test_scenarios_declared_from_pairs_or_chance_are_the_same_in_every_process()
+  local project = command.project([[
+local cases = {}
+for n = 1, 20 do cases["case " .. n] = math.random(1000000) end
+for name, draw in pairs(cases) do ranklab.scenario(name .. " " .. draw, function() end) end]])
+  local together = {}
+  for index = 1, 3 do
+    local arguments = ("a.lua --jobs 2 --shard %d/3"):format(index)
+    local share = command.verdicts(command.run(0, project, arguments))
+    table.move(share, 1, #share, #together + 1, together)
+  end
+  lu.assertItemsEquals(together, command.verdicts(command.run(0, project, "a.lua")))
+end
+
 function test_an_empty_shard_passes()
   lu.assertEquals(command.run(0, folder, "a.lua --filter unlucky --shard 2/2").scenarios, {})
 end
@@ -81,6 +95,6 @@ end
 
 function test_a_long_sweep_shows_progress_in_a_log()
   local project = command.project([[
-ranklab.scenario("slow", function() os.execute("sleep 0.6") end)]])
-  lu.assertStrContains(command.run(0, project, "a.lua --runs 2").stderr, "of 2 seeds: slow")
+ranklab.scenario("slow", function() slept = slept or os.execute("sleep 1") end)]])
+  lu.assertStrContains(command.run(0, project, "a.lua --runs 2").stderr, "1 of 2 seeds: slow")
 end

@@ -3,6 +3,7 @@
 local Output = require("ranklab.cli.output")
 local core = require("ranklab.core")
 local describe = require("ranklab.cli.describe")
+local words = require("ranklab.diagnosis.words")
 
 local SECONDS_BETWEEN_REDRAWS = 0.1
 local SECONDS_TO_FIRST_LINE, SECONDS_BETWEEN_LINES = 1, 10
@@ -57,7 +58,7 @@ function Progress:update(case, runs, schedules)
   end
   local counts = {}
   counts[1] = case.seeds.count > 1 and ("%d of %d seeds"):format(runs, case.seeds.count) or nil
-  counts[#counts + 1] = schedules and ("%d schedules"):format(schedules)
+  counts[#counts + 1] = schedules and words.count(schedules, "schedule")
   if #counts > 0 then
     self:show(("%s%s: %s"):format(self.position, table.concat(counts, ", "), describe.title(case)))
   end

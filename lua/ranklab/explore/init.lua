@@ -31,7 +31,7 @@ local explore = { parse_token = token.parse, DEFAULT_MAX_SCHEDULES = 100000 }
 ---@field warnings? ranklab.Warning[]
 ---@field seeded? boolean
 
-local RUNS_BETWEEN_PROGRESS, MOST_SHRINKING_RUNS, MOST_WARNINGS = 64, 20000, 20
+local MOST_SHRINKING_RUNS, MOST_WARNINGS = 20000, 20
 
 ---@param bounds {seed: integer, early_timeouts: integer, crashes: integer}
 ---@param more table
@@ -250,7 +250,7 @@ local function search(searcher)
     if given.plugins and (not shown or (as_expected and expected_seen == 1)) then
       shown = last_run_of(searcher, schedule)
     end
-    if given.on_progress and searcher.runs % RUNS_BETWEEN_PROGRESS == 0 then
+    if given.on_progress then
       given.on_progress(searcher.runs)
     end
     more = schedule:advance()
