@@ -3,7 +3,11 @@ local core = require("ranklab.core")
 local errors = require("ranklab.errors")
 local installation = require("ranklab.installation")
 
-local raised = {}
+local raised = {
+  ---The debugger's, called while the stack that raised is still there.
+  ---@type fun(value: any)?
+  observer = nil,
+}
 
 local MOST_FRAMES, DEEPEST_LEVEL = 12, 200
 local LUAUNIT_MARK = "^LuaUnit test (%u+): *()"
@@ -35,6 +39,9 @@ end
 ---@param value any
 ---@return ranklab.Caught
 function raised.catch(value)
+  if raised.observer then
+    pcall(raised.observer, value)
+  end
   return setmetatable({ value = value, site = core.site(), frames = user_frames() }, Caught)
 end
 

@@ -220,6 +220,7 @@ void engine_register(lua_State *L)
     luaL_setfuncs(L, events, 0);
     luaL_newlib(L, methods);
     luaL_setfuncs(L, FACT_METHODS, 0);
+    luaL_setfuncs(L, INSPECTION_METHODS, 0);
     lua_setfield(L, -2, "__index");
     lua_pop(L, 1);
     handle_define(L, HANDLE_BOARD, board_methods, NULL);

@@ -21,4 +21,7 @@ void engine_push_message(lua_State *L, const ranklab_message *message);
 /* The methods that read what has happened. In facts.c. */
 extern const luaL_Reg FACT_METHODS[];
 
+/* The debugger's. In inspection.c. */
+extern const luaL_Reg INSPECTION_METHODS[];
+
 #endif

@@ -11,6 +11,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -66,6 +67,32 @@ static int take_stdout(lua_State *L)
     if (fflush(stdout) != 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
         return failure(L, errno);
     return 1;
+}
+
+/* While it is on, what anyone writes to standard output or error is lost. */
+static int mute(lua_State *L)
+{
+    static int kept[] = {-1, -1};
+    bool wanted = lua_toboolean(L, 1);
+    if (wanted == (kept[0] >= 0))
+        return 0;
+    (void)fflush(stdout);
+    int nowhere = wanted ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1;
+    if (wanted && nowhere < 0)
+        return failure(L, errno);
+    for (int at = 0; at < 2; at++) {
+        int stream = STDOUT_FILENO + at, was = kept[at];
+        kept[at] = wanted ? fcntl(stream, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : -1;
+        if (kept[at] >= 0) {
+            dup2(nowhere, stream);
+        } else if (was >= 0) {
+            dup2(was, stream);
+            close(was);
+        }
+    }
+    if (wanted)
+        close(nowhere);
+    return 0;
 }
 
 static void do_nothing(int number)
@@ -216,6 +243,7 @@ int process_open(lua_State *L)
     static const luaL_Reg functions[] = {
         {"terminal_width", terminal_width},
         {"take_stdout", take_stdout},
+        {"mute", mute},
         {"survive_failed_writes", survive_failed_writes},
         {"spawn_interpreter", spawn_interpreter},
         {"join_parent", join_parent},

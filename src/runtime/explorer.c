@@ -229,6 +229,12 @@ void explorer_end_world(struct engine *engine)
     prune_if_deferred(engine->explorer);
 }
 
+void explorer_forget_prescriptions(struct engine *engine)
+{
+    struct schedule *schedule = engine->explorer->schedule;
+    schedule->next_prescribed = schedule->prescribed_count;
+}
+
 bool explorer_gave_up(const struct engine *engine)
 {
     return engine->explorer->schedule->state != SCHEDULE_SOUND;

@@ -46,6 +46,9 @@ void explorer_arbitrate(struct rank *rank, ranklab_message **message, bool *expi
 /* With no rank ready: decides one receive. False if none can be decided. */
 bool explorer_decide(struct engine *engine);
 
+/* Every later choice of a replay takes its default. */
+void explorer_forget_prescriptions(struct engine *engine);
+
 /* The run is pruned or has diverged, and need not go on. */
 bool explorer_gave_up(const struct engine *engine);
 

@@ -76,3 +76,13 @@ void send_message(struct rank *rank, struct envelope *envelope, const void *payl
     if (rank->faulted)
         faults_count_sends(rank);
 }
+
+void send_by_hand(struct rank *rank, struct envelope *envelope, const void *payload, size_t length)
+{
+    struct engine *engine = rank->engine;
+    envelope->from = rank->id;
+    envelope->serial = engine->serial++;
+    envelope->due = engine_now(engine);
+    event_of_message(engine, EVENT_SEND, 0, envelope, payload, length);
+    route(engine, envelope, payload, length);
+}

@@ -10,4 +10,7 @@
 void send_message(struct rank *rank, struct envelope *envelope, const void *payload, size_t length,
                   struct request *request);
 
+/* The same for a message that the rank did not send itself: no fault picks or counts it. */
+void send_by_hand(struct rank *rank, struct envelope *envelope, const void *payload, size_t length);
+
 #endif

@@ -83,4 +83,41 @@ function Engine:events(after) end
 ---@return integer receives that have got their message
 function Engine:progress() end
 
+---@param rank integer
+---@return thread? own nil unless it has started and is alive
+---@return thread? innermost the coroutine that it is in
+function Engine:threads(rank) end
+
+---As pcall, with no rank current.
+---@param fn function
+---@param ... any
+---@return boolean ok
+---@return any ...
+function Engine:aside(fn, ...) end
+
+---@param most integer
+---@param rank? integer only those for this rank
+---@return ranklab.Mail[] messages in inboxes and in flight
+---@return integer count with those left out
+function Engine:messages(most, rank) end
+
+---@param from integer
+---@param to integer
+---@param tag integer
+---@param payload string
+---@param site ranklab.Site
+---@return boolean? sent not if the sender is dead
+function Engine:inject(from, to, tag, payload, site) end
+
+---@param serial integer
+---@return boolean? found
+function Engine:drop(serial) end
+
+---@param rank integer
+---@return boolean? was_alive
+function Engine:crash(rank) end
+
+---Ends the run before any rank takes another step.
+function Engine:abandon() end
+
 function Engine:close() end

@@ -6,6 +6,7 @@
 ---@field write fun(channel: integer, bytes: string): boolean?, string?
 ---@field read fun(channel: integer, count: integer): string?, string? waits for all the bytes
 ---@field close fun(channel: integer)
+---@field mute fun(on: boolean) while it is on, standard output and error go nowhere
 ---@field signal fun(pid: integer, signal: integer): boolean?, string?
 local process = {}
 

@@ -14,11 +14,23 @@ local QUIT = {}
 local DRAIN_SECONDS = 30
 local LARGE_HEAP_KIB = 16 * 1024
 
+---@type table? a command that was read before its time
+local put_back
+
+-- An engine's hook swallows errors, so a quit that it met is raised again.
+local quitting = false
+
 ---@param seconds number
 ---@return table? command
 local function receive(seconds)
-  local kind, bytes = control.receive(seconds)
-  if kind == "quit" then
+  if put_back then
+    local command = put_back
+    put_back = nil
+    return command
+  end
+  local kind, bytes = control.receive(quitting and 0 or seconds)
+  if kind == "quit" or quitting then
+    quitting = true
     error(QUIT, 0)
   end
   return kind and decode(bytes)
@@ -42,6 +54,28 @@ local function reply(op, value)
 end
 
 ---@param share ranklab.Share
+---@return table command the first that is no question
+local function answer_questions(share)
+  while true do
+    local command = receive(math.huge)
+    if command and command.op ~= "question" then
+      return command
+    elseif command then
+      reply("answer", share.answer(command.value))
+    end
+  end
+end
+
+---Hands a lone worker's world to the plan's `on_pause`, and answers its questions meanwhile.
+---@param share ranklab.Share
+---@param value any for `on_pause`
+---@return any result of `on_pause`
+function worker.pause(share, value)
+  reply("paused", value)
+  return answer_questions(share).value
+end
+
+---@param share ranklab.Share
 ---@return {sent: integer[], received: integer[]}
 local function counts(share)
   local sent, received = share.engine:counts()
@@ -60,7 +94,7 @@ end
 ---@return string ending
 local function work_alone(share)
   local engine = share.engine
-  engine:start()
+  share:start()
   while true do
     local ending = engine:run()
     if ending ~= "attention" and not share.order.settings.sockets then
@@ -79,7 +113,7 @@ end
 ---@return string ending
 local function work_together(share)
   reply("ready", true)
-  share.engine:start(await("start").origin)
+  share:start(await("start").origin)
   local result
   repeat
     result = share.engine:run()
@@ -95,17 +129,26 @@ local function work_together(share)
 end
 
 ---@param order ranklab.Order
----@return ranklab.Facts
+---@return ranklab.Facts? facts unless they have been sent
 local function carry_out(order)
   local share <close> = Share.new(order)
   share:open()
-  return share:conclude(order.workers == 1 and work_alone(share) or work_together(share))
+  local facts = share:conclude(order.workers == 1 and work_alone(share) or work_together(share))
+  if not share.answer then
+    return facts
+  end
+  core.close_handles()
+  reply("facts", facts)
+  put_back = answer_questions(share)
 end
 
 ---@param order ranklab.Order
 ---@return nil
 local function answer(order)
-  reply("facts", carry_out(order))
+  local facts = carry_out(order)
+  if facts then
+    reply("facts", facts)
+  end
 end
 
 ---@param problem any

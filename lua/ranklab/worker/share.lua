@@ -13,6 +13,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field attach fun(share: ranklab.Share, settings: any): ranklab.Attachment?
 
 ---@class ranklab.Attachment
+---@field start? fun() before any rank runs
 ---@field conclude? fun(facts: ranklab.Facts): any while the ranks are still there
 ---@field close? fun() whatever happened
 
@@ -38,6 +39,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field log_count integer
 ---@field memo? ranklab.ChainMemo
 ---@field lost_messages? boolean
+---@field answer? fun(question: any): any for `crew.ask`; keeps the ranks until the next world
 ---@field attachments table<integer, {module: string, calls: ranklab.Attachment}>
 local Share = {}
 Share.__index = Share
@@ -85,6 +87,16 @@ function Share:open()
   self.engine = core.engine(order.settings, self.hooks, self.board, mesh, schedule)
   for _, block in ipairs(order.blocks) do
     self.engine:enrol(block.first, block.last, block.after or 0, block.daemon)
+  end
+end
+
+---@param origin number? when the world's clock starts
+function Share:start(origin)
+  self.engine:start(origin)
+  for _, attachment in ipairs(self.attachments) do
+    if attachment.calls.start then
+      attachment.calls.start()
+    end
   end
 end
 

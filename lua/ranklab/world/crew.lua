@@ -36,6 +36,7 @@ local encode, decode, now = core.values.encode, core.values.decode, core.now
 ---@field next_step number when the next is due
 ---@field stopped_at? number
 ---@field interrupted? boolean
+---@field interrupted_at? number
 local Crew = {}
 Crew.__index = Crew
 
@@ -103,9 +104,17 @@ function Crew:hurry()
   self.step, self.next_step = math.max(self.step, #STEPS - 1), 0
 end
 
+---A world that can pause answers an interrupt by pausing, unless it is stuck.
+---@return boolean
+function Crew:must_stop()
+  self.interrupted_at = core.interrupted() and (self.interrupted_at or now())
+  return self.interrupted_at ~= nil
+    and (not self.plan.on_pause or now() - self.interrupted_at > PATIENCE_IN_RANK)
+end
+
 ---@return number seconds until it must be called again
 function Crew:keep_time()
-  if core.interrupted() and not self.interrupted then
+  if not self.interrupted and self:must_stop() then
     self.interrupted = true
     self:hurry()
   end
@@ -152,6 +161,18 @@ function Crew:hear(seconds, rival)
     member.failure = errors.new("io", "a worker thread failed: " .. bytes, { reason = bytes })
     self:dismiss(member)
   end
+end
+
+---The time limit starts afresh after a pause.
+---@param member ranklab.Member
+---@param value any
+function Crew:attend(member, value)
+  local began = now()
+  local result = self.plan.on_pause(value, member)
+  local time = now()
+  self.next_step = time + (self.step == 0 and self.plan.time_limit or STEP_SECONDS)
+  self.stopped_at, self.interrupted_at = self.stopped_at and self.stopped_at + time - began, nil
+  pool():send(member.slot, encode({ op = "resume", value = result }))
 end
 
 ---@param condition fun(members: ranklab.Member[]): any

@@ -30,6 +30,9 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field site ranklab.Site
 ---@field serial integer
 ---@field grouped? boolean
+---@field in_flight? boolean these three only from `Engine:messages`
+---@field due? number nil if a fault holds it for ever
+---@field preview? string the start of its payload
 ---@field excuse? "held"|"duplicate"|"given_up"|"daemon"
 
 ---@class ranklab.Remark
