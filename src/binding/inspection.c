@@ -180,7 +180,7 @@ static int crash(lua_State *L)
 /* Ends the run before any rank takes another step. */
 static int abandon(lua_State *L)
 {
-    const ranklab_error error = {.kind = RANKLAB_CLOSED,
+    const ranklab_error error = {.kind = RANKLAB_IO,
                                  .rank = RANKLAB_NO_RANK,
                                  .peer = RANKLAB_NO_RANK,
                                  .message = "the debugger left this run"};
