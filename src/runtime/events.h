@@ -21,7 +21,7 @@ enum event_kind {
     EVENT_CRASH,
 };
 
-enum { EVENT_PREVIEW = 42 };
+enum { EVENT_PREVIEW = 82 };
 
 struct event {
     nanos time;

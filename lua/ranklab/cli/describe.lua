@@ -126,6 +126,7 @@ function describe.details(case, result, with_logs)
   for _, hint in ipairs(failed and result.hints or {}) do
     notes[#notes + 1] = note("hint: ", hint)
   end
+  notes[#notes + 1] = result.trace_file and note("trace: ", result.trace_file)
   if not failed then
     return table.concat(notes, "\n")
   end

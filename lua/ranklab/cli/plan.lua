@@ -23,6 +23,7 @@ plan.DEFAULT_SEED = 1
 ---@field backend string
 ---@field explore ranklab.cli.Bounds?
 ---@field replay string?
+---@field trace string? the format of its trace
 ---@field skip string? why it does not run
 
 ---One scenario on one backend: one entry in the reports.

@@ -7,6 +7,7 @@ local loader = require("ranklab.cli.loader")
 local plan = require("ranklab.cli.plan")
 local run_options = require("ranklab.cli.run_options")
 local schedule = require("ranklab.cli.schedule")
+local trace_files = require("ranklab.cli.trace.files")
 local usage = require("ranklab.cli.usage")
 
 local console = require("ranklab.cli.reporters.console")
@@ -88,12 +89,19 @@ function run.execute(options)
   if options.list then
     return list(options)
   end
-  local report = Report.new(open_reporters(options))
+  local reporters, traces = open_reporters(options), options.trace and trace_files(options)
+  if traces then
+    table.insert(reporters, 1, traces)
+  end
+  local report = Report.new(reporters)
   -- Ctrl-C also ends the `tee` that reads our output, and the reports are still to be written.
   core.process.survive_failed_writes()
   core.catch_signals(true)
   local cases = find_cases(options, report)
   report.planned = #cases
+  if traces then
+    traces.expect(cases)
+  end
   schedule.run(cases, report, options)
   return report:finish()
 end

@@ -2,6 +2,7 @@
 local backend = require("ranklab.backend")
 local plan = require("ranklab.cli.plan")
 local text = require("ranklab.text")
+local trace = require("ranklab.cli.trace")
 local usage = require("ranklab.cli.usage")
 
 local run_options = {}
@@ -31,6 +32,7 @@ local MOST_JOBS = 1024
 ---@field tap boolean?
 ---@field junit string?
 ---@field json string?
+---@field trace string?
 
 ---@param word string
 ---@return ranklab.cli.Shard?
@@ -62,6 +64,16 @@ end
 local function read_report_path(path)
   if path:lower():match("%.lua$") then
     return nil, ("'%s' is a Lua file, and a report would overwrite it"):format(path)
+  end
+  return path
+end
+
+---@param path string
+---@return string? path
+---@return string? problem
+local function read_trace_path(path)
+  if not trace.format_of(path) then
+    return nil, ("--trace takes a file that ends in .txt, .json or .html, not '%s'"):format(path)
   end
   return path
 end
@@ -110,7 +122,9 @@ function run_options.define(command)
     command:flag("-v --verbose", "Show times, and the logs of scenarios that pass."),
     command:flag("--tap", "Print TAP in place of the usual report."),
     option("--junit", "FILE", "Write JUnit XML."):convert(read_report_path),
-    option("--json", "FILE", "Write JSON."):convert(read_report_path)
+    option("--json", "FILE", "Write JSON."):convert(read_report_path),
+    option("--trace", "FILE", "Draw each scenario's run, as FILE.txt, .json or .html.")
+    :convert(read_trace_path)
   )
   command:epilog("Exit status: 0 all passed; 1 a scenario failed; 2 bad usage, a file that does "
     .. "not load, a report that cannot be written, or nothing selected; 3 an exploration was "

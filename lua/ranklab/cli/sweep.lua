@@ -1,6 +1,7 @@
 ---Runs one case over its seeds, in this process.
 local core = require("ranklab.core")
 local execution = require("ranklab.execution")
+local trace = require("ranklab.cli.trace")
 
 local sweep = {}
 
@@ -18,6 +19,8 @@ local sweep = {}
 ---@field schedules integer?
 ---@field verdict string? of an exploration
 ---@field replay string?
+---@field trace string? rendered, until it is written
+---@field trace_file string?
 ---@field runs integer
 ---@field seconds number
 
@@ -84,12 +87,14 @@ end
 ---Every run of a scenario goes through here.
 ---@param case ranklab.cli.Case
 ---@param seed integer
+---@param plugins ranklab.Plugin[]?
 ---@param on_schedules fun(schedules: integer)
 ---@return table outcome
-local function run_once(case, seed, on_schedules)
+local function run_once(case, seed, plugins, on_schedules)
   local scenario, mode = case.scenario, case.mode
   if mode.replay then
-    return require("ranklab.explore").replay(scenario.fn, mode.replay, { expect = scenario.expect })
+    local settings = { expect = scenario.expect, plugins = plugins }
+    return require("ranklab.explore").replay(scenario.fn, mode.replay, settings)
   elseif mode.explore then
     return require("ranklab.explore").run(scenario.fn, {
       seed = seed,
@@ -97,11 +102,16 @@ local function run_once(case, seed, on_schedules)
       early_timeouts = mode.explore.early_timeouts,
       crashes = mode.explore.crashes,
       max_schedules = mode.explore.max_schedules,
+      plugins = plugins,
       on_progress = on_schedules,
     })
   end
-  local settings = { backend = mode.backend, seed = seed, expect = scenario.expect }
-  return execution.run(scenario.fn, settings)
+  return execution.run(scenario.fn, {
+    backend = mode.backend,
+    seed = seed,
+    expect = scenario.expect,
+    plugins = plugins,
+  })
 end
 
 ---@param case ranklab.cli.Case
@@ -112,12 +122,14 @@ local function run_seeds(case, progress)
   for done = 0, case.seeds.count - 1 do
     local seed = case.seeds.first + done * case.seeds.step
     local started = core.now()
-    local outcome = run_once(case, seed, function(schedules)
+    local recorder = case.mode.trace and trace.recorder(case.mode.trace)
+    local outcome = run_once(case, seed, recorder and { recorder.plugin }, function(schedules)
       progress(done, schedules + (total and total.schedules or 0))
     end)
     local result = sweep.result(outcome, 1, core.now() - started)
     result.seed = not case.mode.replay and seed or nil
     total = sweep.merge(total, result)
+    result.trace = recorder and total == result and trace.render(case, result, recorder) or nil
     if total.status == "failed" then
       break
     elseif core.interrupted() and done + 1 < case.seeds.count then

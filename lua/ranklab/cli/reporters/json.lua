@@ -7,7 +7,7 @@ local VERSION = 1
 local KEY_ORDER = {
   "version", "scenarios", "problems", "not_run",
   "name", "file", "backend", "status", "seconds", "seed", "runs", "schedules", "verdict", "replay",
-  "reason", "warnings", "error", "kind", "message",
+  "trace", "reason", "warnings", "error", "kind", "message",
 }
 
 ---dkjson escapes control bytes, but would pass invalid UTF-8 through.
@@ -41,6 +41,7 @@ local function entry_of(case, result)
     schedules = result.schedules,
     verdict = result.verdict,
     replay = result.replay or case.mode.replay,
+    trace = result.trace_file,
     reason = result.reason,
     warnings = #result.warnings > 0 and result.warnings or nil,
     error = result.error and { kind = result.error.kind, message = result.error.message },

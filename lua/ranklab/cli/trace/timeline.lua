@@ -1,0 +1,80 @@
+---Joins events into messages and waits, which every format draws.
+local timeline = {}
+
+---@alias ranklab.trace.Fate "received"|"dropped"|"discarded"|"unread"|"in flight"
+
+---@class ranklab.trace.Message
+---@field number integer
+---@field from integer
+---@field to integer
+---@field fate ranklab.trace.Fate
+---@field send? ranklab.trace.Event nil if it was before the first event kept
+---@field arrival? ranklab.trace.Event
+---@field finish? ranklab.trace.Event its receive, discard or drop
+---@field faulted? boolean
+
+---@class ranklab.trace.Timeline
+---@field ranks integer[] those with events, sorted
+---@field messages ranklab.trace.Message[]
+---@field message_of table<ranklab.trace.Event, ranklab.trace.Message>
+---@field end_of table<ranklab.trace.Event, ranklab.trace.Event> what ended each wait or pause
+
+---These happen to a message, whatever its rank is doing.
+timeline.PASSIVE = { deliver = true, discard = true, fault = true }
+
+---These last until the rank's next event.
+timeline.LASTING = { park = true, pause = true }
+
+---@param line ranklab.trace.Timeline
+---@param known table<integer, ranklab.trace.Message>
+---@param event ranklab.trace.Event
+local function add_to_message(line, known, event)
+  local kind, from, to = event.kind, event.peer, event.rank
+  if kind == "send" or kind == "fault" then
+    from, to = event.rank, event.peer
+  end
+  local key = from << 32 | event.serial
+  local message = known[key]
+  if not message then
+    message = { number = #line.messages + 1, from = from, to = to, fate = "in flight" }
+    known[key], line.messages[message.number] = message, message
+  end
+  line.message_of[event] = message
+  message.faulted = message.faulted or kind == "fault"
+  if kind == "send" then
+    message.send = event
+  elseif kind == "deliver" then
+    message.arrival, message.fate = event, "unread"
+  elseif kind ~= "fault" or event.fault == "drop" then
+    message.finish = event
+    message.fate = kind == "receive" and "received" or kind == "discard" and "discarded" or "dropped"
+  end
+end
+
+---@param events ranklab.trace.Event[]
+---@return ranklab.trace.Timeline
+function timeline.build(events)
+  local line = { ranks = {}, messages = {}, message_of = {}, end_of = {} }
+  local known, listed, open = {}, {}, {}
+  local function list(rank)
+    line.ranks[#line.ranks + 1] = not listed[rank] and rank or nil
+    listed[rank] = true
+  end
+  for _, event in ipairs(events) do
+    list(event.rank)
+    if event.serial then
+      list(event.peer)
+      add_to_message(line, known, event)
+    end
+    if not timeline.PASSIVE[event.kind] then
+      if open[event.rank] then
+        line.end_of[open[event.rank]] = event
+      end
+      open[event.rank] = timeline.LASTING[event.kind] and event or nil
+    end
+  end
+  table.sort(line.ranks)
+  return line
+end
+
+return timeline
