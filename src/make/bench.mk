@@ -2,9 +2,11 @@
 
 # A program whose library is missing is not built, and the rows that need it say so. Another file
 # can add a program as a prerequisite of `bench`.
-BENCH_PROGRAMS := $(BUILD)/bench/transport_bench $(BUILD)/bench/floor_bench
+BENCH_PROGRAMS := $(BUILD)/bench/transport_bench $(BUILD)/bench/floor_bench \
+  $(BUILD)/bench/usage_bench
 ifneq ($(filter bench,$(MAKECMDGOALS)),)
 BENCH_PROGRAMS += $(if $(shell $(PKG_CONFIG) --exists ompi-c && echo y),$(BUILD)/bench/mpi_bench)
+BENCH_PROGRAMS += $(if $(shell $(PKG_CONFIG) --exists simgrid && echo y),$(BUILD)/bench/simgrid_bench)
 endif
 .SECONDARY: $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/bench/*_bench.c))
 
@@ -14,6 +16,10 @@ $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/lib/libranklab.a
 $(BUILD)/bench/mpi_bench: tests/bench/mpi_bench.c tests/bench/pair.h $(BUILD)/flags
 	$(call say,CC) $(CC) $(ALL_CFLAGS) $$($(PKG_CONFIG) --cflags ompi-c) $< $(ALL_LDFLAGS) \
 	  $$($(PKG_CONFIG) --libs ompi-c) -o $@
+
+$(BUILD)/bench/simgrid_bench: tests/bench/simgrid_bench.cpp
+	$(call say,CXX) $(CXX) -std=c++17 -O2 -Wall -Wextra $< \
+	  $$($(PKG_CONFIG) --cflags --libs simgrid) -o $@
 
 .PHONY: bench
 ## bench: time ranklab beside its peers; ONLY=TEXT picks rows, ROUNDS=N sets the runs of each

@@ -53,4 +53,41 @@ function contenders.open_mpi(medium, ...)
   }
 end
 
+-- A workload of worlds.lua.
+function contenders.worlds(...)
+  return { command = { contenders.BUILD .. "/bin/lua", "tests/bench/worlds.lua", ... } }
+end
+
+function contenders.simgrid(ranks, laps)
+  return {
+    name = "SimGrid",
+    command = { built("simgrid_bench"), ranks, laps },
+    missing = not lfs.attributes(built("simgrid_bench")) and "libsimgrid-dev is not installed"
+      or nil,
+  }
+end
+
+-- The rest change a contender, and return it.
+
+local function run_under(contender, prefix)
+  contender.command = table.move(contender.command, 1, #contender.command, #prefix + 1, prefix)
+  return contender
+end
+
+-- Adds the figures `seconds_in_all` and `peak_MiB`, of the whole process.
+function contenders.whole(contender)
+  return run_under(contender, { built("usage_bench") })
+end
+
+function contenders.on_one_core(contender)
+  local core = shell.read("/proc/self/status"):match("Cpus_allowed_list:%s*(%d+)")
+  return run_under(contender, { "taskset", "--cpu-list", core })
+end
+
+-- Makes it a peer. Our figure may be `at_most` times its own.
+function contenders.bound(at_most, contender, name)
+  contender.at_most, contender.name = at_most, name or contender.name
+  return contender
+end
+
 return contenders
