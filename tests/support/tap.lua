@@ -44,9 +44,12 @@ function tap.judge(output, status)
   return counts
 end
 
+-- Drops the passes, and the indented notes that `ranklab run` puts under them.
 function tap.without_passes(output)
+  local in_pass = false
   return (output:gsub("[^\n]*\n", function(line)
-    return line:match("^ok%s") and "" or line
+    in_pass = line:match("^ok%s") or (in_pass and line:match("^#   "))
+    return in_pass and "" or line
   end))
 end
 

@@ -41,7 +41,8 @@ function core.site_files() end
 function core.learn_site_file(name) end
 
 ---From now on SIGINT and SIGTERM only raise `interrupted` in the user's code.
-function core.catch_signals() end
+---@param fatal_when_repeated? boolean another signal, two seconds later, ends the process
+function core.catch_signals(fatal_when_repeated) end
 
 ---@return integer? signal that was caught and not yet cleared
 function core.interrupted() end
