@@ -95,7 +95,10 @@ static void push_rank(lua_State *L, struct rank *rank)
     set_flag(L, "daemon", rank->daemon);
     set_flag(L, "late", rank->late);
     set_flag(L, "timed", rank->timer.slot);
-    set_flag(L, "grouped", rank->wait.match.context && rank->wait.activity != ACTIVITY_COLLECTIVE);
+    if (rank->wait.match.context && rank->wait.activity != ACTIVITY_COLLECTIVE) {
+        set_flag(L, "grouped", true);
+        set_integer(L, "context", (lua_Integer)rank->wait.match.context);
+    }
     if (rank->lost_peer != NOBODY)
         set_integer(L, "lost_peer", rank->lost_peer);
 }

@@ -163,10 +163,10 @@ scenario("a partition that never heals hangs only those across the cut", functio
     suite.waits_for(0),
     suite.waits_for(0),
   })
-  world:partition({ 0, 1 }, { 2 })
+  world:partition({ 0, 1 }, { 2 }) -- @cut
   local failure, report = suite.fails("deadlock", world)
   lu.assertEquals(report.status, { [0] = "returned", "returned", "blocked", "returned" })
-  lu.assertStrContains(failure.message, "partition")
+  lu.assertStrContains(failure.message:match("[^\n]*"), "the partition at " .. suite.line("cut"))
 end)
 
 scenario("a paused rank stands still, and finds its mail afterwards", function()

@@ -114,6 +114,40 @@ scenario("a deadlock in a group names world ranks", function()
   lu.assertEquals({ failure.waits[1].peer, failure.waits[2].peer }, { 2, 1 })
 end)
 
+scenario("a wildcard in a group waits only for its members", function()
+  local function in_group(timeout)
+    return function(me)
+      me:group({ 0, 2 }):recv_any({ timeout = timeout })
+    end
+  end
+  lu.assertEquals(deadlock({ in_group(), false, false }).culprits, { 2 })
+  local world = suite.world({ in_group(suite.BRIEF), false, false })
+  lu.assertEquals(suite.fails("recv_timeout", world).culprits, { 2 })
+end)
+
+scenario("a collective waits for all who have not entered, and not for those who relay", function()
+  local world = ranklab.world(8)
+  world:spawn(6, waits_for(3))
+  for rank = 0, 4 do
+    world:spawn(rank, function(me)
+      me:allreduce(1, "sum")
+    end)
+  end
+  local failure = suite.fails("deadlock", world)
+  suite.has_fields(failure, { culprits = { 3, 5, 6, 7 }, cycle = { 3, 6 } })
+  lu.assertStrContains(failure.message, "allreduce, which ranks 5-7 have not entered")
+end)
+
+scenario("collectives of two groups, called in opposite orders, are a cycle", function()
+  local world = ranklab.world(2)
+  world:spawn_all(function(me)
+    local handles = { me, me:group({ 0, 1 }) }
+    handles[1 + me.rank]:barrier()
+    handles[2 - me.rank]:barrier()
+  end)
+  lu.assertEquals(suite.fails("deadlock", world).cycle, { 0, 1 })
+end)
+
 scenario("a rank that sleeps or computes is not deadlocked", function()
   local results = suite.run({
     waits_for(1),

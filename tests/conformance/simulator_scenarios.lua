@@ -207,6 +207,34 @@ scenario("with tags ignored, receives match in the order of sending", suite.SIM,
   lu.assertEquals(results[1], { "tag 1", "tag 2", "tag 3", "group", "collective" })
 end)
 
+scenario("a timeout in a collective blames every straggler", suite.SIM, function()
+  local world = ranklab.world(16, { timeout = 600 })
+  world:spawn_all(function(me)
+    me:barrier()
+    me:sleep((me.rank == 5 or me.rank == 11) and 1000 or 0)
+    me:allreduce(1, "sum")
+  end)
+  lu.assertEquals(suite.fails("recv_timeout", world).culprits, { 5, 11 })
+end)
+
+scenario("thousands of ranks may time out together", suite.SIM, function()
+  for _, peer_of in ipairs({
+    function(me)
+      return (me.rank + 1) % me.size
+    end,
+    suite.idles,
+  }) do
+    local world = ranklab.world(5000, { timeout = 600 })
+    world:spawn_all(function(me)
+      me:recv_any({ from = peer_of(me) })
+    end)
+    local failure, report = suite.fails("recv_timeout", world)
+    lu.assertEquals({ #failure.culprits, #report.errors }, { 5000, 5000 })
+    -- One list for all of them is what keeps time and memory linear.
+    lu.assertTrue(rawequal(report.errors[5000].culprits, failure.culprits))
+  end
+end)
+
 scenario("a hang of 10,000 ranks fits on one screen", suite.SIM, function()
   local world = ranklab.world(10000)
   world:spawn(4321, suite.waits_for(4320))

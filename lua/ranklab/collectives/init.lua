@@ -161,13 +161,26 @@ function collectives.exchange(rank)
   return inside[rank]
 end
 
----@param rank integer
----@return ranklab.Attendance?
-function collectives.attendance(rank)
-  local exchange = inside[rank]
-  if exchange then
-    local context, position = exchange.group.context, exchange.log.position
-    return { context = context, position = position, needs = exchange.needs }
+---@param context integer
+---@return integer[]? members
+function collectives.members(context)
+  return known[context].members
+end
+
+---Adds what this worker knows of collectives and groups to its ranks' entries. Of the ranks whose
+---wildcards wait in one group, one is enough to bring the members into a diagnosis.
+---@param entries table<integer, ranklab.Entry>
+function collectives.annotate(entries)
+  local listed = {}
+  for rank, entry in core.values.raw_next, entries do
+    local exchange = inside[rank]
+    if exchange then
+      local context, position = exchange.group.context, exchange.log.position
+      entry.call = exchange.call
+      entry.attendance = { context = context, position = position, needs = exchange.needs }
+    elseif entry.context and not entry.peer and not listed[entry.context] then
+      entry.members, listed[entry.context] = known[entry.context].members, not entry.daemon
+    end
   end
 end
 

@@ -8,11 +8,13 @@ local chains = {}
 ---@field ends integer[] sorted: those that wait for no rank
 ---@field cycle? integer[] in waiting order from its lowest rank
 ---@field waiters integer[] the waiting ranks that were reached by name, or started from
+---@field reached integer how many ranks were looked at
 ---@field wildcards integer[] those of them that would take any rank's message
 
 ---@class (private) ranklab.Search
 ---@field look fun(rank: integer): ranklab.Entry
 ---@field awaits table<integer, integer|integer[]> by each rank reached that names its peer
+---@field visited integer[]
 ---@field by_name boolean whether the ranks now being reached count as waiters
 ---@field found ranklab.Chains
 
@@ -56,6 +58,7 @@ end
 ---@param rank integer
 local function visit(search, rank)
   local found, entry = search.found, search.look(rank)
+  table.insert(search.visited, rank)
   if not chains.is_waiting(entry) then
     table.insert(found.ends, rank)
     table.insert(found.culprits, rank)
@@ -106,11 +109,11 @@ end
 
 ---Every rank waits, and every chain ends at a wildcard, so those wait for their own waiters.
 ---@param search ranklab.Search
----@param size integer
-local function blame_wildcards(search, size)
+local function blame_wildcards(search)
   local found, partner = search.found, nil
   local first = found.wildcards[1]
-  for rank = 0, size - 1 do
+  table.sort(search.visited)
+  for _, rank in ipairs(search.visited) do
     local peer = search.look(rank).peer
     if not peer or not search.look(peer).peer then
       table.insert(found.culprits, rank)
@@ -120,29 +123,47 @@ local function blame_wildcards(search, size)
   found.cycle = partner and { math.min(first, partner), math.max(first, partner) }
 end
 
----A wildcard waits for every other rank.
+---@param wildcards integer[]
+---@param look fun(rank: integer): ranklab.Entry
+---@param size integer
+---@return integer[]
+local function possible_senders(wildcards, look, size)
+  local senders, anyone = {}, false
+  for _, rank in ipairs(wildcards) do
+    local members = look(rank).members or {}
+    table.move(members, 1, #members, #senders + 1, senders)
+    anyone = anyone or not look(rank).grouped
+  end
+  for rank = 0, anyone and size - 1 or -1 do
+    senders[#senders + 1] = rank
+  end
+  return senders
+end
+
+---A wildcard waits for every other rank of its world or group.
 ---@param starts integer[]
 ---@param look fun(rank: integer): ranklab.Entry
 ---@param size integer
 ---@return ranklab.Chains
 function chains.follow(starts, look, size)
   ---@type ranklab.Chains
-  local found = { culprits = {}, ends = {}, waiters = {}, wildcards = {} }
-  local search = { look = look, awaits = {}, by_name = true, found = found }
+  local found = { culprits = {}, ends = {}, waiters = {}, wildcards = {}, reached = 0 }
+  local search = { look = look, awaits = {}, visited = {}, by_name = true, found = found }
   local walk = walker(search)
   for _, rank in ipairs(starts) do
     walk(rank)
   end
   search.by_name = false
-  for rank = 0, found.wildcards[1] and size - 1 or -1 do
+  for _, rank in ipairs(possible_senders(found.wildcards, look, size)) do
     walk(rank)
   end
+  found.reached = #search.visited
   table.sort(found.wildcards)
   table.sort(found.culprits)
   table.sort(found.ends)
   found.cycle = first_cycle(search)
   if found.wildcards[1] and not found.culprits[1] then
-    blame_wildcards(search, size)
+    blame_wildcards(search)
   end
   return found
 end

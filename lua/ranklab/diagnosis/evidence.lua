@@ -7,6 +7,9 @@ local evidence = {}
 
 local MOST_ROWS, WIDEST_ROW = 8, 100
 
+-- More ranks than this in one collective share a row, whichever peer each waits for.
+local FEW = 2
+
 ---@class ranklab.Row
 ---@field [1] string who
 ---@field [2] string where
@@ -16,7 +19,7 @@ local MOST_ROWS, WIDEST_ROW = 8, 100
 ---@class ranklab.Witness
 ---@field size integer
 ---@field look fun(rank: integer): ranklab.Entry
----@field note? fun(rank: integer): string?, string? why its wait is unanswered, and its kind
+---@field note? fun(rank: integer): string?, string?, string? why its wait is unanswered, and its kind
 
 ---@param ranks integer[]
 ---@param value_of fun(rank: integer): any
@@ -55,14 +58,16 @@ end
 ---@return string
 local function describe_wait(ranks, witness)
   local entry, peer = witness.look(ranks[1]), name_peer(ranks, witness)
+  local in_group = entry.attendance and entry.attendance.context ~= 0
+  local call = (entry.call or "a collective") .. (in_group and " in a group" or "")
   local same_latecomers = all_alike(ranks, function(rank)
     return witness.look(rank).latecomers
   end)
   if entry.latecomers and same_latecomers then
     local late = words.subject(entry.latecomers, "has", "have")
-    return ("%s, which %s not entered"):format(entry.call, late)
+    return ("%s, which %s not entered"):format(call, late)
   elseif entry.activity == "collective" then
-    return ("%s, waiting for %s"):format(entry.call or "a collective", peer)
+    return ("%s, waiting for %s"):format(call, peer)
   end
   local same_tag = all_alike(ranks, function(rank)
     return witness.look(rank).tag
@@ -98,7 +103,7 @@ local function fold(ranks, witness)
   local groups = words.group(ranks, function(rank)
     local entry = witness.look(rank)
     local waiting = chains.is_waiting(entry)
-    if waiting and #ranks <= MOST_ROWS and not entry.latecomers then
+    if waiting and #ranks <= MOST_ROWS and (entry.activity ~= "collective" or #ranks <= FEW) then
       return rank
     end
     local reason = waiting and witness.note and select(2, witness.note(rank))

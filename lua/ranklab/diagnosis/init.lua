@@ -6,6 +6,7 @@ local misses = require("ranklab.diagnosis.misses")
 local refusals = require("ranklab.diagnosis.refusals")
 local stalls = require("ranklab.diagnosis.stalls")
 local warnings = require("ranklab.diagnosis.warnings")
+local words = require("ranklab.diagnosis.words")
 
 local diagnosis = {}
 
@@ -77,7 +78,7 @@ end
 
 ---@param inquiry ranklab.Inquiry
 local function link_failures(inquiry)
-  local scene = inquiry.scene
+  local scene, by_culprits = inquiry.scene, {} -- many timeouts may share one long list
   for _, failure in ipairs(scene.failures) do
     local finding, entry = inquiry.of_rank[failure.rank], scene.look(failure.rank)
     local lost = finding.class == "peer_lost" and finding.error.peer or entry.lost_peer
@@ -85,9 +86,11 @@ local function link_failures(inquiry)
     if finding.class == "own" and finding.cause and finding.cause.class == "skip" then
       finding.cause = nil
     elseif finding.class == "recv_timeout" then
+      local culprits = finding.error.culprits or NONE
+      by_culprits[culprits] = by_culprits[culprits] or { cause_among(inquiry, culprits, true) }
       finding.cause = finding.cause
         or entry.activity == "collective" and inquiry.mismatch
-        or cause_among(inquiry, finding.error.culprits or NONE, true)
+        or by_culprits[culprits][1]
     end
   end
 end
@@ -104,8 +107,20 @@ local function add_fault_evidence(scene, timeout)
   end
   for _, rank in ipairs(ranks) do
     local note, reason = find_note(rank)
-    if scene.status[rank] ~= "returned" and (reason == "dropped" or reason == "held") then
+    local news = reason == "dropped" or (reason == "held" and rank ~= timeout.rank)
+    if scene.status[rank] ~= "returned" and news then
       causes.add_evidence(timeout, ("\n  at rank %d, %s"):format(rank, note))
+    end
+  end
+end
+
+---@param scene ranklab.Scene
+---@param loss ranklab.Error a `peer_lost`
+local function add_crash_evidence(scene, loss)
+  for at, fault in ipairs(scene.plan.settings.faults) do
+    if fault.kind == "crash" and fault.rank == loss.peer and scene.matched[at] then
+      local where = words.place(fault.site)
+      causes.add_evidence(loss, ("\n  the fault at %s crashed rank %d"):format(where, loss.peer))
     end
   end
 end
@@ -165,6 +180,8 @@ function diagnosis.examine(scene)
   local ordered = causes.order(inquiry.findings)
   if ordered[1].class == "recv_timeout" and scene.plan.settings.faults[1] then
     add_fault_evidence(scene, ordered[1].error)
+  elseif ordered[1].class == "peer_lost" then
+    add_crash_evidence(scene, ordered[1].error)
   end
   return causes.publish(ordered), found_warnings
 end

@@ -5,10 +5,11 @@ local misses = {}
 
 misses.ADVICE = {
   tag = "the two sides disagree on the tag; compare the send's line with the receive's",
-  sender = "that tag came from another rank; either the receive names the wrong one or a send is missing",
+  sender = "that tag came from another rank; the receive names the wrong one, or a send is missing",
   group = "a group's messages reach only that group's handle; send and receive on the same one",
   receiver = "the message went to another rank; check the rank that the send names",
   held = "a fault holds the message for ever; give the fault a duration, or the receive a timeout",
+  cut = "a partition holds the message for longer than the timeout allows",
   late = "the message is on its way, but slower than the timeout allows",
   dropped = "a fault dropped the message; to survive that takes a timeout and a resend",
 }
@@ -50,18 +51,56 @@ function misses.in_inbox(entry, inbox)
   end
 end
 
+---@param ranks integer[]
+---@param rank integer
+---@return boolean
+local function includes(ranks, rank)
+  for _, member in ipairs(ranks) do
+    if member == rank then
+      return true
+    end
+  end
+  return false
+end
+
+---@param faults ranklab.Fault[]
+---@param message ranklab.Mail
+---@param time number infinite at the end of a world
+---@return ranklab.Fault? partition that cuts the message's link at that time
+local function find_cut(faults, message, time)
+  for _, fault in ipairs(faults) do
+    local start, duration = fault.at or 0, fault.duration or math.huge
+    if fault.kind == "partition" and start <= time and time <= start + duration then
+      local one, other = fault.from, fault.to ---@type any, any
+      local outwards = includes(one, message.from) and includes(other, message.to)
+      if outwards or (includes(one, message.to) and includes(other, message.from)) then
+        return fault
+      end
+    end
+  end
+end
+
 ---@param entry ranklab.Entry
 ---@param inbound ranklab.Mail[] on their way to its rank
----@param reason "held"|"late"
+---@param faults ranklab.Fault[]
+---@param time number infinite at the end of a world
 ---@return string? note
 ---@return string? reason
-function misses.on_the_way(entry, inbound, reason)
+---@return string? fate of the message, if a fault is to blame
+function misses.on_the_way(entry, inbound, faults, time)
   for _, message in ipairs(inbound) do
     local same_sender, same_tag = compare(entry, message)
     if same_sender and same_tag then
-      local how = reason == "held" and "held by a fault" or "still on its way"
-      local note = "%s from %d: %s, sent at %s"
-      return note:format(how, message.from, words.tag(message), words.place(message.site)), reason
+      local cut = find_cut(faults, message, time)
+      local holder = cut and "the partition at " .. words.place(cut.site)
+        or time == math.huge and "a delay"
+      local where = words.place(message.site)
+      local what = ("%s from %d, sent at %s"):format(words.tag(message), message.from, where)
+      if not holder then
+        return "still on its way: " .. what, "late"
+      end
+      local reason = time == math.huge and "held" or "cut"
+      return ("%s holds %s"):format(holder, what), reason, holder .. " holds for ever"
     end
   end
 end
@@ -70,14 +109,14 @@ end
 ---@param drops ranklab.Remark[] of messages to its rank
 ---@return string? note
 ---@return string? reason
+---@return string? fate
 local function dropped(entry, drops)
   for _, drop in ipairs(drops) do
     local same_tag = drop.count > 1 or (entry.tag or drop.tag) == drop.tag -- only the last is kept
     if (entry.peer or drop.rank) == drop.rank and same_tag then
-      local note = "the fault at %s dropped %s from %d, sent at %s"
-      local what = words.count(drop.count, "message")
-      return note:format(words.place(drop.other_site), what, drop.rank, words.place(drop.site)),
-        "dropped"
+      local fate = ("the fault at %s dropped"):format(words.place(drop.other_site))
+      local what, where = words.count(drop.count, "message"), words.place(drop.site)
+      return ("%s %s from %d, sent at %s"):format(fate, what, drop.rank, where), "dropped", fate
     end
   end
 end
@@ -118,7 +157,7 @@ local function went_elsewhere(entry, strays)
 end
 
 ---@param scene ranklab.Scene
----@return fun(rank: integer): string?, string? note for a witness
+---@return fun(rank: integer): string?, string?, string? note for a witness
 function misses.finder(scene)
   local function any()
     return true
@@ -130,11 +169,12 @@ function misses.finder(scene)
   local drops = index(scene.remarks, "peer", function(remark)
     return remark.kind == "dropped"
   end)
+  local faults = scene.plan.settings.faults
   return function(rank)
     local entry = scene.look(rank)
-    local note, reason = misses.on_the_way(entry, held[rank] or NONE, "held")
+    local note, reason, fate = misses.on_the_way(entry, held[rank] or NONE, faults, math.huge)
     if not note then
-      note, reason = dropped(entry, drops[rank] or NONE)
+      note, reason, fate = dropped(entry, drops[rank] or NONE)
     end
     if not note then
       note, reason = misses.in_inbox(entry, inboxes[rank] or NONE)
@@ -142,7 +182,7 @@ function misses.finder(scene)
     if not note and entry.peer and entry.tag then
       note, reason = went_elsewhere(entry, strays[entry.peer] or NONE)
     end
-    return note, reason
+    return note, reason, fate
   end
 end
 

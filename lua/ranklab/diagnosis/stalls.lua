@@ -17,8 +17,9 @@ local ADVICE = {
   paused = "the pause has no duration, so it never ends",
   crashed = "news of a death cannot cross a cut, and a wildcard ignores it; set a timeout",
   sends = "under eager_limit a send waits for its receive; let one side receive first, or use isend",
+  unreceived = "under eager_limit a send waits for its receive, and this one has none",
   cycle = "each waits before it sends; let one of them send first",
-  collective = "a rank needs something that its peer does only after the collective; reorder them",
+  collective = "a rank cannot reach the collective until another has left it; reorder their calls",
   itself = "a rank cannot send to itself; check the rank that the receive names",
 }
 
@@ -110,6 +111,22 @@ local function name_cause(found, parties, look)
   return table.concat(causes, "; ")
 end
 
+---A message that a fault took away is the cause, whatever its sender is doing now.
+---@param shown integer[]
+---@param witness ranklab.Witness
+---@return string?
+local function name_fault(shown, witness)
+  local victims, first_fate = {}, nil
+  for _, rank in ipairs(shown) do
+    local fate = chains.is_waiting(witness.look(rank)) and select(3, witness.note(rank))
+    first_fate = first_fate or fate
+    victims[#victims + 1] = fate and fate == first_fate and rank or nil
+  end
+  table.sort(victims)
+  local who = victims[1] and words.subject(victims, "waits for a message", "wait for messages")
+  return who and ("%s that %s"):format(who, first_fate)
+end
+
 ---@param shown integer[]
 ---@param found ranklab.Chains
 ---@param witness ranklab.Witness
@@ -131,6 +148,9 @@ local function advise(shown, found, witness)
     elseif witness.look(rank).latecomers then
       return ADVICE.collective
     end
+  end
+  if not cycle and shown[1] and witness.look(shown[1]).activity == "send" then
+    return ADVICE.unreceived
   end
   return cycle and ADVICE.cycle
     or found.ends[1] and ADVICE[words.state_of(witness.look(found.ends[1]))]
@@ -181,7 +201,7 @@ function stalls.deadlock(scene)
   if parties.behind[1] then
     lines[#lines + 1] = ("  %s behind them"):format(words.subject(parties.behind, "waits", "wait"))
   end
-  local cause = name_cause(found, parties, scene.look)
+  local cause = name_fault(shown, witness) or name_cause(found, parties, scene.look)
   local fields = { culprits = found.culprits, cycle = cycle, waits = list_waits(scene) }
   local message = evidence.compose(cause, lines, advise(shown, found, witness))
   return errors.new("deadlock", message, fields, shown[1] and scene.look(shown[1]).site)
@@ -207,6 +227,7 @@ end
 ---@return integer[] running
 ---@return string[] lines
 local function survey(scene)
+  latecomers.add_to(scene)
   local running = find_running(scene)
   local is_running = set_of(running)
   local blocked = select_ranks(scene, function(_, status)

@@ -1,5 +1,6 @@
 ---Explains a wait that failed, on its worker and at that moment, while the other ranks go on.
 local chains = require("ranklab.diagnosis.chains")
+local collectives = require("ranklab.collectives")
 local core = require("ranklab.core")
 local errors = require("ranklab.errors")
 local evidence = require("ranklab.diagnosis.evidence")
@@ -11,13 +12,28 @@ local waits = {}
 
 local MOST_MAIL = 64
 
--- When thousands of ranks time out together, each must not follow the whole chain again.
-local LONGEST_FRESH_CHAIN = 64
+-- When thousands of ranks time out together, each must not follow the whole chain again, nor
+-- describe its ends again. "Together" is within this many seconds.
+local LONGEST_FRESH_CHAIN, MEMO_SECONDS = 64, 1
 
----Long chains, valid until some receive gets its message or one of their ranks is seen to move.
+local ADVICE = {
+  absent = "spawn every rank that the others need, or make the world's size that of the job",
+  busy = "see what keeps the last rank of the chain; if it is only slow, raise the timeout",
+}
+ADVICE.sleep = ADVICE.busy
+
+---Where some waits lead, and the words for that.
+---@class ranklab.Trail
+---@field found ranklab.Chains
+---@field culprits integer[] a copy for the errors, which scripts may change
+---@field clauses table<string, string> as `name_cause` made them
+---@field end_lines? string[]
+
+---Long trails, valid until some receive gets its message or one of their ranks is seen to move.
 ---@class ranklab.ChainMemo
 ---@field progress integer
----@field found table<integer|"any", ranklab.Chains> by a rank on the chain
+---@field time number
+---@field trails table<any, ranklab.Trail> by a rank on the trail, or by whom a wildcard may hear
 
 ---@param share ranklab.Share
 ---@param rank integer
@@ -31,78 +47,100 @@ local function snapshot(share, rank, entry)
   end
 end
 
----@param found ranklab.Chains?
+---@param trail ranklab.Trail?
 ---@param look fun(rank: integer): ranklab.Entry
 ---@return boolean
-local function still_holds(found, look)
-  return found ~= nil and not (found.ends[1] and chains.is_waiting(look(found.ends[1])))
+local function still_holds(trail, look)
+  local first_end = trail and trail.found.ends[1]
+  return trail ~= nil and not (first_end and chains.is_waiting(look(first_end)))
 end
 
 ---@param share ranklab.Share
 ---@param rank integer
 ---@param look fun(rank: integer): ranklab.Entry
----@return ranklab.Chains
+---@return ranklab.Trail
 local function follow(share, rank, look)
-  local progress, size = share.engine:progress(), share.order.size
-  if not share.memo or share.memo.progress ~= progress then
-    share.memo = { progress = progress, found = {} }
+  local progress, now, memo = share.engine:progress(), core.rank.now(), share.memo
+  if not memo or memo.progress ~= progress or now - memo.time > MEMO_SECONDS then
+    memo = { progress = progress, time = now, trails = {} }
+    share.memo = memo
   end
-  local known, peer = share.memo.found, look(rank).peer
-  if peer and not look(rank).latecomers and still_holds(known[peer], look) then
-    return known[peer]
+  local entry = look(rank)
+  local key = entry.peer or entry.members or "any"
+  if not entry.latecomers and still_holds(memo.trails[key], look) then
+    return memo.trails[key]
   end
-  local found = chains.follow({ rank }, look, size)
-  if #found.waiters > LONGEST_FRESH_CHAIN then
+  local found = chains.follow({ rank }, look, share.order.size)
+  local culprits = table.move(found.culprits, 1, #found.culprits, 1, {})
+  local trail = { found = found, culprits = culprits, clauses = {} }
+  if found.reached > LONGEST_FRESH_CHAIN and not entry.latecomers then
+    memo.trails[key] = trail
     for _, waiter in ipairs(found.waiters) do
-      known[waiter] = found
+      memo.trails[waiter] = trail
     end
   end
-  return found
+  return trail
 end
 
-local MOST_LINKS, MOST_ENDS = 5, 1000
+local MOST_LINKS, MOST_FRESH_ENDS = 5, 64
 
+---The first links of the chain, and then its ends.
 ---@param rank integer
----@param found ranklab.Chains
----@param look fun(rank: integer): ranklab.Entry
----@return integer[] ranks the first links of the chain, and then its ends
----@return boolean whole
-local function ranks_to_show(rank, found, look)
-  local shown, listed = {}, {}
+---@param trail ranklab.Trail
+---@param witness ranklab.Witness
+---@return string[]
+local function show_trail(rank, trail, witness)
+  local shown, listed, look, ends = {}, {}, witness.look, trail.found.ends
   local link = rank ---@type integer?
   while link and not listed[link] and chains.is_waiting(look(link)) and #shown < MOST_LINKS do
     shown[#shown + 1], listed[link] = link, true
     link = chains.awaited(look(link))[1]
   end
-  local whole = not link or listed[link] or not chains.is_waiting(look(link))
-  table.move(found.ends, 1, math.min(#found.ends, MOST_ENDS), #shown + 1, shown)
-  return shown, whole
+  if #ends > MOST_FRESH_ENDS then
+    trail.end_lines = trail.end_lines or evidence.lines(ends, witness)
+  else
+    table.move(ends, 1, #ends, #shown + 1, shown)
+  end
+  local lines = evidence.lines(shown, witness)
+  if link and not listed[link] and chains.is_waiting(look(link)) then
+    table.insert(lines, math.min(MOST_LINKS, #lines) + 1, "  ...")
+  end
+  local end_lines = trail.end_lines or {}
+  return table.move(end_lines, 1, #end_lines, #lines + 1, lines)
 end
 
----@param entry ranklab.Entry
 ---@param found ranklab.Chains
+---@param reach "direct"|"indirect"|"wildcard" how the wait leads to the ends
 ---@param look fun(rank: integer): ranklab.Entry
 ---@return string clause to follow the timeout itself
-local function name_cause(entry, found, look)
+local function name_cause(found, reach, look)
   local ends = found.ends
-  local direct = entry.peer and not found.waiters[2] and ends[1]
-  local states = direct and words.group(ends, function(rank)
+  local states = words.group(ends, function(rank)
     return words.state_of(look(rank))
   end)
-  if states and not states[2] then
+  if reach == "direct" and #states == 1 then
     return ", which " .. words.state(words.state_of(look(ends[1])), #ends)
-  elseif #ends > MOST_ENDS then
-    return ("; %s wait for no rank"):format(words.ranks(ends))
-  elseif ends[1] and not entry.peer then
+  elseif ends[1] and reach ~= "indirect" then
     return "; " .. words.states(ends, look, " ")
   elseif ends[1] then
     return ", but the cause is " .. words.states(ends, look, ", which ")
   elseif #found.culprits > 1 then
     return ("; %s wait for each other"):format(words.ranks(found.culprits))
-  elseif entry.peer then
+  elseif reach ~= "wildcard" then
     return ("; rank %d waits for a message from itself"):format(found.culprits[1])
   end
   return "; there is no other rank"
+end
+
+---@param entry ranklab.Entry
+---@param trail ranklab.Trail
+---@param look fun(rank: integer): ranklab.Entry
+---@return string
+local function clause_for(entry, trail, look)
+  local direct = not trail.found.waiters[2] and not trail.found.wildcards[1]
+  local reach = not entry.peer and "wildcard" or direct and "direct" or "indirect"
+  trail.clauses[reach] = trail.clauses[reach] or name_cause(trail.found, reach, look)
+  return trail.clauses[reach]
 end
 
 ---@param share ranklab.Share
@@ -112,7 +150,8 @@ end
 ---@return string? reason
 local function find_miss(share, rank, entry)
   local inbound = entry.peer and share.engine:inbound(rank, entry.peer, MOST_MAIL) or {}
-  local note, reason = misses.on_the_way(entry, inbound, "late")
+  local faults = share.order.settings.faults
+  local note, reason = misses.on_the_way(entry, inbound, faults, core.rank.now())
   if note then
     return note, reason
   end
@@ -131,29 +170,27 @@ local function timed_out(share, rank, entry, timeout, exchange)
     timeout, entry.latecomers = exchange.timeout, latecomers.on_board(exchange, entry.peer, look)
     within = (" in %s (collective %d),"):format(exchange.call, exchange.log.position)
   end
-  local found = follow(share, rank, look)
+  local trail = follow(share, rank, look)
   local note, reason = find_miss(share, rank, entry)
-  local shown, whole = ranks_to_show(rank, found, look)
-  local lines = evidence.lines(shown, {
+  local lines = show_trail(rank, trail, {
     size = share.order.size,
     look = look,
     note = function(other)
       return other == rank and note or nil
     end,
   })
-  if not whole then
-    table.insert(lines, math.min(MOST_LINKS, #lines) + 1, "  ...")
-  end
   local cause = ("rank %d timed out after %s%s waiting for %s%s"):format(
     rank,
     words.seconds(timeout),
     within,
     entry.peer and words.ranks(entry.latecomers or { entry.peer }) or "any rank",
-    name_cause(entry, found, look)
+    clause_for(entry, trail, look)
   )
   local fields = { rank = rank, peer = entry.peer, tag = entry.tag, timeout = timeout }
-  fields.culprits = table.move(found.culprits, 1, #found.culprits, 1, {})
-  local message = evidence.compose(cause, lines, misses.ADVICE[reason])
+  fields.culprits = trail.culprits
+  local first_end = entry.peer and trail.found.ends[1]
+  local advice = misses.ADVICE[reason] or first_end and ADVICE[words.state_of(look(first_end))]
+  local message = evidence.compose(cause, lines, advice)
   return errors.new("recv_timeout", message, fields, entry.site)
 end
 
@@ -180,11 +217,11 @@ end
 ---@param kind string "recv_timeout" or "peer_lost"
 ---@param rank integer
 ---@param timeout number
----@param exchange ranklab.Exchange? of the collective that the rank is in
 ---@return ranklab.Error
-function waits.explain(share, kind, rank, timeout, exchange)
-  local entry = share.engine:rank(rank)
+function waits.explain(share, kind, rank, timeout)
+  local entry, exchange = share.engine:rank(rank), collectives.exchange(rank)
   entry.state, entry.call = nil, exchange and exchange.call
+  entry.members = entry.context and collectives.members(entry.context)
   if kind == "peer_lost" then
     return lost_peer(share, rank, entry)
   end

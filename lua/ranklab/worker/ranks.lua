@@ -37,12 +37,33 @@ local function revive(token)
   return core.revive(token)
 end
 
+---Thousands of timeouts may share one long list of culprits, which must travel only once.
+---@param culprits any
+---@return integer? number its place in `share.culprit_lists`
+local function number_list(culprits)
+  if type(culprits) ~= "table" then
+    return nil
+  end
+  local known = share.culprit_lists or { lists = {}, numbers = {} }
+  share.culprit_lists = known
+  if not known.numbers[culprits] and pcall(encode, culprits) then
+    table.insert(known.lists, decode(encode(culprits)))
+    known.numbers[culprits] = #known.lists
+  end
+  return known.numbers[culprits]
+end
+
 ---@param rank integer
 ---@param problem ranklab.Error
 ---@param skip string?
 function ranks.fail(rank, problem, skip)
   share.failures = share.failures or {}
-  table.insert(share.failures, { rank = rank, error = errors.flatten(problem), skip = skip })
+  local culprits = problem.culprits
+  local failure = { rank = rank, skip = skip, culprit_list = number_list(culprits) }
+  problem.culprits = not failure.culprit_list and culprits or nil
+  failure.error = errors.flatten(problem)
+  problem.culprits = culprits
+  table.insert(share.failures, failure)
 end
 
 ---@param rank integer

@@ -37,6 +37,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field failures? ranklab.Failure[]
 ---@field logs? table<integer, table> the latest, by their number
 ---@field log_count integer
+---@field culprit_lists? {lists: integer[][], numbers: table<integer[], integer>}
 ---@field memo? ranklab.ChainMemo
 ---@field lost_messages? boolean
 ---@field answer? fun(question: any): any for `crew.ask`; keeps the ranks until the next world
@@ -52,7 +53,7 @@ local HOOKS = {
   main = ranks.main,
   ended = core.close_handles,
   wait_error = function(kind, rank, timeout)
-    return waits.explain(current, kind, rank, timeout, collectives.exchange(rank))
+    return waits.explain(current, kind, rank, timeout)
   end,
 }
 
@@ -124,9 +125,8 @@ function Share:conclude(ending)
     facts.failure = errors.new("io", reason, { reason = reason })
   end
   facts.failure = facts.failure and errors.flatten(facts.failure)
-  for rank, entry in core.values.raw_next, facts.ranks do
-    entry.call, entry.attendance = collectives.current(rank), collectives.attendance(rank)
-  end
+  collectives.annotate(facts.ranks)
+  facts.culprit_lists = self.culprit_lists and self.culprit_lists.lists
   for _, attachment in ipairs(self.attachments) do
     if attachment.calls.conclude then
       facts.plugins = facts.plugins or {}

@@ -12,6 +12,8 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field tag? integer
 ---@field state? string
 ---@field call? string the collective that it is in
+---@field context? integer of the group in which it waits
+---@field members? integer[] of that group, for a wildcard
 ---@field mark? integer of its latest collective
 ---@field attendance? ranklab.Attendance
 ---@field latecomers? integer[] those that have not entered its collective; it waits for them all
@@ -47,6 +49,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@class ranklab.Failure
 ---@field rank integer
 ---@field error ranklab.Error
+---@field culprit_list? integer where its `culprits` are, in the facts
 ---@field skip? string the reason, if the rank only asked LuaUnit for a skip
 
 ---One worker's last word.
@@ -62,6 +65,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field remarks ranklab.Remark[]
 ---@field failure? table of the engine itself
 ---@field failures? ranklab.Failure[]
+---@field culprit_lists? integer[][]
 ---@field results? table<integer, any> strings are encoded values
 ---@field records? table<integer, string[]>
 ---@field logs? {time: number, text: string, order: integer}[]
@@ -141,6 +145,9 @@ local function add_values(scene, facts)
   end
   for _, failure in ipairs(facts.failures or NONE) do
     errors.restore(failure.error)
+    if failure.culprit_list then
+      failure.error.culprits = facts.culprit_lists[failure.culprit_list]
+    end
     table.insert(scene.failures, failure)
   end
 end

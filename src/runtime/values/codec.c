@@ -126,6 +126,8 @@ static void encode_table(struct encoder *encoder, int table, const struct level 
     if (level.depth > DEPTH_LIMIT)
         refuse(encoder, outer, "it is nested more than %s tables deep",
                lua_pushfstring(L, "%d", DEPTH_LIMIT));
+    if (luaL_getmetafield(L, table, "__uncopyable") != LUA_TNIL)
+        refuse(encoder, outer, "it is %s", codec_push_description(L, table));
     writer_byte(&encoder->out, error_test(L, table) ? WIRE_ERROR : WIRE_TABLE);
     size_t start = encoder->out.length;
     for (bool whole = false; !whole;) {
