@@ -63,4 +63,6 @@ void engine_read_faults(lua_State *L, struct engine *engine, int index)
         read_fault(L, engine, &engine->faults->list[at]);
         lua_pop(L, 1);
     }
+    if (!fault_index_build(&engine->faults->index, engine->faults->list, count))
+        raise_kind(L, "no_memory", "no memory for the world's faults");
 }

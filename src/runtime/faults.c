@@ -25,6 +25,7 @@ void faults_free(struct faults *faults)
         free(fault->to.sorted);
     }
     pair_map_clear(&faults->counts);
+    fault_index_clear(&faults->index);
     free(faults);
 }
 
@@ -52,7 +53,7 @@ static bool selects(const struct fault *fault, const struct envelope *envelope, 
 {
     bool is_data = envelope->kind == ENVELOPE_DATA;
     bool scripted = is_data && !(envelope->flags & ENVELOPE_COLLECTIVE);
-    if (fault->kind > FAULT_CORRUPT || (!is_data && fault->kind != FAULT_DELAY))
+    if (!is_data && fault->kind != FAULT_DELAY)
         return false;
     if ((fault->has_tag || fault->nth) && !scripted)
         return false;
@@ -127,8 +128,9 @@ struct treatment faults_treat(struct engine *engine, const struct envelope *enve
     struct treatment treatment = {.copies = 1};
     bool is_data = envelope->kind == ENVELOPE_DATA;
     uint64_t link = (uint64_t)envelope->from << 32 | envelope->to;
-    EACH_FAULT(fault, engine->faults)
-    {
+    struct fault_search search = fault_search_begin(&engine->faults->index, TOPIC_MESSAGE,
+                                                    envelope->from, envelope->to, envelope->tag);
+    for (struct fault *fault; (fault = fault_search_next(&search));) {
         if (!selects(fault, envelope, length))
             continue;
         /* News is treated by the receiver's engine, which has not seen the link's count. */
@@ -147,39 +149,49 @@ struct treatment faults_treat(struct engine *engine, const struct envelope *enve
     return treatment;
 }
 
-static bool cuts(const struct fault *fault, uint32_t from, uint32_t to)
+/* The latest end of the windows that hold `time`, among the partitions that have
+ * `one` on their first side and `other` on their second; else `time`. */
+static nanos end_of_cuts(struct faults *faults, uint32_t one, uint32_t other, nanos time)
 {
-    return (contains(&fault->from, from) && contains(&fault->to, to)) ||
-           (contains(&fault->from, to) && contains(&fault->to, from));
-}
-
-/* Windows may overlap or touch, so each one passed starts the search again. */
-static nanos after_windows(struct faults *faults, enum fault_kind kind, uint32_t from, uint32_t to,
-                           nanos time)
-{
-    for (bool moved = true; moved;) {
-        moved = false;
-        EACH_FAULT(fault, faults)
-        {
-            if (fault->kind != kind || !in_window(fault, time))
-                continue;
-            if (kind == FAULT_PAUSE ? fault->rank != to : !cuts(fault, from, to))
-                continue;
-            time = fault->end;
-            fault->matched = moved = true;
+    nanos end = time;
+    struct fault_search search = fault_search_begin(&faults->index, TOPIC_PARTITION, one, other, 0);
+    for (struct fault *fault; (fault = fault_search_next(&search));) {
+        if (in_window(fault, time) && contains(&fault->from, one) && contains(&fault->to, other)) {
+            end = fault->end > end ? fault->end : end;
+            fault->matched = true;
         }
     }
-    return time;
+    return end;
 }
 
+/* Windows may overlap or touch, so here and below each one passed starts the search again. */
 nanos faults_heal_time(struct engine *engine, uint32_t from, uint32_t to, nanos due)
 {
-    return after_windows(engine->faults, FAULT_PARTITION, from, to, due);
+    for (nanos before = -1; before != due;) {
+        before = due;
+        due = end_of_cuts(engine->faults, to, from, end_of_cuts(engine->faults, from, to, due));
+    }
+    return due;
+}
+
+static struct fault_search faults_of(const struct rank *rank)
+{
+    return fault_search_begin(&rank->engine->faults->index, TOPIC_RANK, rank->id, NOBODY, 0);
 }
 
 nanos faults_pause_end(struct rank *rank, nanos now)
 {
-    return after_windows(rank->engine->faults, FAULT_PAUSE, NOBODY, rank->id, now);
+    for (nanos before = -1; before != now;) {
+        before = now;
+        struct fault_search search = faults_of(rank);
+        for (struct fault *fault; (fault = fault_search_next(&search));) {
+            if (fault->kind == FAULT_PAUSE && in_window(fault, now)) {
+                now = fault->end;
+                fault->matched = true;
+            }
+        }
+    }
+    return now;
 }
 
 static void crash(struct rank *rank, struct fault *fault)
@@ -216,10 +228,9 @@ void faults_start(struct engine *engine)
 
 void faults_count_sends(struct rank *rank)
 {
-    EACH_FAULT(fault, rank->engine->faults)
-    {
-        if (fault->kind == FAULT_CRASH && fault->rank == rank->id && !fault->matched &&
-            fault->after_sends == rank->sends)
+    struct fault_search search = faults_of(rank);
+    for (struct fault *fault; (fault = fault_search_next(&search));) {
+        if (fault->kind == FAULT_CRASH && !fault->matched && fault->after_sends == rank->sends)
             crash(rank, fault);
     }
 }
@@ -228,10 +239,8 @@ void faults_retire(struct rank *rank)
 {
     struct engine *engine = rank->engine;
     rank->faulted = false;
-    EACH_FAULT(fault, engine->faults)
-    {
-        if (fault->kind < FAULT_PAUSE || fault->rank != rank->id)
-            continue;
+    struct fault_search search = faults_of(rank);
+    for (struct fault *fault; (fault = fault_search_next(&search));) {
         timers_cancel(&engine->timers, &fault->timer);
         /* A rank that was parked all through its pause was still paused. */
         if (fault->kind == FAULT_PAUSE && engine_now(engine) >= fault->start)

@@ -5,6 +5,7 @@
 #define RANKLAB_FAULTS_H
 
 #include "engine.h"
+#include "fault_index.h"
 
 enum fault_kind {
     FAULT_DELAY,
@@ -43,6 +44,7 @@ struct fault {
 
 struct faults {
     struct pair_map counts; /* (fault, link): messages that matched so far */
+    struct fault_index index;
     size_t count;
     struct fault list[];
 };

@@ -36,6 +36,49 @@ local function arrivals(fault, options)
   return { results[2][0], results[3][0], results[2][1], results[3][1] }
 end
 
+scenario("among many faults, each that matches a message strikes it once", function()
+  local size, tags, faults = 5, 3, {}
+  local world = ranklab.world(size)
+  local function some_ranks()
+    local ranks = {}
+    for at = 1, math.random(0, 3) do
+      ranks[at] = math.random(0, size - 1)
+    end
+    return ranks[1] and ranks or nil
+  end
+  for at = 1, 60 do
+    local tag = math.random(2 * tags)
+    faults[at] = { from = some_ranks(), to = some_ranks(), tag = tag <= tags and tag or nil }
+    world:duplicate(faults[at])
+  end
+  local function names(ranks, rank)
+    return not ranks or table.concat(ranks, " "):find(rank, 1, true)
+  end
+  world:spawn_all(function(me)
+    for step = 1, size - 1 do
+      for tag = 1, tags + 1 do
+        me:send((me.rank + step) % size, tag, "")
+      end
+    end
+    for step = 1, size - 1 do
+      local from = (me.rank + step) % size
+      for tag = 1, tags do
+        local copies = 1
+        for _, fault in ipairs(faults) do
+          if names(fault.from, from) and names(fault.to, me.rank) and (fault.tag or tag) == tag then
+            copies = copies + 1
+          end
+        end
+        for _ = 1, copies do
+          lu.assertEquals(select(3, me:recv_any({ from = from })), tag)
+        end
+      end
+      lu.assertEquals(select(3, me:recv_any({ from = from })), tags + 1)
+    end
+  end)
+  world:run()
+end)
+
 scenario("from, to, tag and nth each narrow a fault", function()
   lu.assertEquals(arrivals("drop", { tag = 1 }), { "24", "24", "24", "24" })
   lu.assertEquals(arrivals("drop", { nth = 2 }), { "134", "134", "134", "134" })
