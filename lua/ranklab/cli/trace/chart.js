@@ -34,6 +34,7 @@ class Chart {
     const count = this.world.lanes.length, room = this.scroller.clientHeight - AXIS;
     this.lane = Math.max(LOWEST_LANE, Math.min(TALLEST_LANE, Math.floor(room / count)));
     this.canvas.parentNode.style.height = `${Math.max(room, count * this.lane) + AXIS}px`;
+    this.top = this.scroller.scrollTop;
     [this.width, this.height] = [this.scroller.clientWidth, this.scroller.clientHeight];
     this.canvas.width = this.width * devicePixelRatio;
     this.canvas.height = this.height * devicePixelRatio;
@@ -75,9 +76,17 @@ class Chart {
 
   pan(pixels) { this.look(this.left + pixels / this.scale, this.scale); }
 
+  scroll(pixels) {
+    this.scroller.scrollTop += pixels;
+    this.top = this.scroller.scrollTop;
+    this.redraw();
+  }
+
+  centre(rank) { this.scroll(this.y(rank) - this.height / 2); }
+
   reveal(event) {
     const scale = this.axis === "time" ? this.scale : Math.max(this.scale, 16);
-    this.scroller.scrollTop += this.y(event.rank) - this.height / 2;
+    this.centre(event.rank);
     this.look(event[this.axis] - this.room / 2 / scale, scale);
   }
 
@@ -85,7 +94,7 @@ class Chart {
 
   x(event) { return this.at(event[this.axis]); }
 
-  y(rank) { return AXIS + (this.world.laneOf.get(rank).row + 0.5) * this.lane - this.scroller.scrollTop; }
+  y(rank) { return AXIS + (this.world.laneOf.get(rank).row + 0.5) * this.lane - this.top; }
 
   atTime(time) {
     if (this.axis === "time") return this.at(time);
@@ -114,7 +123,14 @@ class Chart {
     return [event.until ? this.x(event) : this.at(this.extent[0]), y, this.x(event.until ?? event), y];
   }
 
+  highlight(subject) {
+    if (subject !== this.focus) this.pending ||= requestAnimationFrame(() => this.draw());
+    this.focus = subject;
+  }
+
+  // Until it is drawn, `targets` is out of date.
   redraw() {
+    this.targets = null;
     this.pending ||= requestAnimationFrame(() => this.draw());
   }
 
@@ -122,11 +138,11 @@ class Chart {
     const { pen } = this, style = getComputedStyle(this.canvas), colours = {};
     this.pending = 0;
     this.colour = (name) => (colours[name] ??= style.getPropertyValue(`--${name}`));
-    this.targets = [];
+    [this.targets, this.labels] = [[], []];
     pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     Object.assign(pen, { font: FONT, textBaseline: "middle" });
     this.fill("paper", 0, 0, this.width, this.height);
-    const first = Math.floor(this.scroller.scrollTop / this.lane);
+    const first = Math.floor(this.top / this.lane);
     const lanes = this.world.lanes.slice(first, first + Math.ceil(this.height / this.lane) + 1);
     lanes.forEach((lane) => this.drawLane(lane));
     this.world.partitions.forEach((partition, at) => this.drawPartition(partition, at));
@@ -242,7 +258,9 @@ class Chart {
   }
 
   colourOf(message) {
-    if (message.fate !== "received") return "bad";
+    // A collective that hangs leaves many messages behind, and none is the cause.
+    const stranded = message.collective && message.fate === "unread";
+    if (message.fate !== "received" && !stranded) return "bad";
     return message.fault ? "fault" : message.collective ? "collective" : "message";
   }
 
@@ -268,10 +286,15 @@ class Chart {
   // Near the sender, between its lane and the next, where it is least in the way.
   drawLabel(message, [x1, y1, x2, y2]) {
     const tag = message.events[0].tag, received = message.fate === "received";
+    if (message.collective && message.fate !== "dropped") return;
     if (this.lane < 44 || (received && (!tag || this.axis === "time" || this.scale < 36))) return;
     const label = [tag && `tag ${tag}`, !received && message.fate].filter(Boolean).join(", ");
     const along = Math.min(1, (this.lane * 0.3) / Math.abs(y2 - y1));
     const x = x1 + (x2 - x1) * along + 8, y = y1 + (y2 - y1) * along;
+    const right = x + this.pen.measureText(label).width;
+    const covers = (other) => Math.abs(other.y - y) < 13 && other.x < right && x < other.right;
+    if (this.labels.some(covers)) return;
+    this.labels.push({ x, y, right });
     this.write(this.colourOf(message), label, x, y);
   }
 
@@ -318,7 +341,7 @@ class Chart {
 
   // The event or message nearest to a point. Marks win over arrows, and arrows over waits.
   find(x, y) {
-    if (this.pending) this.draw();
+    if (!this.targets) this.draw();
     let best, least = Infinity;
     for (const { subject, segment, penalty } of x > GUTTER && y > AXIS ? this.targets : []) {
       const distance = distanceToSegment(x, y, segment);

@@ -30,9 +30,7 @@ function describe(subject) {
 }
 
 function focus(subject, x, y, pin = false) {
-  const drawn = subject?.message ?? subject;
-  if (drawn !== chart.focus) chart.redraw();
-  chart.focus = drawn;
+  chart.highlight(subject?.message ?? subject);
   pinned = pin && Boolean(subject);
   tip.hidden = !subject;
   tip.classList.toggle("pinned", pinned);
@@ -62,10 +60,10 @@ function tour(listEvents) {
 }
 
 function filter() {
-  const { marks } = chart.world;
-  matches = applyFilter(chart.world, byId("filter").value);
-  const share = matches.length < marks.length ? `${matches.length} of ` : "";
-  byId("count").textContent = `${share}${marks.length} events`;
+  const query = byId("filter").value.trim();
+  matches = applyFilter(chart.world, query);
+  byId("count").textContent = query && `${matches.length} matching`;
+  byId("next").hidden = !query;
   focus(null);
   chart.redraw();
 }
@@ -86,7 +84,8 @@ function showWorld() {
   chart.show(world);
   if (chart.axis === "column" && chart.scale < 3) chart.look(Infinity, 12);
   const [culprit] = culprits();
-  chart.scroller.scrollTop += culprit ? chart.y(culprit.rank) - chart.height / 2 : -chart.scroller.scrollTop;
+  if (culprit) chart.centre(culprit.rank);
+  else chart.scroll(-chart.top);
   byId("culprit").hidden = !culprit;
   filter();
 }
@@ -101,7 +100,7 @@ function connectPointer() {
     if (!drag || !pointer.buttons) return pinned || point(pointer, false);
     const dx = drag.x - pointer.clientX, dy = drag.y - pointer.clientY;
     drag = { x: pointer.clientX, y: pointer.clientY, travel: drag.travel + Math.hypot(dx, dy) };
-    scroller.scrollTop += dy;
+    chart.scroll(dy);
     chart.pan(dx);
     focus(null);
   };
@@ -154,7 +153,7 @@ function connectControls() {
     key.preventDefault();
     keys[key.key]();
   };
-  chart.scroller.onscroll = () => chart.redraw();
+  chart.scroller.onscroll = () => chart.scroll(0);
   matchMedia("(prefers-color-scheme: dark)").onchange = () => chart.redraw();
   new ResizeObserver(() => {
     const fitted = chart.scale === chart.smallestScale;

@@ -70,7 +70,7 @@ local function gather(scene, limit)
     end
   end
   while #lists > 1 do
-    lists[#lists + 1] = merge(table.remove(lists, 1), table.remove(lists, 1))
+    table.insert(lists, merge(table.remove(lists, 1), table.remove(lists, 1)))
   end
   local events = lists[1] or {}
   local first = math.max(1, #events - limit + 1)

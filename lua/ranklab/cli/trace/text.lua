@@ -31,7 +31,7 @@ local MARKS = {
   ["end"] = "?",
 }
 local LAST = { ["return"] = true, fail = true, crash = true, ["end"] = true }
-local NOT_RECEIVED = { dropped = "", discarded = "", unread = "  [unread]", ["in flight"] = "  [in flight]" }
+local NOT_RECEIVED = { unread = "  [unread]", ["in flight"] = "  [in flight]" }
 
 ---@class ranklab.trace.DiagramOptions
 ---@field width? integer columns, of which the lanes take what the words leave; 100
@@ -148,7 +148,7 @@ local function tell(event, message, place)
     phrases.action(event),
     payload and ": " .. payload or "",
     place and event.kind ~= "return" and "  (" .. place.brief .. ")" or "",
-    message and event.kind == "send" and NOT_RECEIVED[message.fate] or "")
+    message and event.kind == "send" and not event.collective and NOT_RECEIVED[message.fate] or "")
 end
 
 ---@param events ranklab.trace.Event[] as the engine gives them
