@@ -78,10 +78,10 @@ local function describe_wait(ranks, witness)
   return ("%s %s %s, %s%s"):format(entry.activity, joint, peer, tag, context)
 end
 
----@param ranks integer[]
+---@param ranks integer[] that are alike
 ---@param witness ranklab.Witness
 ---@return ranklab.Row
-local function make_row(ranks, witness)
+function evidence.row(ranks, witness)
   local entry = witness.look(ranks[1])
   local row = { words.ranks(ranks), entry.where or core.site_text(entry.site) or "", "" }
   if chains.is_waiting(entry) then
@@ -147,7 +147,7 @@ function evidence.lines(ranks, witness)
   local rows, left_out = {}, 0
   for at, group in ipairs(fold(ranks, witness)) do
     if at <= MOST_ROWS then
-      rows[at] = make_row(group, witness)
+      rows[at] = evidence.row(group, witness)
     else
       left_out = left_out + #group
     end

@@ -133,9 +133,11 @@ end
 
 ---@param member ranklab.Member
 ---@param bytes string its reply
-function Crew:note(member, bytes) -- luacheck: no self
+function Crew:note(member, bytes)
   local reply = decode(bytes)
-  if reply.op == "facts" or reply.op == "failure" then
+  if reply.op == "paused" then
+    return self:attend(member, reply.value)
+  elseif reply.op == "facts" or reply.op == "failure" then
     member.finished = true
   end
   member[reply.op] = reply.value
@@ -172,7 +174,7 @@ function Crew:attend(member, value)
   local time = now()
   self.next_step = time + (self.step == 0 and self.plan.time_limit or STEP_SECONDS)
   self.stopped_at, self.interrupted_at = self.stopped_at and self.stopped_at + time - began, nil
-  pool():send(member.slot, encode({ op = "resume", value = result }))
+  self:tell(member, { op = "resume", value = result })
 end
 
 ---@param condition fun(members: ranklab.Member[]): any
@@ -295,6 +297,24 @@ function crew.new(plan, class)
   local self = { members = {}, by_slot = {}, hired = 0, plan = plan, step = 0 }
   self.next_step = now() + plan.time_limit
   return setmetatable(self, class or Crew)
+end
+
+---Asks a worker whose share has an `answer`, while it is paused or after its world has ended.
+---@param member ranklab.Member
+---@param question any
+---@return any answer
+function crew.ask(member, question)
+  pool():send(member.slot, encode({ op = "question", value = question }))
+  while true do
+    local kind, bytes, slot = pool():receive(math.huge)
+    if slot == member.slot then
+      local reply = kind == "data" and decode(bytes) or { value = { message = bytes } }
+      if reply.op ~= "answer" then
+        errors.raise("io", reply.value.message, { reason = reply.value.message })
+      end
+      return reply.value
+    end
+  end
 end
 
 ---@param orders ranklab.Order[] one for each worker

@@ -40,6 +40,7 @@ local read_options = require("ranklab.world.options")
 ---@field settings ranklab.EngineSettings
 ---@field spawns ranklab.Spawn[]
 ---@field plugins ranklab.Plugin[]
+---@field on_pause? fun(value: any, member: ranklab.Member): any see `worker.pause`
 ---@field all_spawned? boolean
 ---@field unrun? {list: table, at: integer} its entry among the run's worlds that have yet to run
 

@@ -78,6 +78,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field blocks ranklab.Block[]
 ---@field refusals ranklab.Refusal[]
 ---@field ending string
+---@field members ranklab.Member[]
 ---@field facts ranklab.Facts[] of the workers that answered
 ---@field time number
 ---@field seeded? boolean
@@ -250,6 +251,7 @@ return function(plan, blocks, refusals, board, shift)
     blocks = blocks,
     refusals = refusals,
     ending = shift.ending,
+    members = shift.members,
     facts = {},
     time = 0,
     ranks = ranks,
