@@ -8,7 +8,12 @@ local tap = require("support.tap")
 local BUILD = os.getenv("RANKLAB_BUILD") or lfs.currentdir() .. "/.build"
 local SANITIZED = (os.getenv("SANITIZE") or "") ~= ""
 local SECONDS_A_FILE = os.getenv("TEST_TIMEOUT") or (SANITIZED and "900" or "300")
-local OWN_TARGET = { ["tests/browser"] = true, ["tests/hosts"] = true, ["tests/packaging"] = true }
+local OWN_TARGET = {
+  ["tests/browser"] = true,
+  ["tests/hosts"] = true,
+  ["tests/packaging"] = true,
+  ["tests/soak"] = true,
+}
 
 local function command_for(path)
   if path:match("^tests/c/.*_test%.c$") then

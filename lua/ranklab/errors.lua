@@ -86,6 +86,18 @@ function errors.raise(kind, message, fields, site)
   error(errors.new(kind, message, fields, site), 0)
 end
 
+---What Lua itself raises when it has no memory.
+errors.OUT_OF_MEMORY = "not enough memory"
+
+---@param reason string what a worker's own code raised
+---@return ranklab.Error
+function errors.of_worker(reason)
+  if reason:find(errors.OUT_OF_MEMORY, 1, true) then
+    return errors.new("no_memory", "the world ran out of memory")
+  end
+  return errors.new("io", "a worker thread failed: " .. reason, { reason = reason })
+end
+
 ---@param value any
 ---@return boolean
 function errors.is_error(value)

@@ -48,7 +48,12 @@ end
 ---@param result any what `xpcall` gave; Lua calls no handler when it is out of memory
 ---@return ranklab.Caught
 function raised.caught(result)
-  return getmetatable(result) == Caught and result or { value = result, site = 0, frames = {} }
+  if getmetatable(result) == Caught then
+    return result
+  elseif rawequal(result, errors.OUT_OF_MEMORY) then
+    result = errors.new("no_memory", "there is not enough memory", nil, 0)
+  end
+  return { value = result, site = 0, frames = {} }
 end
 
 ---Like `tostring`, but a plain table shows its contents.

@@ -127,6 +127,9 @@ function transports.tcp(options)
   for _, name in ipairs({ "max_payload", "max_queued" }) do
     settings[name] = settings[name] ~= nil and check.integer(settings[name], name, 0) or nil
   end
+  if settings.size ~= nil and check.integer(settings.size, "size") == 0 then
+    refuse_peers("the size is 0")
+  end
   if settings.rank ~= nil and check.integer(settings.rank, "rank") < 0 then
     local _, commas = tostring(settings.peers):gsub(",%s*[^%s]", "")
     check.rank(settings.rank, check.integer(settings.size or commas + 1, "size"), "rank")

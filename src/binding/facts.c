@@ -200,6 +200,12 @@ static int progress(lua_State *L)
     return 1;
 }
 
+static int has_failed(lua_State *L)
+{
+    lua_pushboolean(L, engine_check(L)->failed);
+    return 1;
+}
+
 const luaL_Reg FACT_METHODS[] = {
-    {"rank", describe_rank}, {"facts", final_facts}, {"mail", mail}, {"inbound", inbound},
-    {"events", events},      {"progress", progress}, {NULL, NULL}};
+    {"failed", has_failed}, {"rank", describe_rank}, {"facts", final_facts}, {"mail", mail},
+    {"inbound", inbound},   {"events", events},      {"progress", progress}, {NULL, NULL}};

@@ -17,11 +17,12 @@ RUN_TESTS = RANKLAB_BUILD=$(call quote,$(BUILD_PATH)) SANITIZE=$(SANITIZE) $(LUA
 test: all $(if $(ONLY),$(filter $(patsubst %,$(BUILD)/%%,$(ONLY:.c=)),$(C_TESTS)),$(C_TESTS))
 	@$(RUN_TESTS) $(ONLY)
 
-# Suites that need more than `make setup` gives. `make test` leaves their folders out.
-.PHONY: test-browser test-hosts test-packaging
+# Suites that are slow, or need more than `make setup` gives. `make test` leaves their folders out.
+.PHONY: test-browser test-hosts test-packaging test-soak
 ## test-browser: load the HTML trace in headless Chromium
 ## test-hosts: run worlds across network namespaces (needs root)
 ## test-packaging: install from the rockspec, the tarball and a clone, and build with clang
-test-browser test-hosts test-packaging: test-%: all
+## test-soak: run 10,000 worlds on the real backends, and look for leaks
+test-browser test-hosts test-packaging test-soak: test-%: all
 	@LUALS=$(call quote,$(LUALS)) $(RUN_TESTS) tests/$*
 test-packaging: $(LUALS)

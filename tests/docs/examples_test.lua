@@ -32,7 +32,8 @@ local function matches(wanted, at, actual, from)
     end
     return false
   end
-  return wanted[at] == actual[from] and (not wanted[at] or matches(wanted, at + 1, actual, from + 1))
+  return wanted[at] == actual[from]
+    and (not wanted[at] or matches(wanted, at + 1, actual, from + 1))
 end
 
 local function run_session(folder, block)

@@ -173,3 +173,19 @@ function test_damaged_bytes_decode_or_are_refused()
     lu.assertTrue(ok or result.kind == "invalid_argument")
   end
 end
+
+function test_large_tables_that_come_again_encode_as_separate_ones_do()
+  local function large()
+    return { ("x"):rep(5000), { 1, 2 } }
+  end
+  local shared, codec = large(), require("ranklab")
+  lu.assertEquals(
+    codec.encode({ shared, { shared }, shared, key = shared }),
+    codec.encode({ large(), { large() }, large(), key = large() })
+  )
+  local deep = shared
+  for _ = 1, 198 do
+    deep = { deep }
+  end
+  codec.expect("not_copyable", codec.encode, { shared, deep })
+end

@@ -14,6 +14,7 @@ local causes = {}
 local CLASSES = {
   "interrupted",
   "breakdown",
+  "lost_worker",
   "refusal",
   "own",
   "collective_mismatch",

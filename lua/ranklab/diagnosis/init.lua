@@ -158,7 +158,7 @@ function diagnosis.examine(scene)
   ---@type ranklab.Inquiry
   local inquiry = { scene = scene, findings = {}, of_rank = {} }
   for _, breakdown in ipairs(scene.breakdowns) do
-    add(inquiry, breakdown, "breakdown")
+    add(inquiry, breakdown, breakdown.kind == "peer_lost" and "lost_worker" or "breakdown")
   end
   add_refusals(inquiry)
   add_failures(inquiry)

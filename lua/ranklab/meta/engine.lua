@@ -120,4 +120,7 @@ function Engine:crash(rank) end
 ---Ends the run before any rank takes another step.
 function Engine:abandon() end
 
+---@return boolean whether a fault of its own has ended the run
+function Engine:failed() end
+
 function Engine:close() end

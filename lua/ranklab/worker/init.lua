@@ -123,6 +123,9 @@ local function work_together(share)
       reply("done", true)
     end
   until result == "stopped" or (result == "attention" and receive(0))
+  if share.engine:failed() then
+    return "stopped" -- at once, since other workers may be stuck until its memory is free
+  end
   reply("halted", counts(share))
   drain(share, await("collect").expected)
   return "stopped"
@@ -147,6 +150,9 @@ end
 local function answer(order)
   local facts = carry_out(order)
   if facts then
+    if (facts.failure or facts.failures) and collectgarbage("count") > LARGE_HEAP_KIB then
+      collectgarbage() -- memory may have run out, and the report needs some
+    end
     reply("facts", facts)
   end
 end
@@ -154,13 +160,7 @@ end
 ---@param problem any
 ---@return table
 local function describe(problem)
-  if errors.is_error(problem) then
-    return errors.flatten(problem)
-  elseif problem == "not enough memory" then
-    return { kind = "no_memory", message = "the world ran out of memory" }
-  end
-  local reason = tostring(problem)
-  return { kind = "io", message = "a worker thread failed: " .. reason, reason = reason }
+  return errors.flatten(errors.is_error(problem) and problem or errors.of_worker(tostring(problem)))
 end
 
 local function serve_one()

@@ -160,7 +160,7 @@ function Crew:hear(seconds, rival)
   if member and kind == "data" then
     self:note(member, bytes)
   elseif member then
-    member.failure = errors.new("io", "a worker thread failed: " .. bytes, { reason = bytes })
+    member.failure = errors.of_worker(bytes)
     self:dismiss(member)
   end
 end

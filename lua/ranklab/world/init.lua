@@ -242,7 +242,12 @@ World.__close = World.close
 function World:try_run()
   local plan = plan_of(self)
   local _ <close> = self
-  return launch(plan)
+  local ran, result = pcall(launch, plan)
+  if not ran then
+    local no_memory = rawequal(result, errors.OUT_OF_MEMORY)
+    error(no_memory and errors.of_worker(errors.OUT_OF_MEMORY) or result, 0)
+  end
+  return result
 end
 
 ---Runs the world to its end, and raises the first cause of a failure, with `.report`.

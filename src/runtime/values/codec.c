@@ -21,8 +21,20 @@ struct level {
     int depth; /* 1 for the outermost table */
 };
 
+/* A few tables that share one another can stand for more bytes than the limit. Copying
+ * the bytes of large ones that come again finds that out in a moment, not in minutes. */
+enum { RECENT_TABLES = 16, LARGE_TABLE = 4096 };
+
+struct written {
+    const void *table;
+    size_t start, length;
+    int depth;
+};
+
 struct encoder {
     const char *root; /* what the paths in errors start with */
+    size_t large_count;
+    struct written recent[RECENT_TABLES];
     struct writer out;
 };
 
@@ -112,6 +124,18 @@ static bool encode_entries(struct encoder *encoder, int table, const struct keys
     return true;
 }
 
+static bool repeat_table(struct encoder *encoder, const struct level *level)
+{
+    for (size_t at = 0; at < encoder->large_count && at < RECENT_TABLES; at++) {
+        const struct written *written = &encoder->recent[at];
+        if (written->table == level->table && written->depth >= level->depth) {
+            writer_repeat(&encoder->out, written->start, written->length);
+            return true;
+        }
+    }
+    return false;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): DEPTH_LIMIT bounds it
 static void encode_table(struct encoder *encoder, int table, const struct level *outer)
 {
@@ -128,21 +152,30 @@ static void encode_table(struct encoder *encoder, int table, const struct level 
                lua_pushfstring(L, "%d", DEPTH_LIMIT));
     if (luaL_getmetafield(L, table, "__uncopyable") != LUA_TNIL)
         refuse(encoder, outer, "it is %s", codec_push_description(L, table));
-    writer_byte(&encoder->out, error_test(L, table) ? WIRE_ERROR : WIRE_TABLE);
+    if (repeat_table(encoder, &level))
+        return;
     size_t start = encoder->out.length;
     for (bool whole = false; !whole;) {
         struct keys keys;
         encoder->out.length = start;
+        writer_byte(&encoder->out, error_test(L, table) ? WIRE_ERROR : WIRE_TABLE);
         keys_open(L, table, &keys);
         whole = encode_entries(encoder, table, &keys, &level);
         keys_close(L, &keys);
+        if (!whole)
+            encoder->large_count = 0;
     }
+    size_t length = encoder->out.length - start;
+    if (length >= LARGE_TABLE)
+        encoder->recent[encoder->large_count++ % RECENT_TABLES] =
+            (struct written){level.table, start, length, level.depth};
 }
 
 static void push_encoded(lua_State *L, int index, const char *root)
 {
     struct encoder encoder;
     encoder.root = root;
+    encoder.large_count = 0;
     index = lua_absindex(L, index);
     luaL_checkstack(L, 4, "encoding a value");
     writer_open(&encoder.out, L);

@@ -145,6 +145,12 @@ void writer_bytes(struct writer *writer, const void *bytes, size_t length)
     memcpy(extend(writer, length), bytes, length);
 }
 
+void writer_repeat(struct writer *writer, size_t start, size_t length)
+{
+    char *copy = extend(writer, length);
+    memcpy(copy, writer->bytes + start, length);
+}
+
 void writer_byte(struct writer *writer, unsigned byte)
 {
     *extend(writer, 1) = (char)byte;

@@ -60,6 +60,7 @@ struct writer {
  * `too_large`. */
 void writer_open(struct writer *writer, lua_State *L);
 void writer_bytes(struct writer *writer, const void *bytes, size_t length);
+void writer_repeat(struct writer *writer, size_t start, size_t length); /* its own bytes */
 void writer_byte(struct writer *writer, unsigned byte);
 void writer_count(struct writer *writer, uint64_t count);
 void writer_item(struct writer *writer, const struct item *item);
