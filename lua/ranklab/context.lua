@@ -29,6 +29,10 @@ local context = {
   ---@type ranklab.Run?
   run = nil,
 
+  ---Set under `--launched`.
+  ---@type ranklab.Job?
+  job = nil,
+
   ---Set in a worker's state while it has a world.
   ---@type {name: string, shares_handles: boolean?}?
   rank_backend = nil,
@@ -48,6 +52,10 @@ end
 function context.refuse_transports(backend)
   local message = "a rank on the %s backend cannot capture or open sessions, listeners or "
     .. "transports; send through `me`, or use the threads or tcp backend"
+  if backend == "launched" then
+    message = "its ranks capture or open sessions, listeners or transports, which the processes "
+      .. "of --launched cannot share"
+  end
   context.refuse_on(backend, message:format(backend))
 end
 

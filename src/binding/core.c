@@ -123,6 +123,8 @@ int luaopen_ranklab_core(lua_State *L)
     engine_register(L);
     pool_register(L);
     search_register(L);
+    launch_register(L);
+    pmix_register(L);
     values_open(L);
     lua_setfield(L, -2, "values");
     process_open(L);

@@ -77,6 +77,12 @@ void board_set_wait(struct board_entry *entry, enum activity activity, const str
     atomic_store_explicit(&entry->summary, summary, memory_order_relaxed);
 }
 
+bool board_is_summary(uint64_t summary, uint32_t size)
+{
+    return (summary & ACTIVITY_MASK) < sizeof ACTIVITY_NAMES / sizeof *ACTIVITY_NAMES &&
+           (!(summary & NAMES_PEER) || summary >> PEER_SHIFT < size);
+}
+
 void board_push(lua_State *L, struct board *board, uint32_t rank)
 {
     struct board_entry *entry = board_entry(board, rank);

@@ -70,6 +70,9 @@ static inline void board_set_site(struct board_entry *entry, site where)
 
 void board_set_wait(struct board_entry *entry, enum activity activity, const struct match *match);
 
+/* Whether an entry of a world of that size could hold it. */
+bool board_is_summary(uint64_t summary, uint32_t size);
+
 /* Pushes a table with `activity`, `site`, any `mark`, and for a wait `peer` and `tag`. */
 void board_push(lua_State *L, struct board *board, uint32_t rank);
 

@@ -122,7 +122,7 @@ ranklab_status peer_table_parse(const char *list, struct peer_table *table, rank
     size_t most = 1;
     for (const char *at = list; *at; at++)
         most += *at == ',' || *at == '\n';
-    struct peer_table parsed = {strdup(list), calloc(most, sizeof(char *)), 0};
+    struct peer_table parsed = {strdup(list), calloc(most, sizeof(char *)), 0, NULL};
     ranklab_status status = parsed.text && parsed.entries ? split_entries(&parsed, error)
                                                           : error_no_memory(error, "a peer table");
     if (status == RANKLAB_OK)
@@ -137,8 +137,24 @@ void peer_table_get(const struct peer_table *table, size_t rank, struct address 
     address_parse(table->entries[rank], strlen(table->entries[rank]), address);
 }
 
+ranklab_status peer_table_set(struct peer_table *table, size_t rank, const char *text,
+                              ranklab_error *error)
+{
+    struct address address;
+    const char *problem = address_parse(text, strlen(text), &address);
+    if (problem)
+        return error_with_reason(error, RANKLAB_INVALID_PEERS, "'%.280s' is not host:port: %s",
+                                 text, problem);
+    if (!table->replacements && !(table->replacements = calloc(table->size, ADDRESS_CAPACITY)))
+        return error_no_memory(error, "a peer table");
+    address_format(&address, table->replacements[rank]);
+    table->entries[rank] = table->replacements[rank];
+    return RANKLAB_OK;
+}
+
 void peer_table_free(struct peer_table *table)
 {
+    free(table->replacements);
     free(table->text);
     free(table->entries);
     *table = (struct peer_table){0};

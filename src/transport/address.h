@@ -22,11 +22,14 @@ struct peer_table {
     char *text;     /* the entries, each ended by a NUL */
     char **entries; /* by rank; each is known to parse */
     size_t size;
+    char (*replacements)[ADDRESS_CAPACITY]; /* by rank; NULL until an entry is replaced */
 };
 
 /* Reads entries separated by commas or line ends. The caller frees the table on success. */
 ranklab_status peer_table_parse(const char *list, struct peer_table *table, ranklab_error *error);
 void peer_table_get(const struct peer_table *table, size_t rank, struct address *address);
+ranklab_status peer_table_set(struct peer_table *table, size_t rank, const char *text,
+                              ranklab_error *error);
 void peer_table_free(struct peer_table *table);
 
 #endif

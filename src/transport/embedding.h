@@ -31,6 +31,10 @@ void transport_wake(ranklab_transport *transport);
  * Call it before any traffic. */
 void transport_lift_limits(ranklab_transport *transport);
 
+/* Replaces a peer's entry in a TCP transport's table, for the dials that follow. */
+ranklab_status tcp_set_address(ranklab_transport *transport, uint32_t peer, const char *address,
+                               ranklab_error *error);
+
 /* Waiting without blocking */
 
 /* Told, at most once for each transport_watch, that a message has arrived or a

@@ -114,8 +114,8 @@ enum duty {
 
 struct tcp {
     ranklab_transport transport;
+    struct peer_table table; /* its entries change only under the lock */
     /* Fixed once open. */
-    struct peer_table table;
     struct token token;
     uint64_t incarnation;
     nanos connect_timeout;

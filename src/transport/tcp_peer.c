@@ -16,6 +16,16 @@ struct peer *peer_get(struct tcp *tcp, uint32_t rank)
     return peer;
 }
 
+ranklab_status tcp_set_address(ranklab_transport *transport, uint32_t peer, const char *address,
+                               ranklab_error *error)
+{
+    struct tcp *tcp = tcp_of(transport);
+    lock_acquire(&tcp->lock);
+    ranklab_status status = peer_table_set(&tcp->table, peer, address, error);
+    lock_release(&tcp->lock);
+    return status;
+}
+
 void peer_set_fate(struct tcp *tcp, struct peer *peer, enum fate fate)
 {
     if (fate != FATE_ALIVE && fate != peer->fate)

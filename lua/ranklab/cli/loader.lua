@@ -25,7 +25,7 @@ local loader = {}
 
 ---Something wrong with the run as a whole, rather than with one scenario.
 ---@class ranklab.cli.Problem
----@field kind "load_error"|"nothing_selected"|"interrupted"
+---@field kind "load_error"|"nothing_selected"|"launch_error"|"interrupted"
 ---@field message string
 ---@field file string?
 

@@ -157,6 +157,7 @@ local function modes_of(scenario, options)
   end
   local modes = {}
   local default = scenario.backends and scenario.backends[1] or backend.default
+  default = options.launched and plan.runs_on(scenario, "tcp") and "tcp" or default
   for index, name in ipairs(options.backends or { default }) do
     modes[index] = { backend = name }
   end

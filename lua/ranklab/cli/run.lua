@@ -7,6 +7,7 @@ local loader = require("ranklab.cli.loader")
 local plan = require("ranklab.cli.plan")
 local run_options = require("ranklab.cli.run_options")
 local schedule = require("ranklab.cli.schedule")
+local trace = require("ranklab.cli.trace")
 local trace_files = require("ranklab.cli.trace.files")
 local usage = require("ranklab.cli.usage")
 
@@ -77,9 +78,46 @@ local function list(options)
   local report = Report.new({ { output = output, problem = console(output).problem } })
   for _, case in ipairs(find_cases(options, report)) do
     local skip = case.mode.skip and ": skipped, " .. case.mode.skip or ""
-    output:write(describe.place(case) .. skip .. "\n")
+    if not options.launcher or options.launcher.index == 0 then
+      output:write(describe.place(case) .. skip .. "\n")
+    end
   end
   return report:finish()
+end
+
+---@class ranklab.cli.Stages
+---@field open_report fun(): ranklab.cli.Report
+---@field find_cases fun(report: ranklab.cli.Report): ranklab.cli.Case[]
+---@field run fun(cases: ranklab.cli.Case[], report: ranklab.cli.Report)
+
+---@param options ranklab.cli.RunOptions
+---@return ranklab.cli.Stages
+local function stages_of(options)
+  local stages, traces = {}, nil
+  function stages.open_report()
+    local reporters = open_reporters(options)
+    traces = options.trace and trace_files(options)
+    if traces then
+      table.insert(reporters, 1, traces)
+    end
+    return Report.new(reporters)
+  end
+  function stages.find_cases(report)
+    local cases = find_cases(options, report)
+    report.planned = #cases
+    return cases
+  end
+  function stages.run(cases, report)
+    if traces then
+      traces.expect(cases)
+    end
+    -- A process that writes no trace still records its ranks' part of it.
+    for _, case in ipairs(options.trace and not traces and cases or {}) do
+      case.mode.trace = trace.format_of(options.trace)
+    end
+    schedule.run(cases, report, options)
+  end
+  return stages
 end
 
 ---@param options ranklab.cli.RunOptions
@@ -89,20 +127,15 @@ function run.execute(options)
   if options.list then
     return list(options)
   end
-  local reporters, traces = open_reporters(options), options.trace and trace_files(options)
-  if traces then
-    table.insert(reporters, 1, traces)
-  end
-  local report = Report.new(reporters)
   -- Ctrl-C also ends the `tee` that reads our output, and the reports are still to be written.
   core.process.survive_failed_writes()
-  core.catch_signals(true)
-  local cases = find_cases(options, report)
-  report.planned = #cases
-  if traces then
-    traces.expect(cases)
+  local stages = stages_of(options)
+  if options.launcher then
+    return require("ranklab.cli.launched").execute(options, stages)
   end
-  schedule.run(cases, report, options)
+  local report = stages.open_report()
+  core.catch_signals(true)
+  stages.run(stages.find_cases(report), report)
   return report:finish()
 end
 

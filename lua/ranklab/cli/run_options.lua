@@ -1,5 +1,6 @@
 ---The options of `ranklab run`, and which of them go together.
 local backend = require("ranklab.backend")
+local launch_options = require("ranklab.cli.launch_options")
 local plan = require("ranklab.cli.plan")
 local text = require("ranklab.text")
 local trace = require("ranklab.cli.trace")
@@ -9,7 +10,7 @@ local run_options = {}
 
 local MOST_JOBS = 1024
 
----@alias ranklab.cli.Shard {index: integer, count: integer}
+---@alias ranklab.cli.Shard {index: integer, count: integer, automatic: boolean?}
 
 ---@class ranklab.cli.RunOptions
 ---@field paths string[]
@@ -33,6 +34,10 @@ local MOST_JOBS = 1024
 ---@field junit string?
 ---@field json string?
 ---@field trace string?
+---@field launched boolean?
+---@field launcher ranklab.Launcher? if it started other processes too
+---@field rendezvous string?
+---@field launch_timeout integer?
 
 ---@param word string
 ---@return ranklab.cli.Shard?
@@ -42,8 +47,10 @@ local function read_shard(word)
   local index, count = usage.whole_number(before), usage.whole_number(after)
   if index and count and index >= 1 and index <= count then
     return { index = index, count = count }
+  elseif word == "auto" then
+    return { index = 1, count = 1, automatic = true }
   end
-  return nil, ("--shard takes K/N, with K from 1 to N, not '%s'"):format(word)
+  return nil, ("--shard takes K/N, with K from 1 to N, or auto, not '%s'"):format(word)
 end
 
 ---@param token string
@@ -97,7 +104,7 @@ function run_options.define(command)
     command:flag("--exact", "A filter must match the whole name."),
     option("--backend", "NAME", ("Any of %s, with commas between; or all."):format(names))
     :count("*"),
-    option("--shard", "K/N", "Run the Kth of N shares of the scenarios and seeds.")
+    option("--shard", "K/N", "Run the Kth of N shares of the scenarios and seeds; or auto.")
     :convert(read_shard),
     command:flag("--list", "Print what is selected, and run nothing.")
   )
@@ -126,6 +133,7 @@ function run_options.define(command)
     option("--trace", "FILE", "Draw each scenario's run, as FILE.txt, .json or .html.")
     :convert(read_trace_path)
   )
+  launch_options.define(command)
   command:epilog("Exit status: 0 all passed; 1 a scenario failed; 2 bad usage, a file that does "
     .. "not load, a report that cannot be written, or nothing selected; 3 an exploration was "
     .. "incomplete.")
@@ -160,6 +168,7 @@ end
 function run_options.complete(options)
   options.paths[1] = options.paths[1] or "scenarios"
   options.backends = read_backends(options.backend)
+  launch_options.complete(options)
   options.explore = options.explore or (options.early_timeouts or options.crashes) ~= nil
 
   local simulated = options.replay and "--replay" or options.explore and "exploration"

@@ -1,6 +1,7 @@
 ---Runs a list of cases, here or over worker processes, and reports them in their order.
 local Ledger = require("ranklab.cli.ledger")
 local Pool = require("ranklab.cli.pool")
+local context = require("ranklab.context")
 local core = require("ranklab.core")
 local sweep = require("ranklab.cli.sweep")
 
@@ -11,7 +12,7 @@ local schedule = {}
 ---@param fail_fast boolean?
 local function run_here(cases, report, fail_fast)
   for _, case in ipairs(cases) do
-    if core.interrupted() then
+    if core.interrupted() or context.job and context.job.over then
       return
     end
     report:start(case)

@@ -1,4 +1,5 @@
 ---Runs one case over its seeds, in this process.
+local context = require("ranklab.context")
 local core = require("ranklab.core")
 local execution = require("ranklab.execution")
 local trace = require("ranklab.cli.trace")
@@ -126,6 +127,9 @@ local function run_seeds(case, progress)
     local outcome = run_once(case, seed, recorder and { recorder.plugin }, function(schedules)
       progress(done, schedules + (total and total.schedules or 0))
     end)
+    if context.job then
+      require("ranklab.cli.launched").settle(context.job, outcome)
+    end
     local result = sweep.result(outcome, 1, core.now() - started)
     result.seed = not case.mode.replay and seed or nil
     total = sweep.merge(total, result)

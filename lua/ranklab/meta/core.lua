@@ -9,6 +9,8 @@
 ---@field rank ranklab.core.rank
 ---@field values ranklab.core.values
 ---@field process ranklab.core.process
+---@field launch ranklab.core.launch
+---@field pmix ranklab.core.pmix
 ---@field worker ranklab.core.worker only in a worker's state
 local core = {}
 

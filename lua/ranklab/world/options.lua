@@ -91,6 +91,9 @@ local function read_backend(given)
     local message = "the world asks for the %s backend, and only sim can be explored or replayed"
     context.refuse_on("sim", message:format(name))
   end
+  if name ~= "sim" and context.job then
+    return require("ranklab.launched.backend")(context.job, name)
+  end
   return backend.get(name)
 end
 
@@ -114,6 +117,7 @@ return function(size, given)
   end
   given = check.options(given, NAMES, "world")
   local chosen, workers = read_backend(given), read_workers(given)
+  workers = context.job and context.job.count or workers
   local default_seed = context.run and context.run.seed or context.DEFAULT_SEED
   ---@type ranklab.EngineSettings
   local settings = {
@@ -131,7 +135,8 @@ return function(size, given)
       read_simulated(given, { seed = 0, faults = {} })
       local message = '%s is an option of the simulator, not of %s; give the scenario backends = '
         .. '{ "sim" }, or the world backend = "sim"'
-      context.refuse_on(chosen.name, message:format(name, chosen.name))
+      local asked = chosen.stands_for or chosen.name
+      context.refuse_on(asked, message:format(name, asked))
     end
   end
   if given.unread ~= nil then
