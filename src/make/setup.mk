@@ -4,7 +4,7 @@ PACKAGES := gcc libc6-dev binutils pkg-config lua5.4 liblua5.4-dev libsodium-dev
 
 # What a target needs as well, when it is named beside `setup`. Alone, `setup` prepares for `test`.
 PACKAGES_test := python3 mpich openmpi-bin
-PACKAGES_lint := clang-format clang-tidy lua-check
+PACKAGES_lint := clang-format clang-tidy lua-check libclang-rt-dev libopenmpi-dev
 PACKAGES_fuzz := clang libclang-rt-dev
 PACKAGES_bench := g++ libopenmpi-dev libsimgrid-dev
 PACKAGES_test-browser := chromium

@@ -123,10 +123,10 @@ struct engine {
     struct pair_map links; /* (from, to): struct link, while it holds messages */
     struct link *spare_links;
     uint32_t serial;
+    bool drew_from_seed;
     uint64_t queued_bytes;
     uint64_t progress;        /* counts the receives that got their message */
     ranklab_message *in_hand; /* being copied to Lua, which may raise */
-    bool drew_from_seed;
 
     struct faults *faults;     /* NULL without any */
     struct deaths *deaths;     /* NULL until the first */

@@ -110,7 +110,7 @@ static struct link *open_link(struct engine *engine, const struct envelope *enve
     struct link *link = engine->spare_links;
     struct pair_entry *entry =
         link ? pair_map_obtain(&engine->links, envelope->from, envelope->to) : NULL;
-    if (!engine_checked(engine, entry))
+    if (!engine_checked(engine, entry) || !link)
         return NULL;
     engine->spare_links = link->next_spare;
     *link = (struct link){.timer.fire = release_oldest};
