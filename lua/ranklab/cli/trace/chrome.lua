@@ -86,8 +86,9 @@ local function add_world(rows, world, pid, place_of)
   for _, event in ipairs(world.events) do
     local thread, message = threads[event.rank], line.message_of[event]
     if event.kind ~= "deliver" then
-      local timing = starts[event]
-        and ('"ph":"X","ts":%s,"dur":%s'):format(microseconds(starts[event]), microseconds(lengths[event]))
+      local start, length = starts[event], lengths[event]
+      local timing = start
+        and ('"ph":"X","ts":%s,"dur":%s'):format(microseconds(start), microseconds(length))
         or ('"ph":"i","s":"t","ts":%.3f'):format(event.time * 1e6)
       add(thread, '%s,"cat":"%s","name":%s,"args":{%s}', timing, event.kind,
         quote(phrases.action(event)), arguments(event, message, place_of(event.site)))

@@ -2,7 +2,6 @@
 local Recorder = require("ranklab.cli.trace.recorder")
 local describe = require("ranklab.cli.describe")
 local text = require("ranklab.text")
-local words = require("ranklab.diagnosis.words")
 
 local trace = {}
 
@@ -46,12 +45,13 @@ function trace.render(case, result, recorder)
     notes[1] = "No world ran to its end, so there are no events."
   elseif recorder and recorder.seen > #worlds then
     local dropped = recorder.seen - #worlds
-    notes[1] = ("Left out: the first %d of %s."):format(dropped, words.count(recorder.seen, "world"))
+    notes[1] = ("Left out: the first %d of %d worlds."):format(dropped, recorder.seen)
   end
   for _, world in ipairs(worlds) do
     world.title = text.one_line(world.title)
   end
-  paragraphs[1] = result.error and result.error.kind .. ": " .. result.error.message or result.reason
+  local raised = result.error
+  paragraphs[1] = raised and raised.kind .. ": " .. raised.message or result.reason
   paragraphs[#paragraphs + 1] = result.verdict
   paragraphs[#paragraphs + 1] = result.replay and "replay token: " .. result.replay
   local seed = describe.seed(case, result)

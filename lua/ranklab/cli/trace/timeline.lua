@@ -25,6 +25,8 @@ timeline.PASSIVE = { deliver = true, discard = true, fault = true }
 ---These last until the rank's next event.
 timeline.LASTING = { park = true, pause = true }
 
+local FATES = { receive = "received", discard = "discarded", fault = "dropped" }
+
 ---@param line ranklab.trace.Timeline
 ---@param known table<integer, ranklab.trace.Message>
 ---@param event ranklab.trace.Event
@@ -46,8 +48,7 @@ local function add_to_message(line, known, event)
   elseif kind == "deliver" then
     message.arrival, message.fate = event, "unread"
   elseif kind ~= "fault" or event.fault == "drop" then
-    message.finish = event
-    message.fate = kind == "receive" and "received" or kind == "discard" and "discarded" or "dropped"
+    message.finish, message.fate = event, FATES[kind]
   end
 end
 
