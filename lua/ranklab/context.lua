@@ -20,6 +20,7 @@ local errors = require("ranklab.errors")
 ---@field logs string[]
 ---@field unrun table<integer, ranklab.Site|false> by number, each world with ranks, until it runs
 ---@field seeded? boolean whether the seed made a difference
+---@field last_failure? ranklab.Error the first cause in the latest world
 ---@field skip? {error: ranklab.Error, reason: string} a first cause that only asks for a skip
 ---@field needs_another_backend? string why the backend cannot run it
 

@@ -88,6 +88,10 @@ local function read_raised(outcome, caught, run)
   elseif meaning == "failure" then
     outcome.status, outcome.error = "failed", raised.as_error(caught)
     outcome.interrupted = outcome.error.kind == "interrupted"
+    local behind = outcome.error.kind == "assertion" and run.last_failure
+    if behind and not outcome.error.message:find(behind.message, 1, true) then
+      table.insert(outcome.hints, "the last world failed with " .. tostring(behind))
+    end
   end
 end
 

@@ -22,7 +22,7 @@ test: all $(if $(ONLY),$(filter $(patsubst %,$(BUILD)/%%,$(ONLY:.c=)),$(C_TESTS)
 ## test-browser: load the HTML trace in headless Chromium
 ## test-hosts: run worlds across network namespaces (needs root)
 ## test-packaging: install from the rockspec, the tarball and a clone, and build with clang
-## test-soak: run 10,000 worlds on the real backends, and look for leaks
+## test-soak: look for leaks over 10,000 worlds, and run out of memory
 test-browser test-hosts test-packaging test-soak: test-%: all
 	@LUALS=$(call quote,$(LUALS)) $(RUN_TESTS) tests/$*
 test-packaging: $(LUALS)

@@ -91,3 +91,14 @@ function test_the_demos_deadlock_is_explained()
     lu.assertStrContains(run.stdout, part)
   end
 end
+
+function test_an_assertion_on_a_report_shows_why_its_world_failed()
+  local run = command.run(1, command.project([[
+    ranklab.scenario("checked by hand", function()
+      local world = ranklab.world(2)
+      world:spawn(0, function(me) me:recv(1, 0) end)
+      lu.assertTrue(world:try_run().ok)
+    end)
+  ]]), "a.lua")
+  lu.assertStrContains(run.stdout, "hint: the last world failed with a.lua:3: deadlock: rank 0")
+end

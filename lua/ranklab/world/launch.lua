@@ -154,6 +154,7 @@ end
 ---@param report ranklab.Report
 local function tell_runner(run, scene, report)
   run.seeded = run.seeded or (scene.seeded and not scene.plan.own_seed)
+  run.last_failure = report.error
   table.move(report.warnings, 1, #report.warnings, #run.warnings + 1, run.warnings)
   table.move(scene.logs, 1, #scene.logs, #run.logs + 1, run.logs)
   if #run.logs > 2 * MOST_LOG_LINES then

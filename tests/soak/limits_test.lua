@@ -4,7 +4,6 @@ local shell = require("support.shell")
 
 -- Runs `code` in 1 GiB of address space, and then a small world to show that ranklab still works.
 local function kind_raised_by(code, kibibytes)
-  lu.skipIf((os.getenv("SANITIZE") or "") ~= "", "a sanitizer needs terabytes of address space")
   local program = ([[
     local ranklab = require("ranklab")
     local returned, raised = pcall(function() %s end)
