@@ -17,6 +17,8 @@ local cli = {}
 ---@type ranklab.cli.Command[]
 local COMMANDS = {
   (require("ranklab.cli.run")),
+  (require("ranklab.cli.debugger.command")),
+  (require("ranklab.cli.repl.command")),
 }
 
 ---@param message string

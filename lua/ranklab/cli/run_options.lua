@@ -20,6 +20,7 @@ local MOST_JOBS = 1024
 ---@field backend string[] as typed
 ---@field backends string[]? nil when the command names none
 ---@field fail_fast boolean?
+---@field debug boolean?
 ---@field seed integer?
 ---@field runs integer?
 ---@field jobs integer?
@@ -113,6 +114,7 @@ function run_options.define(command)
     number("--seed", ("The first seed (default: %d)."):format(plan.DEFAULT_SEED), 0),
     number("--runs", "Run each scenario with N seeds, up to the first that fails.", 1),
     number("--jobs", "Spread scenarios and seeds over N processes.", 1, MOST_JOBS),
+    command:flag("--debug", "Open the debugger's prompt at each failure."),
     command:flag("--fail-fast", "Stop at the first failure.")
   )
   command:group(
@@ -178,6 +180,8 @@ function run_options.complete(options)
     usage.fail("--replay repeats one run, whose seed is in the token; drop --seed and --runs")
   elseif (options.runs or 1) - 1 > math.maxinteger - (options.seed or plan.DEFAULT_SEED) then
     usage.fail("--seed and --runs go past the largest seed, %d", math.maxinteger)
+  elseif options.debug and ((options.jobs or 1) > 1 or options.launched) then
+    usage.fail("--debug needs the ranks in this process; drop --jobs or --launched")
   elseif options.exact and #options.filter == 0 then
     usage.fail("--exact needs --filter")
   end

@@ -9,18 +9,27 @@ local schedule = {}
 
 ---@param cases ranklab.cli.Case[]
 ---@param report ranklab.cli.Report
----@param fail_fast boolean?
-local function run_here(cases, report, fail_fast)
+---@param options ranklab.cli.RunOptions
+local function run_here(cases, report, options)
   for _, case in ipairs(cases) do
     if core.interrupted() or context.job and context.job.over then
       return
     end
-    report:start(case)
-    local result = sweep.run(case, function(runs, schedules)
-      report:progress(case, runs, schedules)
-    end)
-    report:add(case, result)
-    if report:is_unheard() or (fail_fast and result.status == "failed") then
+    local function run(debugger)
+      report:start(case)
+      local result = sweep.run(case, function(runs, schedules)
+        report:progress(case, runs, schedules)
+      end, debugger)
+      report:add(case, result)
+      return result
+    end
+    local result, stop
+    if options.debug then
+      result, stop = require("ranklab.cli.debugger").case(case, run)
+    else
+      result = run()
+    end
+    if stop or report:is_unheard() or (options.fail_fast and result.status == "failed") then
       return
     end
   end
@@ -60,7 +69,7 @@ function schedule.run(cases, report, options)
   if (options.jobs or 1) > 1 then
     run_in_pool(cases, report, options.fail_fast, options.jobs)
   else
-    run_here(cases, report, options.fail_fast)
+    run_here(cases, report, options)
   end
 end
 

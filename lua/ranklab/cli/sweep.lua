@@ -117,14 +117,17 @@ end
 
 ---@param case ranklab.cli.Case
 ---@param progress ranklab.cli.Progress
+---@param debugger ranklab.Plugin?
 ---@return ranklab.cli.Result
-local function run_seeds(case, progress)
+local function run_seeds(case, progress, debugger)
   local total ---@type ranklab.cli.Result
   for done = 0, case.seeds.count - 1 do
     local seed = case.seeds.first + done * case.seeds.step
     local started = core.now()
     local recorder = case.mode.trace and trace.recorder(case.mode.trace)
-    local outcome = run_once(case, seed, recorder and { recorder.plugin }, function(schedules)
+    local plugins = { debugger }
+    plugins[#plugins + 1] = recorder and recorder.plugin or nil
+    local outcome = run_once(case, seed, plugins[1] and plugins, function(schedules)
       progress(done, schedules + (total and total.schedules or 0))
     end)
     if context.job then
@@ -161,12 +164,13 @@ end
 ---Stops at the first seed that fails.
 ---@param case ranklab.cli.Case
 ---@param progress ranklab.cli.Progress
+---@param debugger ranklab.Plugin?
 ---@return ranklab.cli.Result
-function sweep.run(case, progress)
+function sweep.run(case, progress, debugger)
   if case.mode.skip then
     return sweep.result({ status = "skipped", reason = case.mode.skip }, 0, 0)
   end
-  return case.file.context:call(run_seeds, case, progress)
+  return case.file.context:call(run_seeds, case, progress, debugger)
 end
 
 return sweep

@@ -281,13 +281,13 @@ end
 
 ---@param fn function
 ---@param given string a token
----@param settings {expect: string?, plugins: ranklab.Plugin[]?}
+---@param settings {expect: string?, plugins: ranklab.Plugin[]?, changed: boolean?} `changed` by hand
 ---@return ranklab.SearchOutcome
 function explore.replay(fn, given, settings)
   local outcome, departures = run_replay(fn, token.parse(given), settings)
   if departures then
     outcome.replay, outcome.verdict = given, "replayed " .. story.of_schedule(departures)
-  elseif not core.interrupted() then
+  elseif not core.interrupted() and not settings.changed then
     local message = "the token does not fit this scenario, which no longer offers the choices that "
       .. "it records\n\n  next: if the script has changed, explore it again; if not, it is another "
       .. "scenario's token, or the script is not deterministic"

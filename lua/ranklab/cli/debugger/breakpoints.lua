@@ -1,0 +1,71 @@
+---What a breakpoint is, and when it is hit.
+local core = require("ranklab.core")
+
+local breakpoints = {}
+
+---Plain data. It has either `file` and `line`, or `event`.
+---@class ranklab.debugger.Breakpoint
+---@field number integer
+---@field file? string
+---@field line? integer
+---@field event? "send"|"receive"
+---@field rank? integer
+---@field tag? integer
+
+---@param path string
+---@return string path with a slash in front, and no `./` in it
+local function rooted(path)
+  return (("/" .. path):gsub("/%./", "/"):gsub("/%./", "/"):gsub("//+", "/"))
+end
+
+---@param path string as Lua knows the file
+---@param name string as the user typed it, perhaps without its folders
+---@return boolean
+function breakpoints.names_file(path, name)
+  local ending = rooted(name)
+  return rooted(path):sub(-#ending) == ending
+end
+
+---@param point ranklab.debugger.Breakpoint
+---@return string
+function breakpoints.describe(point)
+  local what = point.file and ("%s:%d"):format(point.file, point.line)
+    or point.event == "send" and "send"
+    or "recv"
+  local rank = point.rank and " rank " .. point.rank or ""
+  local tag = point.tag and " tag " .. point.tag or ""
+  return ("breakpoint %d: %s%s%s"):format(point.number, what, rank, tag)
+end
+
+---@param points ranklab.debugger.Breakpoint[]
+---@param event ranklab.debugger.Event
+---@return integer? number
+function breakpoints.at_event(points, event)
+  for _, point in ipairs(points) do
+    local narrowed_out = (point.rank or event.rank) ~= event.rank
+      or (point.tag or event.tag) ~= event.tag
+    if point.event == event.kind and not narrowed_out then
+      return point.number
+    end
+  end
+end
+
+---Every line that runs is looked up, so each site is matched only once.
+---@param points ranklab.debugger.Breakpoint[]
+---@return table<ranklab.Site, ranklab.debugger.Breakpoint[]|false>
+function breakpoints.by_site(points)
+  local function match(known, site)
+    local file, line = (core.site_text(site) or ""):match("^(.*):(%d+)$")
+    local here = {}
+    for _, point in ipairs(points) do
+      if point.line == tonumber(line) and breakpoints.names_file(file, point.file) then
+        here[#here + 1] = point
+      end
+    end
+    known[site] = here[1] and here or false
+    return known[site]
+  end
+  return setmetatable({}, { __index = match })
+end
+
+return breakpoints
