@@ -97,7 +97,7 @@ local function describe(entry)
   local samples = entry.samples
   local range = ("(%s to %s)"):format(
     format_number(math.min(table.unpack(samples))), format_number(math.max(table.unpack(samples))))
-  return ("%10s  %-24s"):format(format_number(median(samples)), range)
+  return ("%10s  %-23s "):format(format_number(median(samples)), range)
 end
 
 local function compare(ours, peer)
