@@ -1,5 +1,6 @@
 local lu = require("luaunit")
 local ranklab = require("ranklab")
+local receipts = require("support.receipts")
 local support = require("support.collectives")
 
 local OPERATORS = {
@@ -253,11 +254,29 @@ function test_ten_thousand_ranks_reduce_in_logarithmic_time()
   world:spawn_all(function(me)
     return me:allreduce(me.rank, "sum")
   end)
-  local report = world:try_run()
+  local report
+  local messages = receipts.count(function()
+    report = world:try_run()
+  end)
+  lu.assertEquals(messages, 2 * 9999)
   for rank = 0, 9999 do
     lu.assertEquals(report.results[rank], 49995000)
   end
   lu.assertTrue(report.time <= 2 * 14)
+end
+
+function test_each_algorithm_takes_the_messages_that_it_should()
+  for size, rounds in pairs({ [1] = 0, [2] = 1, [5] = 3, [64] = 6, [65] = 7 }) do
+    local tree, every_round = size - 1, size * rounds
+    local expected = { barrier = every_round, alltoall = every_round }
+    expected.allreduce, expected.allgather, expected.reduce_scatter = 2 * tree, 2 * tree, 2 * tree
+    for _, name in ipairs(support.ALL) do
+      local count = receipts.count(function()
+        support.run_all(support.simulated(size), support.call, name)
+      end)
+      lu.assertEquals(count, expected[name] or tree, name)
+    end
+  end
 end
 
 function test_memory_does_not_grow_with_the_number_of_calls()

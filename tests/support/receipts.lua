@@ -1,0 +1,29 @@
+-- A plug-in that counts the messages which a world's ranks received, a collective's included.
+local execution = require("ranklab.execution")
+
+local MODULE = "support.receipts"
+
+local receipts = {}
+
+function receipts.attach(share)
+  return {
+    conclude = function()
+      return share.engine:progress()
+    end,
+  }
+end
+
+-- `fn` runs one world on the simulator.
+function receipts.count(fn)
+  local count
+  local plugin = {
+    module = MODULE,
+    conclude = function(_, scene)
+      count = scene.facts[1].plugins[MODULE]
+    end,
+  }
+  local outcome = execution.run(fn, { backend = "sim", plugins = { plugin } })
+  return assert(not outcome.error and count, outcome.error)
+end
+
+return receipts
