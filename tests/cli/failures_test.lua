@@ -27,6 +27,21 @@ function test_logs_of_a_pass_show_only_when_verbose()
   lu.assertStrContains(command.run(0, folder, "a.lua --verbose").stdout, "so far")
 end
 
+function test_a_flood_of_warnings_is_cut_short_and_has_no_repeats()
+  local folder = command.project([[
+ranklab.scenario("s", function()
+  for line = 1, 30 do
+    local world = ranklab.world(1, { backend = "sim" })
+    load(("\n"):rep(line % 15) .. "(...):drop({})", "@faults.lua")(world)
+    world:spawn(0, function() end)
+    world:run()
+  end
+end)]])
+  local output = command.run(0, folder, "a.lua").stdout
+  lu.assertEquals(select(2, output:gsub("never matched", "")), 10)
+  lu.assertStrContains(output, "and 5 more")
+end
+
 function test_exiting_with_0_is_a_failure()
   local in_the_body = command.project([[
 ranklab.scenario("s", function() os.exit(0) end)

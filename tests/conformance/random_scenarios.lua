@@ -92,3 +92,38 @@ for name, mutate in pairs(programs.MUTATIONS) do
     lu.assertTrue(failures > SEEDS // 20, "too few mutations broke their program")
   end)
 end
+
+local FAULTS = {
+  function(world, rank)
+    world:crash(rank, { after_sends = math.random(0, 3) })
+  end,
+  function(world, rank)
+    world:drop({ from = rank, probability = 0.3 })
+  end,
+  function(world, rank)
+    world:duplicate({ to = rank, nth = 1 })
+  end,
+  function(world, rank, size)
+    world:partition({ rank }, { (rank + 1) % size })
+  end,
+}
+
+ranklab.scenario("under faults, the report reads as on the simulator", suite.REAL, function()
+  local function report_of(seed, backend)
+    local program = programs.generate(seed, {})
+    local world = world_for(program, { seed = seed, backend = backend, workers = seed % 3 + 1 })
+    FAULTS[seed % #FAULTS + 1](world, math.random(0, program.size - 1), program.size)
+    local report, texts = world:try_run(), {}
+    for at, failure in ipairs(report.errors) do
+      texts[at] = tostring(failure)
+    end
+    return { texts, report.warnings, report.status, report.records }
+  end
+  for seed = 1, SEEDS do
+    local reports = {}
+    for at = 1, 2 do
+      reports[at] = report_of(seed, at == 2 and "sim" or nil)
+    end
+    lu.assertEquals(reports[1], reports[2], "seed " .. seed)
+  end
+end)

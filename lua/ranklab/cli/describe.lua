@@ -105,6 +105,25 @@ local function cause(raised)
   return message:sub(1, cut - 1) .. "\n  at " .. raised.where .. message:sub(cut)
 end
 
+local MOST_WARNINGS = 10
+
+---A scenario that makes worlds in a loop may give thousands.
+---@param notes string[]
+---@param warnings {message: string}[]
+local function add_warnings(notes, warnings)
+  local seen, count = {}, 0
+  for _, warning in ipairs(warnings) do
+    if not seen[warning.message] then
+      seen[warning.message], count = true, count + 1
+      notes[#notes + 1] = count <= MOST_WARNINGS and note("warning: ", warning.message) or nil
+    end
+  end
+  if count > MOST_WARNINGS then
+    local more = ("and %d more, which --json lists"):format(count - MOST_WARNINGS)
+    notes[#notes + 1] = note("warning: ", more)
+  end
+end
+
 ---What stands under a result's heading: the cause, the evidence, then the next step.
 ---@param case ranklab.cli.Case
 ---@param result ranklab.cli.Result
@@ -120,9 +139,7 @@ function describe.details(case, result, with_logs)
   for _, line in ipairs((failed or with_logs) and result.logs or {}) do
     notes[#notes + 1] = note("log: ", line)
   end
-  for _, warning in ipairs(result.warnings) do
-    notes[#notes + 1] = note("warning: ", warning.message)
-  end
+  add_warnings(notes, result.warnings)
   for _, hint in ipairs(failed and result.hints or {}) do
     notes[#notes + 1] = note("hint: ", hint)
   end

@@ -16,17 +16,6 @@ local EXCUSES = {
   { "daemon", "came from a daemon" },
 }
 
----@param one ranklab.Mail
----@param other ranklab.Mail
-local function comes_before(one, other)
-  if one.to ~= other.to then
-    return one.to < other.to
-  elseif one.from ~= other.from then
-    return one.from < other.from
-  end
-  return one.serial < other.serial
-end
-
 ---@param messages ranklab.Mail[]
 ---@param field "from"|"to"
 ---@return string
@@ -95,8 +84,6 @@ local function sort_mail(scene)
   for _, message in ipairs(scene.excused) do
     excused[#excused + 1] = is_over(message) and message or nil
   end
-  table.sort(unread, comes_before)
-  table.sort(excused, comes_before)
   return unread, excused
 end
 

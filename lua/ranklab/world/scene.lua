@@ -205,6 +205,18 @@ local function set_status(scene)
   end
 end
 
+---The order of arrival is a race, which no diagnosis may show.
+---@param one ranklab.Mail
+---@param other ranklab.Mail
+local function comes_before(one, other)
+  if one.to ~= other.to then
+    return one.to < other.to
+  elseif one.from ~= other.from then
+    return one.from < other.from
+  end
+  return one.serial < other.serial
+end
+
 ---@param logs table[] become lines of text
 local function order_logs(logs)
   for at, line in ipairs(logs) do
@@ -280,6 +292,8 @@ return function(plan, blocks, refusals, board, shift)
       add_from_board(scene, board, worker, member.stuck or NONE)
     end
   end
+  table.sort(scene.unread, comes_before)
+  table.sort(scene.excused, comes_before)
   set_status(scene)
   add_empty_journals(scene)
   if scene.logs[1] then
