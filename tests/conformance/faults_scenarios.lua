@@ -209,7 +209,8 @@ scenario("a partition that never heals hangs only those across the cut", functio
   world:partition({ 0, 1 }, { 2 }) -- @cut
   local failure, report = suite.fails("deadlock", world)
   lu.assertEquals(report.status, { [0] = "returned", "returned", "blocked", "returned" })
-  lu.assertStrContains(failure.message:match("[^\n]*"), "the partition at " .. suite.line("cut"))
+  local first_line = failure.message:match("[^\n]*")
+  lu.assertStrContains(first_line, "the partition at " .. suite.line("cut"))
 end)
 
 scenario("a paused rank stands still, and finds its mail afterwards", function()

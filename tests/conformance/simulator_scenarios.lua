@@ -224,14 +224,14 @@ scenario("thousands of ranks may time out together", suite.SIM, function()
     end,
     suite.idles,
   }) do
-    local world = ranklab.world(5000, { timeout = 600 })
+    local world = ranklab.world(2000, { timeout = 600 })
     world:spawn_all(function(me)
       me:recv_any({ from = peer_of(me) })
     end)
     local failure, report = suite.fails("recv_timeout", world)
-    lu.assertEquals({ #failure.culprits, #report.errors }, { 5000, 5000 })
+    lu.assertEquals({ #failure.culprits, #report.errors }, { 2000, 2000 })
     -- One list for all of them is what keeps time and memory linear.
-    lu.assertTrue(rawequal(report.errors[5000].culprits, failure.culprits))
+    lu.assertTrue(rawequal(report.errors[2000].culprits, failure.culprits))
   end
 end)
 

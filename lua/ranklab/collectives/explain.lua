@@ -137,7 +137,8 @@ local function describe_side(ranks, call, part)
   elseif part == "call" then
     return who .. " called " .. call.call
   end
-  return ("%s called %s with %s"):format(who, call.call, describe_part(call, part) or "no " .. part)
+  local detail = describe_part(call, part) or ("no " .. part)
+  return ("%s called %s with %s"):format(who, call.call, detail)
 end
 
 ---@param found ranklab.Mismatch
@@ -152,7 +153,7 @@ local function summarise(found)
       odd_signature, odd_ranks[#odd_ranks + 1] = call.signature, call.rank
     end
   end
-  local odd, usual = signature.unpack(odd_signature), signature.unpack(found.agreed)
+  local odd, usual = signature.unpack(assert(odd_signature)), signature.unpack(found.agreed)
   local part, advice = first_differing_part(odd, usual)
   local drift = found.drifts[#found.drifts]
   if part == "call" and drift then

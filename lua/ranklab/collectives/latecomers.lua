@@ -26,7 +26,10 @@ end
 ---@param is_late fun(rank: integer): boolean
 ---@return integer[]? sorted nil if there are none
 local function select_late(needs, members, size, is_late)
-  local late, needed = {}, needs ~= "all" and { needs } or members
+  local late, needed = {}, members
+  if type(needs) == "number" then
+    needed = { needs }
+  end
   for at = 1, needed and #needed or size do
     local rank = needed and needed[at] or at - 1
     late[#late + 1] = is_late(rank) and rank or nil

@@ -167,7 +167,8 @@ end
 local function timed_out(share, rank, entry, timeout, exchange)
   local look, within = snapshot(share, rank, entry), ""
   if exchange then
-    timeout, entry.latecomers = exchange.timeout, latecomers.on_board(exchange, entry.peer, look)
+    timeout = exchange.timeout or timeout -- the whole call's, and not what was left of it
+    entry.latecomers = latecomers.on_board(exchange, entry.peer, look)
     within = (" in %s (collective %d),"):format(exchange.call, exchange.log.position)
   end
   local trail = follow(share, rank, look)
