@@ -184,7 +184,7 @@ scenario("a hang after a drop points at the fault", function()
   lu.assertStrContains(suite.fails("deadlock", world).message, suite.line("drop"))
 end)
 
-scenario("a partition holds messages both ways, and delivers them in order when it heals", function()
+scenario("a partition holds messages both ways, and keeps their order", function()
   local world = ranklab.world(2)
   world:spawn_all(function(me)
     suite.sends(1 - me.rank, 0, "a", "b", "c")(me)

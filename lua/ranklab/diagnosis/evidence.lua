@@ -19,7 +19,7 @@ local FEW = 2
 ---@class ranklab.Witness
 ---@field size integer
 ---@field look fun(rank: integer): ranklab.Entry
----@field note? fun(rank: integer): string?, string?, string? why its wait is unanswered, and its kind
+---@field note? fun(rank: integer): string?, string?, string? as `misses.finder` gives it
 
 ---@param ranks integer[]
 ---@param value_of fun(rank: integer): any
