@@ -107,7 +107,9 @@ TestMismatch = support.on_every_backend({
       end
     end)
     world:spawn(0, function(me)
-      return me:allreduce(1, "sum")
+      local sum = me:allreduce(1, "sum")
+      me:sleep(0.02) -- the daemon is now likely to be waiting in its next call
+      return sum
     end)
     lu.assertEquals(world:run()[0], 11)
   end,

@@ -189,10 +189,13 @@ scenario("a timeout blames the end of the chain, not the rank that it waited for
 end)
 
 -- The limit is on the wall clock, so on a loaded machine it may come before the rank has started.
-local function stopped_after_starting(programs)
+local function stopped_after_starting(programs, daemon)
   local limit = 0.1
   while true do
     local world = suite.world(programs, { time_limit = limit })
+    if daemon then
+      world:spawn({ rank = #programs - 1, daemon = true }, daemon)
+    end
     local failure, report = suite.fails("time_limit", world)
     if #(report.records[#programs - 1] or {}) > 0 then
       return failure, report
@@ -238,6 +241,16 @@ scenario("a rank that polls for ever ends at the time limit", function()
   })
   lu.assertEquals(failure.culprits, { 1 })
   lu.assertStrContains(failure.message, suite.line("poll"))
+end)
+
+scenario("a hang beside a daemon that keeps time is still named", suite.SIM, function()
+  local failure = stopped_after_starting({ waits_for(1), waits_for(0), false }, function(me)
+    me:record("started")
+    while true do
+      me:sleep(0.001)
+    end
+  end)
+  lu.assertStrContains(failure.message, "ranks 0 and 1 wait for each other; only daemons")
 end)
 
 scenario("a rank that waits for a busy one is not blamed at the time limit", function()

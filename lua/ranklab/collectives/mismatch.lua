@@ -12,7 +12,7 @@ local mismatch = {}
 ---@field ranks integer[]
 ---@field log ranklab.ExportedLog
 ---@field chunks string[][]
----@field ending string a status, or "gave up" for a return after a collective's error
+---@field ending string a status, "daemon" if it has not ended, or "gave up" after an error
 
 ---@class ranklab.GroupHistory
 ---@field context integer
@@ -27,6 +27,8 @@ local mismatch = {}
 ---@field signature string
 ---@field site? ranklab.Site
 ---@field restarted? boolean
+
+local MAY_GO_ON = { running = true, daemon = true }
 
 local NO_CALLS = log.export(log.new(), error)
 
@@ -122,7 +124,8 @@ end
 ---@param position integer
 ---@return boolean
 local function is_owed_an_answer(cohort, position)
-  return cohort.ending ~= "running" and not (cohort.log.broken and position == cohort.log.position)
+  return not MAY_GO_ON[cohort.ending]
+    and not (cohort.log.broken and position == cohort.log.position)
 end
 
 ---@param history ranklab.GroupHistory
@@ -283,8 +286,9 @@ end
 ---@param facts_list ranklab.CollectiveFacts[] from every worker that has any
 ---@param status table<integer, string> by rank
 ---@param size integer
+---@param look fun(rank: integer): ranklab.Entry
 ---@return ranklab.Error? mismatch
-function mismatch.find(facts_list, status, size)
+function mismatch.find(facts_list, status, size, look)
   local failed = {}
   for _, facts in ipairs(facts_list) do
     for rank in core.values.raw_next, facts.failed do
@@ -292,6 +296,9 @@ function mismatch.find(facts_list, status, size)
     end
   end
   local function ending_of(rank)
+    if status[rank] == "blocked" and look(rank).daemon then
+      return "daemon"
+    end
     return failed[rank] and status[rank] == "returned" and "gave up" or status[rank] or "absent"
   end
   for _, history in ipairs(merge(facts_list, size, ending_of)) do

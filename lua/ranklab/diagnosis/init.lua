@@ -163,7 +163,7 @@ function diagnosis.examine(scene)
   add_refusals(inquiry)
   add_failures(inquiry)
   if scene.collectives[1] and #scene.facts == scene.plan.workers then
-    local problem = mismatch.find(scene.collectives, scene.status, scene.plan.size)
+    local problem = mismatch.find(scene.collectives, scene.status, scene.plan.size, scene.look)
     inquiry.mismatch = problem and add(inquiry, problem, "collective_mismatch")
   end
   link_failures(inquiry)

@@ -141,14 +141,15 @@ local NONE = {}
 -- Each of a sender's many waiters looks through its stray messages.
 local MOST_STRAYS = 16
 
+---@param rank integer
 ---@param entry ranklab.Entry
 ---@param strays ranklab.Mail[] that its peer sent and nobody read
 ---@return string? note
 ---@return string? reason
-local function went_elsewhere(entry, strays)
+local function went_elsewhere(rank, entry, strays)
   for at = 1, entry.activity ~= "send" and math.min(#strays, MOST_STRAYS) or 0 do
     local message = strays[at]
-    if message.tag == entry.tag then
+    if message.tag == entry.tag and message.to ~= rank then
       local note = "%d sent %s to %d instead, at %s"
       return note:format(message.from, words.tag(message), message.to, words.place(message.site)),
         "receiver"
@@ -180,7 +181,7 @@ function misses.finder(scene)
       note, reason = misses.in_inbox(entry, inboxes[rank] or NONE)
     end
     if not note and entry.peer and entry.tag then
-      note, reason = went_elsewhere(entry, strays[entry.peer] or NONE)
+      note, reason = went_elsewhere(rank, entry, strays[entry.peer] or NONE)
     end
     return note, reason, fate
   end

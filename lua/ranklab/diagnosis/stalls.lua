@@ -242,6 +242,25 @@ local function survey(scene)
 end
 
 ---@param scene ranklab.Scene
+---@param running integer[]
+---@return string? cause of the other ranks' waits, if only daemons kept the world going
+local function find_hang_beside_daemons(scene, running)
+  for _, rank in ipairs(running) do
+    if not scene.look(rank).daemon then
+      return nil
+    end
+  end
+  local stuck = select_ranks(scene, function(entry)
+    return chains.is_waiting(entry) and not entry.daemon
+  end)
+  if running[1] and stuck[1] then
+    local witness = { size = scene.plan.size, look = scene.look, note = misses.finder(scene) }
+    local found = chains.follow(stuck, scene.look, scene.plan.size)
+    return name_cause(found, sort_waiters(found, witness), scene.look)
+  end
+end
+
+---@param scene ranklab.Scene
 ---@return ranklab.Error
 function stalls.time_limit(scene)
   local running, lines = survey(scene)
@@ -251,6 +270,11 @@ function stalls.time_limit(scene)
     cause = ("%s still running after %s"):format(words.subject(running, "was", "were"), limit)
   end
   local advice = "look for a loop that never ends; if the work is only slow, raise time_limit"
+  local hang = find_hang_beside_daemons(scene, running)
+  if hang then
+    cause = ("%s; only daemons were still running after %s"):format(hang, limit)
+    advice = "a daemon's timers keep a hung world alive; a timeout on the others shows it sooner"
+  end
   local message = evidence.compose(cause, lines, advice)
   local first = running[1] and scene.look(running[1])
   local problem = errors.new("time_limit", message, { culprits = running }, first and first.site)
