@@ -54,8 +54,7 @@ function context.refuse_transports(backend)
   local message = "a rank on the %s backend cannot capture or open sessions, listeners or "
     .. "transports; send through `me`, or use the threads or tcp backend"
   if backend == "launched" then
-    message = "its ranks capture or open sessions, listeners or transports, which the processes "
-      .. "of --launched cannot share"
+    message = "under --launched a rank cannot capture or open sessions, listeners or transports"
   end
   context.refuse_on(backend, message:format(backend))
 end

@@ -115,7 +115,7 @@ end
 function launched.settle(job, outcome)
   local raised = outcome.status == "failed" and outcome.error
   if raised and raised.kind == "unsupported" and raised.backend == "launched" then
-    outcome.status, outcome.error, outcome.reason = "skipped", nil, raised.message
+    outcome.status, outcome.error, outcome.reason = "skipped", nil, raised.message:match("[^\n]*")
   end
   apply_trouble(job, outcome)
   raised = outcome.status == "failed" and outcome.error

@@ -32,6 +32,7 @@ local encode, decode, now = core.values.encode, core.values.decode, core.now
 ---@field quiet? boolean the leader has left, and says why itself
 ---@field spoiled? ranklab.Error fails the current run, whatever the script makes of it
 ---@field package silence table<integer, number> of each neighbour, in seconds spent listening
+---@field package unreachable table<integer, ranklab.Error> lost once their last words are read
 ---@field package allowance number added to `timeout`
 ---@field package looked number when it last listened
 ---@field package beaten number when it last said that it is alive
@@ -67,6 +68,7 @@ function Job.new(transport, timeout)
     hosts = {},
     lost = {},
     silence = {},
+    unreachable = {},
     allowance = 0,
     looked = now(),
     beaten = now(),
@@ -92,11 +94,9 @@ end
 ---@param process integer
 ---@param bytes string
 function Job:post(process, bytes)
-  if self.silence[process] then
+  if self.silence[process] and not self.unreachable[process] then
     local sent, problem = pcall(self.transport.send, self.transport, process, 0, bytes)
-    if not sent then
-      self:lose_to(process, problem --[[@as ranklab.Error]])
-    end
+    self.unreachable[process] = not sent and problem or nil
   end
 end
 
@@ -197,8 +197,13 @@ function Job:listen(seconds)
     if not heard then
       local problem = bytes --[[@as ranklab.Error]]
       self:lose_to(problem.peer or error(problem, 0), problem)
-    end
-    if not heard or not bytes then
+      return nil, 0
+    elseif not bytes then
+      local process, problem = core.values.raw_next(self.unreachable)
+      if process then
+        self:lose_to(process, problem)
+        self.unreachable[process] = nil
+      end
       return nil, 0
     end
     self.silence[from] = self.silence[from] and 0
