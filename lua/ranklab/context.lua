@@ -35,7 +35,7 @@ local context = {
   job = nil,
 
   ---Set in a worker's state while it has a world.
-  ---@type {name: string, shares_handles: boolean?}?
+  ---@type {name: string, shares_handles: boolean?, spread: boolean?}?
   rank_backend = nil,
 }
 
@@ -53,7 +53,9 @@ end
 function context.refuse_transports(backend)
   local message = "a rank on the %s backend cannot capture or open sessions, listeners or "
     .. "transports; send through `me`, or use the threads or tcp backend"
-  if backend == "launched" then
+  local spread = context.job or context.rank_backend and context.rank_backend.spread
+  if spread and require("ranklab.backend").get(backend).shares_handles then
+    backend = "launched"
     message = "under --launched a rank cannot capture or open sessions, listeners or transports"
   end
   context.refuse_on(backend, message:format(backend))

@@ -93,6 +93,14 @@ function TestMpiexec.test_mpich_a_process_that_never_starts_ranklab_is_named()
   lu.assertStrContains(run.stderr, "processes 1, 2 of 3 never arrived")
 end
 
+function TestMpiexec.test_mpich_a_death_is_reported_if_the_launcher_spares_the_others()
+  local folder = job.project('ranklab.scenario("dies", function() if PROCESS == 1 then signal("KILL") end end)')
+  local line = "-disable-auto-cleanup ranklab run --launched a.lua --json r.json"
+  local run = shell.run(MPIEXEC.mpich .. line, { cwd = folder })
+  lu.assertNotEquals(run.status, 0, run.output)
+  lu.assertStrMatches(command.json(folder .. "/r.json").scenarios[1].error.message, "process 1 .*")
+end
+
 TestVariables = {}
 
 function TestVariables.test_torchrun_meets_at_the_port_after_its_store()

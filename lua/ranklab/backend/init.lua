@@ -3,8 +3,7 @@
 ---@alias ranklab.BackendName "threads"|"tcp"|"processes"|"sim"
 
 ---@class ranklab.Backend
----@field name ranklab.BackendName|"launched"
----@field stands_for? ranklab.BackendName the one that the world asked for
+---@field name ranklab.BackendName
 ---@field virtual_time? boolean on one worker, with a simulated network
 ---@field sockets? boolean whether messages cross the mesh even within one worker
 ---@field shares_handles? boolean whether ranks may capture and open transports

@@ -159,6 +159,7 @@ end
 function launched.execute(options, stages)
   local launcher = options.launcher --[[@as ranklab.Launcher]]
   core.catch_signals(true)
+  core.launch.survive_death_notices()
   local job <close>, trouble =
     roll_call.hold(launcher, options.rendezvous, options.launch_timeout or DEFAULT_TIMEOUT)
   local report = launcher.index == 0 and stages.open_report() or launched.silent_report()

@@ -6,7 +6,7 @@ local agreement = {}
 local MOST_PARTIES_SHOWN = 4
 
 -- A file's path may differ from host to host, and a site is made from it.
-local UNCOMPARED = { site = true, program = true }
+local UNCOMPARED = { site = true, program = true, command = true }
 
 ---@param fields table
 ---@return table
@@ -20,7 +20,8 @@ local function comparable(fields)
   return copy
 end
 
----What the ranks capture is left out: it may rightly hold a host's name or a temporary path.
+---What the ranks capture, and programs' arguments, may rightly hold a host's name or a temporary
+---path, and are left out.
 ---@param plan ranklab.Plan
 ---@return table<string, any> outline plain data, by the words for each part
 function agreement.outline(plan)

@@ -65,20 +65,21 @@ local function work(job, mesh, order, plan, board)
   local spread <close> = crew.new(plan, Spread) --[[@as ranklab.SpreadCrew]]
   spread.job, spread.board, spread.sight = job, board, Sight.new(job, board, plan.workers, bell)
   if order then
-    order.mesh, order.plugins = mesh_token, order.plugins or {}
-    table.insert(order.plugins, { module = "ranklab.launched.sight", settings = ear_token })
+    order.mesh, order.plugins, order.backend.spread = mesh_token, order.plugins or {}, true
+    table.insert(order.plugins, 1, { module = "ranklab.launched.sight", settings = ear_token })
     spread:hire(order)
   end
   return spread:run()
 end
 
 ---@param job ranklab.Job
----@param name ranklab.BackendName that the world asked for
+---@param asked ranklab.Backend by the world
 ---@return ranklab.Backend
-return function(job, name)
+return function(job, asked)
   return {
-    name = "launched",
-    stands_for = name,
+    name = asked.name,
+    runs_programs = asked.runs_programs,
+    plugin = asked.plugin,
     run = function(orders, plan, board)
       local mesh <close> = connect(job, plan)
       local worked, shift = pcall(work, job, mesh, orders[job.index + 1], plan, board)

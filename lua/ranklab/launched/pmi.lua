@@ -1,7 +1,9 @@
 ---MPICH's name service: lines of PMI-1 on the socket that PMI_FD names.
 ---
 ---Its key-value space would need a barrier, at which a missing process hangs the rest unnamed.
-local process = require("ranklab.core").process
+local core = require("ranklab.core")
+
+local process = core.process
 
 ---A failure is nil and a reason.
 ---@class ranklab.NameService
@@ -23,11 +25,11 @@ local function ask(request)
   if not sent then
     return nil, "PMI_FD: " .. reason
   end
-  local line = ""
+  local line, deadline = "", core.now() + ANSWER_SECONDS
   while line:sub(-1) ~= "\n" do
-    local ready = process.readable(ANSWER_SECONDS, socket)
-    local byte = ready and ready[socket] and #line < LONGEST_LINE and process.read(socket, 1)
-    if not byte then
+    local ready = process.readable(1, socket) or {}
+    local byte = not ready[socket] and "" or process.read(socket, 1)
+    if not byte or #line > LONGEST_LINE or (byte == "" and core.now() > deadline) then
       return nil, "no answer on PMI_FD to " .. request:match("^%S+")
     end
     line = line .. byte

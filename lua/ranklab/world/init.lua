@@ -272,8 +272,7 @@ end
 local function new(size, options)
   check_outside_rank()
   local plan = read_options(size, options)
-  local name = plan.backend.stands_for or plan.backend.name
-  local world = setmetatable({ size = plan.size, backend = name }, World)
+  local world = setmetatable({ size = plan.size, backend = plan.backend.name }, World)
   plans[world] = plan
   return world
 end

@@ -27,7 +27,7 @@ local text = require("ranklab.text")
 ---@field worker integer from 0
 ---@field workers integer
 ---@field size integer
----@field backend {name: string, shares_handles: boolean?}
+---@field backend {name: string, shares_handles: boolean?, spread: boolean?}
 ---@field blocks ranklab.OrderBlock[]
 ---@field programs string[]
 ---@field board string these three are tokens for `core.revive`

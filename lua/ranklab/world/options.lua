@@ -92,7 +92,7 @@ local function read_backend(given)
     context.refuse_on("sim", message:format(name))
   end
   if name ~= "sim" and context.job then
-    return require("ranklab.launched.backend")(context.job, name)
+    return require("ranklab.launched.backend")(context.job, backend.get(name))
   end
   return backend.get(name)
 end
@@ -135,8 +135,7 @@ return function(size, given)
       read_simulated(given, { seed = 0, faults = {} })
       local message = '%s is an option of the simulator, not of %s; give the scenario backends = '
         .. '{ "sim" }, or the world backend = "sim"'
-      local asked = chosen.stands_for or chosen.name
-      context.refuse_on(asked, message:format(name, asked))
+      context.refuse_on(chosen.name, message:format(name, chosen.name))
     end
   end
   if given.unread ~= nil then
