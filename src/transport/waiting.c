@@ -10,6 +10,9 @@
 #include <unistd.h>
 
 enum { LOCK_SPINS = 60, FORGIVEN_FAILURES = 2, MOST_FAILURES = 10 };
+enum { LEAST_YIELD_PENALTY = 256, MOST_YIELD_PENALTY = 1 << 14 };
+
+#define SLOW_YIELD (500 * MICROSECOND)
 
 static void relax(void)
 {
@@ -118,31 +121,43 @@ bool spinner_start(struct spinner *spinner)
         spinner->waits_to_skip--;
         return false;
     }
-    if (spinner->cores <= 1)
+    if (spinner->cores == 0)
         spinner->cores = usable_cores();
-    if (spinner->cores == 1) {
-        spinner->waits_to_skip = 1U << MOST_FAILURES;
-        return false;
-    }
     spinner->turns = 0;
     spinner->until = 0;
     return true;
 }
 
+/* A yield may give a whole time slice to a busy thread, whereas a sleeper that is woken cuts in. */
+static void yield_core(struct spinner *spinner, nanos now)
+{
+    sched_yield();
+    if (clock_now() - now < SLOW_YIELD) {
+        spinner->yield_penalty -= spinner->yield_penalty > 0;
+        return;
+    }
+    spinner->waits_to_skip = spinner->yield_penalty;
+    if (spinner->yield_penalty < MOST_YIELD_PENALTY)
+        spinner->yield_penalty = 2 * spinner->yield_penalty + LEAST_YIELD_PENALTY;
+}
+
 bool spinner_turn(struct spinner *spinner, unsigned stride, nanos budget, nanos deadline)
 {
     relax();
-    if (++spinner->turns < stride)
+    if (++spinner->turns < stride && spinner->cores != 1)
         return true;
     spinner->turns = 0;
     nanos now = clock_now();
     if (spinner->until == 0)
         spinner->until = now + budget;
-    if (now < spinner->until)
+    if (now < spinner->until) {
+        if (spinner->cores == 1 && now < deadline)
+            yield_core(spinner, now);
         return now < deadline;
+    }
     if (spinner->failures < MOST_FAILURES)
         spinner->failures++;
-    if (spinner->failures > FORGIVEN_FAILURES)
+    if (spinner->failures > FORGIVEN_FAILURES && spinner->waits_to_skip == 0)
         spinner->waits_to_skip = 1U << (spinner->failures - FORGIVEN_FAILURES);
     spinner->cores = 0;
     return false;

@@ -60,13 +60,15 @@ void waiters_unwatch(struct watcher *watcher);
 void waiters_tell_watchers(struct waiters *waiters);
 
 /* Learns whether spinning pays for one waiter. It cannot while the other side has no core to run
- * on, so spins that come to nothing make the next ones exponentially rarer. */
+ * on, so spins that come to nothing make the next ones exponentially rarer. With a single core a
+ * turn yields it instead, which costs one system call where a sleep and its wake cost two. */
 struct spinner {
     nanos until;
     unsigned turns;
     unsigned failures;
     unsigned waits_to_skip;
-    int cores; /* 0 until read */
+    unsigned yield_penalty; /* waits to skip after the next yield that is slow to return */
+    int cores;              /* 0 until read */
 };
 
 /* Whether this wait should spin at all. */
