@@ -7,7 +7,7 @@ local library = require("ranklab.isolation.library")
 local modules = require("ranklab.isolation.modules")
 local values = require("ranklab.core").values
 
-local snapshots, raw_next = values.snapshots, values.raw_next
+local snapshots = values.snapshots
 local globals, package = _G, package
 local standard_name = library.standard_name
 
@@ -38,14 +38,7 @@ local isolation = {
 ---The globals that differ from a fresh state's. The table stands in it for nil.
 ---@return table
 local function script_globals()
-  local found, standard_count = {}, 0
-  for name, value in raw_next, globals do
-    if standard_name[value] == name then
-      standard_count = standard_count + 1
-    elseif type(name) == "string" then
-      found[name] = value
-    end
-  end
+  local found, standard_count = snapshots.unusual_fields(globals, standard_name)
   if standard_count < #library.standard_names then
     for _, name in ipairs(library.standard_names) do
       if rawget(globals, name) == nil then

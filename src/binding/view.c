@@ -13,16 +13,6 @@ static const char ROSTER_METATABLE[] = "ranklab.roster";
 /* Its address is the key of a handle's view. */
 static const struct view WHOLE_WORLD = {.timeout = -1};
 
-struct member {
-    uint32_t world_rank, position;
-};
-
-/* `size` members in the group's order, then the same sorted by world rank. */
-struct roster {
-    uint32_t size;
-    struct member members[];
-};
-
 struct rank *view_running_rank(lua_State *L)
 {
     struct rank *rank = current_rank();
@@ -53,21 +43,11 @@ struct rank *view_enter(lua_State *L, const struct view **view)
 {
     struct rank *rank = view_running_rank(L);
     check_handle(L);
-    *view = view_at(L, 1);
+    *view = rank->engine->has_views ? view_at(L, 1) : &WHOLE_WORLD;
     if ((*view)->closed)
         raise_kind(L, "closed", "this handle of rank %d is closed", (int)rank->id);
     view_set_site(rank, site_find(L, 1));
     return rank;
-}
-
-uint32_t view_size(const struct view *view, const struct rank *rank)
-{
-    return view->roster ? view->roster->size : rank->engine->size;
-}
-
-uint32_t view_to_world(const struct view *view, uint32_t member)
-{
-    return view->roster ? view->roster->members[member].world_rank : member;
 }
 
 static int by_world_rank(const void *one, const void *other)
@@ -91,6 +71,8 @@ uint32_t view_from_world(const struct view *view, uint32_t world_rank)
 /* Gives the handle at `handle` a view, which keeps the value at `keep` alive. */
 static void attach(lua_State *L, int handle, struct view view, int keep)
 {
+    if (running_engine)
+        running_engine->has_views = true;
     *(struct view *)lua_newuserdatauv(L, sizeof view, 1) = view;
     lua_pushvalue(L, keep);
     lua_setiuservalue(L, -2, 1);

@@ -11,6 +11,16 @@
 
 #define RANK_METATABLE "ranklab.rank"
 
+struct member {
+    uint32_t world_rank, position;
+};
+
+/* `size` members in the group's order, then the same sorted by world rank. */
+struct roster {
+    uint32_t size;
+    struct member members[];
+};
+
 struct view {
     uint64_t context;
     const struct roster *roster; /* NULL for the whole world */
@@ -36,8 +46,16 @@ static inline double view_timeout(const struct view *view, const struct rank *ra
     return view->timeout < 0 ? rank->engine->settings.timeout : view->timeout;
 }
 
-uint32_t view_size(const struct view *view, const struct rank *rank);
-uint32_t view_to_world(const struct view *view, uint32_t member);
+static inline uint32_t view_size(const struct view *view, const struct rank *rank)
+{
+    return view->roster ? view->roster->size : rank->engine->size;
+}
+
+static inline uint32_t view_to_world(const struct view *view, uint32_t member)
+{
+    return view->roster ? view->roster->members[member].world_rank : member;
+}
+
 uint32_t view_from_world(const struct view *view, uint32_t world_rank);
 
 /* The view of the handle at `index`, which has been checked. */

@@ -8,7 +8,7 @@ SODIUM_LIBS ?= $(shell $(PKG_CONFIG) --libs libsodium)
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
   -fno-omit-frame-pointer)
 SOURCE_FLAGS := -std=c11 -Wall -Wextra -D_GNU_SOURCE -Isrc $(LUA_CFLAGS) $(SODIUM_CFLAGS)
-ALL_CFLAGS := $(SOURCE_FLAGS) -pthread -fPIC -fvisibility=hidden $(SANITIZE_FLAGS) \
+ALL_CFLAGS := $(SOURCE_FLAGS) -pthread -fPIC -fno-plt -fvisibility=hidden $(SANITIZE_FLAGS) \
   $(if $(WERROR),-Werror) $(CPPFLAGS) $(CFLAGS)
 ALL_LDFLAGS := -pthread $(SANITIZE_FLAGS) $(LDFLAGS)
 LIBS := $(SODIUM_LIBS) -lm

@@ -124,6 +124,7 @@ struct engine {
     struct link *spare_links;
     uint32_t serial;
     bool drew_from_seed;
+    bool has_views; /* some rank has made a handle besides `me`, or closed one */
     uint64_t queued_bytes;
     uint64_t progress;        /* counts the receives that got their message */
     ranklab_message *in_hand; /* being copied to Lua, which may raise */

@@ -47,7 +47,7 @@ void event_of_rank(struct rank *rank, enum event_kind kind)
     append(rank->engine, kind, rank->id, rank->where);
 }
 
-void event_of_wait(struct rank *rank, enum event_kind kind)
+void events_add_wait(struct rank *rank, enum event_kind kind)
 {
     struct event *event = append(rank->engine, kind, rank->id, rank->where);
     if (!event)
@@ -62,8 +62,8 @@ void event_of_wait(struct rank *rank, enum event_kind kind)
     event->tag = wait->match.tag;
 }
 
-void event_of_message(struct engine *engine, enum event_kind kind, unsigned detail,
-                      const struct envelope *envelope, const void *payload, size_t length)
+void events_add_message(struct engine *engine, enum event_kind kind, unsigned detail,
+                        const struct envelope *envelope, const void *payload, size_t length)
 {
     bool outgoing = kind == EVENT_SEND || kind == EVENT_FAULT;
     site where = kind == EVENT_RECEIVE ? engine_rank(engine, envelope->to)->where : envelope->where;

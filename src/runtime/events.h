@@ -38,12 +38,26 @@ struct event {
 
 void event_of_rank(struct rank *rank, enum event_kind kind);
 
+/* Use the two below, which cost next to nothing where no history is kept. */
+void events_add_wait(struct rank *rank, enum event_kind kind);
+void events_add_message(struct engine *engine, enum event_kind kind, unsigned detail,
+                        const struct envelope *envelope, const void *payload, size_t length);
+
 /* Of the rank's current wait. */
-void event_of_wait(struct rank *rank, enum event_kind kind);
+static inline void event_of_wait(struct rank *rank, enum event_kind kind)
+{
+    if (rank->engine->settings.history)
+        events_add_wait(rank, kind);
+}
 
 /* Sends and faults are the sender's events, and the rest the receiver's. */
-void event_of_message(struct engine *engine, enum event_kind kind, unsigned detail,
-                      const struct envelope *envelope, const void *payload, size_t length);
+static inline void event_of_message(struct engine *engine, enum event_kind kind, unsigned detail,
+                                    const struct envelope *envelope, const void *payload,
+                                    size_t length)
+{
+    if (engine->settings.history)
+        events_add_message(engine, kind, detail, envelope, payload, length);
+}
 
 void event_of_log(struct rank *rank, const char *text, size_t length);
 

@@ -6,6 +6,7 @@
 local values = require("ranklab.core").values
 
 local raw_next, is_library_code = values.raw_next, values.snapshots.is_library_code
+local fingerprint = values.snapshots.fingerprint
 local globals, package, loaded = _G, package, package.loaded
 
 local library = {}
@@ -143,7 +144,7 @@ function library.find_patch(fn)
 end
 
 -- What package.loaded and the paths were at the last look.
-local known, known_count, known_path, known_cpath = {}, 0, nil, nil
+local known, known_fingerprint, known_path, known_cpath = {}, nil, nil, nil
 
 local function add_module(name, module)
   local shared = library.is_built_in(name)
@@ -182,12 +183,12 @@ local function update()
     end
   end
   local added = {}
-  known_count, known_path, known_cpath = 0, package.path, package.cpath
+  known_fingerprint, known_path, known_cpath = fingerprint(loaded), package.path, package.cpath
   for name, module in raw_next, loaded do
     if not known[name] and type(name) == "string" and has_identity(module) then
       added[#added + 1] = not is_standard_module[name] and name or nil
     end
-    known[name], known_count = module, known_count + 1
+    known[name] = module
   end
   table.sort(added, by_precedence)
   local with_fields = {}
@@ -201,14 +202,8 @@ end
 
 ---Brings `references` up to date with the modules that are loaded now.
 function library.refresh()
-  local count = 0
-  for name, module in raw_next, loaded do
-    if known[name] ~= module then
-      return update()
-    end
-    count = count + 1
-  end
-  if count ~= known_count or package.path ~= known_path or package.cpath ~= known_cpath then
+  local moved = package.path ~= known_path or package.cpath ~= known_cpath
+  if moved or fingerprint(loaded) ~= known_fingerprint then
     update()
   end
 end
