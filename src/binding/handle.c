@@ -67,11 +67,12 @@ static void release(enum handle_kind kind, void *object)
 
 static struct handle *to_handle(lua_State *L, int index)
 {
-    for (int kind = 0; kind <= HANDLE_SCHEDULE; kind++) {
-        struct handle *handle = luaL_testudata(L, index, TYPE_NAMES[kind]);
-        if (handle)
-            return handle;
-    }
+    /* What may be its kind says which metatable it must have. */
+    struct handle *handle = lua_touserdata(L, index);
+    if (handle && lua_rawlen(L, index) == sizeof *handle &&
+        (size_t)handle->kind < sizeof TYPE_NAMES / sizeof *TYPE_NAMES &&
+        luaL_testudata(L, index, TYPE_NAMES[handle->kind]))
+        return handle;
     raise_argument(L, index, "the first argument", "a handle (call methods with a colon)");
 }
 

@@ -24,7 +24,7 @@ enum wire_tag {
     WIRE_SMALL_INTEGER = 0x80, /* plus a value below 128 */
 };
 
-enum { WIRE_LIMIT = 1 << 30, WRITER_LOCAL = 1024 };
+enum { WIRE_LIMIT = 1 << 30, WRITER_LOCAL = 4096 };
 
 /* One value, outside any Lua stack. It does not own its text. */
 struct item {
