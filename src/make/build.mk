@@ -7,9 +7,12 @@ SODIUM_LIBS ?= $(shell $(PKG_CONFIG) --libs libsodium)
 
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
   -fno-omit-frame-pointer)
+# Each message reads a few thread-local pointers. With glibc, a loaded module can do that without a
+# call, if it has as few of them as this one.
+TLS_FLAGS := $(if $(findstring -gnu,$(shell $(CC) -dumpmachine)),-ftls-model=initial-exec)
 SOURCE_FLAGS := -std=c11 -Wall -Wextra -D_GNU_SOURCE -Isrc $(LUA_CFLAGS) $(SODIUM_CFLAGS)
-ALL_CFLAGS := $(SOURCE_FLAGS) -pthread -fPIC -fno-plt -fvisibility=hidden $(SANITIZE_FLAGS) \
-  $(if $(WERROR),-Werror) $(CPPFLAGS) $(CFLAGS)
+ALL_CFLAGS := $(SOURCE_FLAGS) -pthread -fPIC -fno-plt -fvisibility=hidden $(TLS_FLAGS) \
+  $(SANITIZE_FLAGS) $(if $(WERROR),-Werror) $(CPPFLAGS) $(CFLAGS)
 ALL_LDFLAGS := -pthread $(SANITIZE_FLAGS) $(LDFLAGS)
 LIBS := $(SODIUM_LIBS) -lm
 
