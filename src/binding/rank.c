@@ -27,7 +27,7 @@ static int rank_sleep(lua_State *L)
     double seconds = check_duration(L, 2, "the time to sleep");
     nanos span = nanos_from_seconds(seconds);
     if (!span)
-        return parking_rest(L, rank);
+        return parking_rest(L, rank, 0);
     rank->wait = (struct wait){.timeout = seconds,
                                .deadline = nanos_add(engine_now(rank->engine), span),
                                .activity = ACTIVITY_SLEEP};

@@ -195,6 +195,14 @@ static int wait_for_request(lua_State *L, struct rank *rank, struct request *req
     return start_wait(L, rank, wait, 0);
 }
 
+static int rest_if_due(lua_State *L, struct rank *rank, uint32_t peer)
+{
+    struct engine *engine = rank->engine;
+    if (++engine->burst < SENDS_BETWEEN_RESTS || engine->explorer)
+        return 0;
+    return parking_rest(L, rank, mesh_pause_for(engine, peer));
+}
+
 static int send(lua_State *L, bool immediate)
 {
     const struct view *view = NULL;
@@ -212,9 +220,7 @@ static int send(lua_State *L, bool immediate)
         return 1;
     if (request)
         return wait_for_request(L, rank, request, ACTIVITY_SEND, INFINITY);
-    if (++engine->burst >= SENDS_BETWEEN_RESTS && !engine->explorer)
-        return parking_rest(L, rank);
-    return 0;
+    return rest_if_due(L, rank, envelope.to);
 }
 
 static int rank_send(lua_State *L)
@@ -279,9 +285,7 @@ static int collective_post(lua_State *L)
     const char *payload = check_outgoing(L, rank, &envelope, &length);
     send_message(rank, &envelope, payload, length, NULL);
     settle(L, rank);
-    if (++rank->engine->burst >= SENDS_BETWEEN_RESTS && !rank->engine->explorer)
-        return parking_rest(L, rank);
-    return 0;
+    return rest_if_due(L, rank, envelope.to);
 }
 
 static int collective_take(lua_State *L)

@@ -17,18 +17,21 @@ const char *const ACTIVITY_NAMES[] = {
 struct board {
     atomic_uint references;
     uint32_t size, workers;
+    atomic_bool *behind; /* by worker; it follows the entries */
     struct board_entry entries[];
 };
 
 struct board *board_create(uint32_t size, uint32_t workers)
 {
     size_t entries = size + (size_t)workers * GAP;
-    struct board *board = calloc(1, sizeof *board + entries * sizeof board->entries[0]);
+    struct board *board = calloc(1, sizeof *board + entries * sizeof board->entries[0] +
+                                        workers * sizeof *board->behind);
     if (!board)
         return NULL;
     atomic_init(&board->references, 1);
     board->size = size;
     board->workers = workers;
+    board->behind = (atomic_bool *)(void *)(board->entries + entries);
     return board;
 }
 
@@ -67,6 +70,16 @@ uint32_t board_first_rank(const struct board *board, uint32_t worker)
 struct board_entry *board_entry(struct board *board, uint32_t rank)
 {
     return &board->entries[rank + ((size_t)board_worker_of(board, rank) + 1) * GAP];
+}
+
+bool board_is_behind(const struct board *board, uint32_t worker)
+{
+    return atomic_load_explicit(&board->behind[worker], memory_order_relaxed);
+}
+
+void board_set_behind(struct board *board, uint32_t worker, bool behind)
+{
+    atomic_store_explicit(&board->behind[worker], behind, memory_order_relaxed);
 }
 
 void board_set_wait(struct board_entry *entry, enum activity activity, const struct match *match)

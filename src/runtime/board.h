@@ -57,6 +57,10 @@ uint32_t board_first_rank(const struct board *board, uint32_t worker);
 
 struct board_entry *board_entry(struct board *board, uint32_t rank);
 
+/* Whether a worker's ranks are receiving more slowly than messages come. */
+bool board_is_behind(const struct board *board, uint32_t worker);
+void board_set_behind(struct board *board, uint32_t worker, bool behind);
+
 /* Leaves the last site in place, as the line at which the rank was last seen. */
 static inline void board_set(struct board_entry *entry, enum activity activity)
 {

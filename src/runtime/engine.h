@@ -96,6 +96,8 @@ struct mesh {
     ranklab_transport *transport; /* NULL on the simulator */
     uint64_t *sent, *received;    /* messages, by worker */
     uint64_t traffic;             /* all of those together */
+    uint64_t progress;            /* the engine's, at the last drain */
+    bool behind;                  /* as the board shows it */
 };
 
 struct engine {

@@ -5,7 +5,9 @@
 
 #include <stdio.h>
 
-enum { MOST_AT_ONCE = 1 << 14 };
+enum { MOST_AT_ONCE = 1 << 14, BACKLOG_BYTES = 4 << 20 };
+
+#define PAUSE (8 * MILLISECOND)
 
 static void accept_message(struct engine *engine, ranklab_message *message)
 {
@@ -79,10 +81,34 @@ bool mesh_receive(struct engine *engine, nanos deadline)
     return true;
 }
 
+static void set_behind(struct engine *engine, bool behind)
+{
+    if (behind != engine->mesh.behind)
+        board_set_behind(engine->board, engine->settings.worker, behind);
+    engine->mesh.behind = behind;
+}
+
 void mesh_drain(struct engine *engine)
 {
-    for (int taken = 0; engine->mesh.transport && taken < MOST_AT_ONCE; taken++) {
-        if (!mesh_receive(engine, 0))
-            return;
-    }
+    if (!engine->mesh.transport)
+        return;
+    int taken = 0;
+    while (taken < MOST_AT_ONCE && mesh_receive(engine, 0))
+        taken++;
+    bool receiving = engine->progress != engine->mesh.progress;
+    engine->mesh.progress = engine->progress;
+    set_behind(engine,
+               taken == MOST_AT_ONCE || (receiving && engine->queued_bytes > BACKLOG_BYTES));
+}
+
+void mesh_note_idle(struct engine *engine)
+{
+    set_behind(engine, false);
+}
+
+nanos mesh_pause_for(struct engine *engine, uint32_t peer)
+{
+    if (engine_rank(engine, peer))
+        return 0;
+    return board_is_behind(engine->board, board_worker_of(engine->board, peer)) ? PAUSE : 0;
 }

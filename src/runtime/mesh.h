@@ -16,4 +16,11 @@ bool mesh_receive(struct engine *engine, nanos deadline);
 /* Takes in what has arrived, up to a bound that keeps a flood from starving the ranks. */
 void mesh_drain(struct engine *engine);
 
+/* The worker has no rank to run, so it is not behind, whatever lies unread. */
+void mesh_note_idle(struct engine *engine);
+
+/* How long a rank that keeps sending to `peer` should rest. It never waits for a receive,
+ * but a moment's pause keeps a long stream from piling up in memory. */
+nanos mesh_pause_for(struct engine *engine, uint32_t peer);
+
 #endif

@@ -19,11 +19,11 @@ int parking_wait(lua_State *L, struct rank *rank, lua_KContext context, lua_KFun
     return lua_yieldk(L, 0, context, resume);
 }
 
-int parking_rest(lua_State *L, struct rank *rank)
+int parking_rest(lua_State *L, struct rank *rank, nanos span)
 {
     if (!parking_possible(rank, L))
         return 0;
-    scheduler_rest(rank);
+    scheduler_rest(rank, span);
     rank->engine->parking = true;
     return lua_yield(L, 0);
 }

@@ -19,8 +19,8 @@ static inline bool parking_possible(const struct rank *rank, lua_State *L)
  * cannot yield. */
 int parking_wait(lua_State *L, struct rank *rank, lua_KContext context, lua_KFunction resume);
 
-/* Lets all else have a turn, where Lua can yield. Returns no values. */
-int parking_rest(lua_State *L, struct rank *rank);
+/* Lets all else have a turn, as scheduler_rest does, where Lua can yield. Returns no values. */
+int parking_rest(lua_State *L, struct rank *rank, nanos span);
 
 /* Leaves a halted rank, which no pcall can prevent. */
 int parking_halt(lua_State *L, struct rank *rank);

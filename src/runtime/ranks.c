@@ -197,6 +197,6 @@ void rank_resume(struct rank *rank)
     } else if (!engine->parking) {
         /* The script's own coroutine.yield, outside any coroutine of its own. */
         lua_pop(rank->thread, results);
-        scheduler_rest(rank);
+        scheduler_rest(rank, 0);
     }
 }

@@ -67,10 +67,10 @@ void scheduler_park(struct rank *rank)
         deaths_watch(rank);
 }
 
-void scheduler_rest(struct rank *rank)
+void scheduler_rest(struct rank *rank, nanos span)
 {
     struct engine *engine = rank->engine;
-    nanos cost = engine->settings.virtual_time ? POLL_COST : 0;
+    nanos cost = engine->settings.virtual_time ? POLL_COST : span;
     rank->wait =
         (struct wait){.activity = ACTIVITY_BUSY, .deadline = nanos_add(engine_now(engine), cost)};
     scheduler_park(rank);
@@ -155,6 +155,7 @@ static bool await_real_work(struct engine *engine)
     foreign_wake_signalled(engine);
     if (engine->ready || pacer_is_called(engine->pacer))
         return true;
+    mesh_note_idle(engine);
     nanos deadline = nanos_add(engine->origin, timers_next_due(&engine->timers));
     if (!unreported) {
         mesh_receive(engine, deadline);

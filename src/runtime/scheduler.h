@@ -20,7 +20,8 @@ void scheduler_make_ready(struct rank *rank);
 void scheduler_park(struct rank *rank);
 void scheduler_wake(struct rank *rank);
 
-/* Parks the rank for as long as an empty poll, so that all else gets a turn. */
-void scheduler_rest(struct rank *rank);
+/* Parks the rank so that all else gets a turn: for `span` on a real clock, and for as
+ * long as an empty poll on the simulator. */
+void scheduler_rest(struct rank *rank, nanos span);
 
 #endif

@@ -72,6 +72,11 @@ for _, backend in ipairs({ "sim", "threads" }) do
   end)
 end
 
+-- The peak depends on how the two workers happen to be scheduled, so it has no bound here.
+tenfold("ten million messages one way on threads", "peak_MiB", nil, 1, 10000000, function(messages)
+  return whole(worlds("stream", "threads", messages))
+end)
+
 tenfold("a million schedules", "peak_MiB", 1.1, 1, 1000000, function(schedules)
   return whole(worlds("explore", "sim", 6, schedules))
 end)
