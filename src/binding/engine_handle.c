@@ -195,6 +195,17 @@ static int read_board(lua_State *L)
     return 1;
 }
 
+/* chain_end(rank) returns the end and the number of links to it, or nothing. */
+static int chain_end(lua_State *L)
+{
+    struct board *board = handle_check(L, 1, HANDLE_BOARD)->object;
+    uint32_t start = check_rank(L, 2, "rank", board_size(board)), length = 0;
+    uint32_t end = board_chain_end(board, start, &length);
+    lua_pushinteger(L, end);
+    lua_pushinteger(L, length);
+    return end == start ? 0 : 2;
+}
+
 /* block(worker), from 0, returns its first and last rank. */
 static int board_block(lua_State *L)
 {
@@ -213,7 +224,7 @@ void engine_register(lua_State *L)
     static const luaL_Reg events[] = {
         {"__gc", close_engine}, {"__close", close_engine}, {NULL, NULL}};
     static const luaL_Reg board_methods[] = {
-        {"read", read_board}, {"block", board_block}, {NULL, NULL}};
+        {"read", read_board}, {"block", board_block}, {"chain_end", chain_end}, {NULL, NULL}};
     static const luaL_Reg functions[] = {
         {"engine", create_engine}, {"board", create_board}, {NULL, NULL}};
     luaL_newmetatable(L, METATABLE);

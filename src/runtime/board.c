@@ -96,6 +96,21 @@ bool board_is_summary(uint64_t summary, uint32_t size)
            (!(summary & NAMES_PEER) || summary >> PEER_SHIFT < size);
 }
 
+uint32_t board_chain_end(struct board *board, uint32_t start, uint32_t *length)
+{
+    uint32_t rank = start;
+    for (*length = 0; *length < board->size; ++*length) {
+        uint64_t summary = atomic_load(&board_entry(board, rank)->summary);
+        enum activity activity = summary & ACTIVITY_MASK;
+        if (activity < ACTIVITY_RECV)
+            return rank;
+        rank = (uint32_t)(summary >> PEER_SHIFT);
+        if (activity == ACTIVITY_COLLECTIVE || !(summary & NAMES_PEER) || rank == start)
+            break;
+    }
+    return start;
+}
+
 void board_push(lua_State *L, struct board *board, uint32_t rank)
 {
     struct board_entry *entry = board_entry(board, rank);

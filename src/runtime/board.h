@@ -77,6 +77,10 @@ void board_set_wait(struct board_entry *entry, enum activity activity, const str
 /* Whether an entry of a world of that size could hold it. */
 bool board_is_summary(uint64_t summary, uint32_t size);
 
+/* Follows waits that name their peer, to the first rank that waits for none. Returns
+ * `start` instead where they meet a cycle, a wildcard or a collective. */
+uint32_t board_chain_end(struct board *board, uint32_t start, uint32_t *length);
+
 /* Pushes a table with `activity`, `site`, any `mark`, and for a wait `peer` and `tag`. */
 void board_push(lua_State *L, struct board *board, uint32_t rank);
 

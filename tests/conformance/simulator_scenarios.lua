@@ -235,6 +235,28 @@ scenario("thousands of ranks may time out together", suite.SIM, function()
   end
 end)
 
+scenario("timeouts along a long chain name its end while other ranks move", suite.SIM, function()
+  local size = 300
+  local world = ranklab.world(size)
+  world:spawn(size - 1, function() end)
+  world:spawn(size - 2, function(me)
+    for _ = 1, size - 2 do
+      me:recv_any()
+    end
+  end)
+  world:spawn_all(function(me)
+    local peer = me.rank == size - 3 and size - 1 or me.rank + 1
+    local timeout = ranklab.expect("recv_timeout", me.recv, me, peer, 0, 1 + me.rank / 1000)
+    me:send(size - 2, 0, "")
+    return timeout
+  end)
+  local timeouts = world:run()
+  for rank = 0, size - 4 do
+    lu.assertEquals(timeouts[rank].culprits, { size - 1 })
+    lu.assertStrContains(timeouts[rank].message, "the cause is rank 299, which has returned")
+  end
+end)
+
 scenario("a hang of 10,000 ranks fits on one screen", suite.SIM, function()
   local world = ranklab.world(10000)
   world:spawn(4321, suite.waits_for(4320))

@@ -33,6 +33,7 @@ ADVICE.sleep = ADVICE.busy
 ---@class ranklab.ChainMemo
 ---@field progress integer
 ---@field time number
+---@field outdates? boolean an earlier one with long trails has been thrown away
 ---@field trails table<any, ranklab.Trail> by a rank on the trail, or by whom a wildcard may hear
 
 ---@param share ranklab.Share
@@ -55,6 +56,20 @@ local function still_holds(trail, look)
   return trail ~= nil and not (first_end and chains.is_waiting(look(first_end)))
 end
 
+---Where ranks move between timeouts, no memo lasts. C follows a plain chain far more quickly.
+---@param share ranklab.Share
+---@param rank integer
+---@param entry ranklab.Entry
+---@return ranklab.Trail?
+local function follow_plain(share, rank, entry)
+  local last, length = share.board:chain_end(rank)
+  if last and length > LONGEST_FRESH_CHAIN then
+    local found = { culprits = { last }, ends = { last }, wildcards = {}, reached = length + 1 }
+    found.waiters = { rank, entry.peer }
+    return { found = found, culprits = { last }, clauses = {} }
+  end
+end
+
 ---@param share ranklab.Share
 ---@param rank integer
 ---@param look fun(rank: integer): ranklab.Entry
@@ -62,13 +77,18 @@ end
 local function follow(share, rank, look)
   local progress, now, memo = share.engine:progress(), core.rank.now(), share.memo
   if not memo or memo.progress ~= progress or now - memo.time > MEMO_SECONDS then
-    memo = { progress = progress, time = now, trails = {} }
+    local outdates = memo and (memo.outdates or core.values.raw_next(memo.trails) ~= nil)
+    memo = { progress = progress, time = now, trails = {}, outdates = outdates }
     share.memo = memo
   end
   local entry = look(rank)
   local key = entry.peer or entry.members or "any"
   if not entry.latecomers and still_holds(memo.trails[key], look) then
     return memo.trails[key]
+  end
+  local plain = memo.outdates and follow_plain(share, rank, entry) or nil
+  if plain and still_holds(plain, look) then
+    return plain
   end
   local found = chains.follow({ rank }, look, share.order.size)
   local culprits = table.move(found.culprits, 1, #found.culprits, 1, {})

@@ -3,6 +3,7 @@
 ---What every rank is doing, readable from any thread.
 ---@class ranklab.core.Board: ranklab.Handle
 ---@field read fun(self, rank: integer): ranklab.Entry
+---@field chain_end fun(self, rank: integer): integer?, integer? of named waits, and its length
 ---@field block fun(self, worker: integer): integer, integer its first and last rank; from worker 0
 
 ---The choices of one run, and the search over them.
