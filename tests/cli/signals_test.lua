@@ -15,6 +15,7 @@ exec ranklab run a.lua --json report.json --junit report.xml %s >pipe]]):format(
   return run
 end
 
+-- Busy loops here call os.time, since ThreadSanitizer delivers signals only in library calls.
 local WAITING = [[
 ranklab.scenario("first", function() end)
 ranklab.scenario("waits", function()
@@ -82,12 +83,12 @@ end)]]), "TERM", "")
   lu.assertEquals(command.verdicts(run), { "s threads failed" })
 end
 
-function test_a_later_signal_ends_a_body_that_is_stuck_in_c()
+function test_a_later_signal_ends_a_body_that_the_first_cannot_reach()
   local folder = command.project([[
-ranklab.scenario("s", function() print("ready"); io.stdout:flush(); io.open("never") end)]])
+ranklab.scenario("s", coroutine.wrap(function() print("ready"); while true do os.time() end end))]])
   local run = shell.run([[
-mkfifo pipe never
-(read -r line; sleep 1; while kill -TERM $$ 2>/dev/null; do sleep 0.3; done) <pipe &
+mkfifo pipe
+(read -r line; while kill -TERM $$ 2>/dev/null; do sleep 0.3; done) <pipe &
 exec ranklab run a.lua >pipe]], { cwd = folder })
   lu.assertEquals(run.status, 143)
   lu.assertStrContains(run.stderr, "stopped by a second signal")
