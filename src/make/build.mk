@@ -71,9 +71,14 @@ $(BUILD)/lib/libranklab.so: $(BUILD)/lib/$(SONAME)
 ifneq ($(filter address thread,$(subst $(comma), ,$(SANITIZE))),)
 INTERPRETER := $(BUILD_PATH)/libexec/lua5.4
 $(BUILD)/bin/lua: $(BUILD)/libexec/lua5.4
-$(BUILD)/libexec/lua5.4:
-	$(call say,COPY) cp "$$(command -v $(LUA))" $@ && patchelf --add-needed \
-	  "$$($(CC) -print-file-name=lib$(if $(findstring thread,$(SANITIZE)),tsan,asan).so)" $@
+SANITIZER := $(if $(findstring thread,$(SANITIZE)),tsan,asan)
+LONGJMP_SHIM := $(if $(filter tsan,$(SANITIZER)),$(BUILD)/libexec/tsan_longjmp.so)
+$(BUILD)/libexec/lua5.4: $(LONGJMP_SHIM)
+	$(call say,COPY) rm -f $@ && cp "$$(command -v $(LUA))" $@
+	@$(if $(LONGJMP_SHIM),patchelf --add-needed "$(BUILD_PATH)/libexec/tsan_longjmp.so" $@)
+	@patchelf --add-needed "$$($(CC) -print-file-name=lib$(SANITIZER).so)" $@
+$(BUILD)/libexec/tsan_longjmp.so: src/make/tsan_longjmp.c
+	$(call say,CC) $(CC) -std=c11 -shared -fPIC $< -o $@
 else
 INTERPRETER := $(LUA)
 endif
