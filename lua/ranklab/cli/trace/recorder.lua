@@ -139,7 +139,6 @@ local function add_endings(world, scene, most)
   end
 end
 
----@private
 ---@param plan ranklab.Plan
 ---@param scene ranklab.Scene
 ---@param report ranklab.Report

@@ -31,9 +31,10 @@ local FATES = { receive = "received", discard = "discarded", fault = "dropped" }
 ---@param known table<integer, ranklab.trace.Message>
 ---@param event ranklab.trace.Event
 local function add_to_message(line, known, event)
-  local kind, from, to = event.kind, event.peer, event.rank
+  local kind, to = event.kind, event.rank
+  local from = event.peer --[[@as integer]]
   if kind == "send" or kind == "fault" then
-    from, to = event.rank, event.peer
+    from, to = to, from
   end
   local key = from << 32 | event.serial
   local message = known[key]
