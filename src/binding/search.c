@@ -77,7 +77,8 @@ static int advance(lua_State *L)
 
 static void push_departure(lua_State *L, const struct choice *choice, size_t position)
 {
-    static const char *const kinds[] = {"match", "early", "crash", "choose", "chance", "delay"};
+    static const char *const kinds[] = {"match",  "early", "crash", "choose",
+                                        "chance", "delay", "death", "restart"};
     lua_createtable(L, 0, 10);
     set_integer(L, "position", (lua_Integer)position);
     set_integer(L, "option", (lua_Integer)choice->chosen);
@@ -89,9 +90,10 @@ static void push_departure(lua_State *L, const struct choice *choice, size_t pos
         set_integer(L, "peer", choice->peer);
     if (choice->usual_peer != NOBODY)
         set_integer(L, "usual_peer", choice->usual_peer);
-    if (choice->kind >= CHOICE_CHANCE)
+    set_flag(L, "by_death", choice->by_death);
+    if (choice->kind == CHOICE_CHANCE || choice->kind == CHOICE_DELAY)
         set_text(L, "fault", FAULT_NAMES[choice->detail]);
-    else if (choice->kind != CHOICE_CHOOSE)
+    else if (choice->kind < CHOICE_CHOOSE)
         set_text(L, "call", ACTIVITY_NAMES[choice->detail]);
 }
 

@@ -1,5 +1,6 @@
 #include "deaths.h"
 
+#include "explorer.h"
 #include "faults.h"
 #include "links.h"
 #include "mesh.h"
@@ -34,6 +35,8 @@ void deaths_announce(struct rank *rank, enum envelope_kind kind)
                             .from = rank->id,
                             .serial = engine->serial++,
                             .kind = kind};
+    if (engine->explorer && kind == ENVELOPE_DEATH)
+        explorer_died(rank);
     for (uint32_t worker = 0; worker < board_workers(engine->board); worker++)
         mesh_send(engine, worker, &news, NULL, 0);
 }
@@ -118,6 +121,8 @@ void deaths_tell(struct rank *rank, const struct envelope *news)
 {
     struct pair_entry *heard = pair_map_find(&rank->engine->deaths->heard, rank->id, news->from);
     heard->number = heard->number / 2 * 2 + (news->kind == ENVELOPE_DEATH);
+    if (rank->engine->explorer)
+        explorer_told(rank, news);
     if (rank->waiter_link && rank->wait.match.source == news->from)
         scheduler_wake(rank);
 }

@@ -4,7 +4,6 @@
 #include "explorer_state.h"
 
 #include "receive.h"
-#include "requests.h"
 #include "scheduler.h"
 
 #include <stdlib.h>
@@ -28,24 +27,63 @@ static void list_for_decision(struct explorer *explorer, uint32_t rank)
     explorer->last_listed = rank;
 }
 
-void explorer_arbitrate(struct rank *rank, ranklab_message **message, bool *expired)
+/* A poll that finds nothing still takes its time. */
+static void rule_miss(struct rank *rank)
+{
+    struct engine *engine = rank->engine;
+    if (!rank->wait.expired)
+        rank->wait.deadline = engine->explorer->resting_until = nanos_add(engine->now, POLL_COST);
+    engine->explorer->ranks[rank->id].verdict = VERDICT_MISS;
+}
+
+/* `peer` is whose message, or death, the receive was waiting for. */
+static void end_deferral(struct rank *rank, uint32_t peer, bool by_death)
+{
+    struct explorer *explorer = rank->engine->explorer;
+    struct explored_rank *state = &explorer->ranks[rank->id];
+    if (!state->passed_over)
+        return;
+    explorer->deferred--;
+    explorer->schedule->trail[state->deferred_position].peer = peer;
+    explorer->schedule->trail[state->deferred_position].by_death = by_death;
+}
+
+/* The news is the last thing on its link, so there is nothing else to wait for. */
+static void rule_on_death(struct rank *rank)
+{
+    struct explored_rank *state = &rank->engine->explorer->ranks[rank->id];
+    if (!state->passed_over && may_find_nothing(&rank->wait) && explorer_misses_death(rank)) {
+        rule_miss(rank);
+        return;
+    }
+    end_deferral(rank, rank->wait.match.source, true);
+    explorer_heard_death(rank);
+    state->verdict = VERDICT_LOST;
+}
+
+struct finding explorer_arbitrate(struct rank *rank, struct finding found)
 {
     struct explorer *explorer = rank->engine->explorer;
     struct explored_rank *state = &explorer->ranks[rank->id];
     struct wait *wait = &rank->wait;
-    if (state->verdict == VERDICT_TAKE) {
-        *message = state->taken;
-    } else if (state->verdict == VERDICT_MISS) {
-        *message = NULL;
-    } else if (wait->match.any_source || may_find_nothing(wait)) {
-        if (*message || may_find_nothing(wait))
-            list_for_decision(explorer, rank->id);
-        if (may_find_nothing(wait))
-            wait->deadline = NEVER;
-        state->verdict = VERDICT_WANTED;
-        *message = NULL;
-        *expired = false;
-    }
+    /* What woke the rank may have tied with its timer, and cancelled it. */
+    wait->expired |= rank->engine->now >= wait->deadline;
+    if (found.lost && state->verdict <= VERDICT_WANTED)
+        rule_on_death(rank);
+    if (state->verdict == VERDICT_TAKE)
+        return (struct finding){.message = state->taken};
+    if (state->verdict == VERDICT_LOST)
+        return (struct finding){.lost = true};
+    if (state->verdict == VERDICT_MISS)
+        return (struct finding){.expired = wait->expired};
+    if (!wait->match.any_source && !may_find_nothing(wait))
+        return found;
+    if (found.message || may_find_nothing(wait))
+        list_for_decision(explorer, rank->id);
+    if (may_find_nothing(wait))
+        wait->deadline = NEVER;
+    state->verdict = VERDICT_WANTED;
+    return (struct finding){0};
 }
 
 static int by_serial(const void *one, const void *other)
@@ -84,8 +122,7 @@ static size_t find_candidates(struct rank *rank)
         explorer->ranks[passed_over->ranks[at]].mark = explorer->mark;
 
     struct match match = receive_match(rank);
-    ranklab_message *message =
-        rank->wait.request ? rank->wait.request->message : mailbox_find(&rank->inbox, &match);
+    ranklab_message *message = receive_peek(rank);
     if (!message)
         return 0;
     uint64_t epoch = epoch_of(explorer, message);
@@ -104,6 +141,16 @@ static size_t find_candidates(struct rank *rank)
         consider(explorer, mailbox_find(&rank->inbox, &match), epoch, &count);
     qsort(explorer->candidates, count, sizeof(void *), by_serial);
     return count;
+}
+
+bool explorer_has_sure_candidate(struct rank *rank)
+{
+    const struct explorer *explorer = rank->engine->explorer;
+    for (size_t count = find_candidates(rank); count--;) {
+        if (explorer_has_surely_arrived(explorer, explorer->candidates[count]))
+            return true;
+    }
+    return false;
 }
 
 static bool may_miss(const struct rank *rank, size_t count)
@@ -158,8 +205,14 @@ static void watch_for_races(struct rank *rank, const struct senders *senders, si
     struct decision *decision = arena_allocate(&explorer->arena, sizeof *decision);
     if (!decision)
         return;
-    *decision = (struct decision){state->decisions, receive_match(rank), senders,
-                                  position,         explorer->epoch,     rank->engine->now};
+    *decision = (struct decision){.earlier = state->decisions,
+                                  .match = receive_match(rank),
+                                  .heeds_deaths = receive_heeds_deaths(&rank->wait),
+                                  .senders = senders,
+                                  .position = position,
+                                  .epoch = explorer->epoch,
+                                  .time = rank->engine->now};
+    explorer->watching = true;
     state->decisions = decision;
     state->clock = vector_clock_with(&explorer->arena, explorer_clock_of(explorer, rank->id),
                                      rank->id, position + 1);
@@ -180,12 +233,8 @@ static void defer(struct rank *rank, const struct senders *senders, size_t posit
 
 static void take(struct rank *rank, ranklab_message *message)
 {
-    struct explorer *explorer = rank->engine->explorer;
-    struct explored_rank *state = &explorer->ranks[rank->id];
-    if (state->passed_over) {
-        explorer->deferred--;
-        explorer->schedule->trail[state->deferred_position].peer = message->source;
-    }
+    struct explored_rank *state = &rank->engine->explorer->ranks[rank->id];
+    end_deferral(rank, message->source, false);
     state->verdict = VERDICT_TAKE;
     state->taken = message;
     scheduler_wake(rank);
@@ -199,9 +248,7 @@ static void miss(struct rank *rank, size_t count)
         uint32_t serial = envelope_of(explorer->candidates[at])->serial;
         engine_checked(engine, pair_map_obtain(&explorer->missed, serial, rank->where));
     }
-    if (!rank->wait.expired)
-        rank->wait.deadline = explorer->resting_until = nanos_add(engine->now, POLL_COST);
-    explorer->ranks[rank->id].verdict = VERDICT_MISS;
+    rule_miss(rank);
     scheduler_wake(rank);
 }
 

@@ -2,8 +2,15 @@
 
 #include "faults.h"
 #include "receive.h"
+#include "remarks.h"
 #include "requests.h"
 #include "vector.h"
+
+/* The most by which the cost of polls may part two timers that still count as a tie. */
+#define MOST_DRIFT (32 * POLL_COST)
+
+/* How many polls a rank may be away from a send that is still worth waiting for. */
+enum { POLLS_OF_GRACE = 16 };
 
 struct explorer *explorer_create(struct schedule *schedule, uint32_t size)
 {
@@ -28,6 +35,7 @@ void explorer_free(struct explorer *explorer)
     arena_clear(&explorer->arena);
     pair_map_clear(&explorer->last_taken);
     pair_map_clear(&explorer->missed);
+    pair_map_clear(&explorer->news);
     free(explorer->messages);
     free(explorer->candidates);
     free(explorer);
@@ -40,7 +48,7 @@ struct choice *explorer_ask(struct engine *engine, struct choice offer)
     return engine_checked(engine, choice) ? choice : &fallback;
 }
 
-static struct choice offer_of(const struct rank *rank, enum choice_kind kind, uint64_t options)
+struct choice explorer_offer(const struct rank *rank, enum choice_kind kind, uint64_t options)
 {
     return (struct choice){.where = rank->where,
                            .options = options,
@@ -52,8 +60,9 @@ static struct choice offer_of(const struct rank *rank, enum choice_kind kind, ui
 
 uint64_t explorer_choose(struct rank *rank, uint64_t options)
 {
-    return options > 1 ? explorer_ask(rank->engine, offer_of(rank, CHOICE_CHOOSE, options))->chosen
-                       : 0;
+    return options > 1
+               ? explorer_ask(rank->engine, explorer_offer(rank, CHOICE_CHOOSE, options))->chosen
+               : 0;
 }
 
 bool explorer_choose_crash(struct rank *rank, enum activity before)
@@ -61,7 +70,7 @@ bool explorer_choose_crash(struct rank *rank, enum activity before)
     struct schedule *schedule = rank->engine->explorer->schedule;
     if (schedule->crashes_used == schedule->crashes)
         return false;
-    struct choice offer = offer_of(rank, CHOICE_CRASH, 2);
+    struct choice offer = explorer_offer(rank, CHOICE_CRASH, 2);
     offer.detail = before;
     bool crashes = explorer_ask(rank->engine, offer)->chosen;
     schedule->crashes_used += crashes;
@@ -71,7 +80,7 @@ bool explorer_choose_crash(struct rank *rank, enum activity before)
 bool explorer_choose_fault(struct engine *engine, enum choice_kind kind, const struct fault *fault,
                            const struct envelope *envelope)
 {
-    struct choice offer = offer_of(engine_rank(engine, envelope->from), kind, 2);
+    struct choice offer = explorer_offer(engine_rank(engine, envelope->from), kind, 2);
     offer.where = envelope->where;
     offer.peer = envelope->to;
     offer.detail = fault->kind;
@@ -109,24 +118,30 @@ static bool lists(const struct senders *senders, uint32_t rank)
     return false;
 }
 
-void explorer_delivered(struct rank *rank, const ranklab_message *message)
+static bool races_with(const struct decision *decision, uint32_t sender,
+                       const ranklab_message *message)
 {
-    struct engine *engine = rank->engine;
+    if (lists(decision->senders, sender))
+        return false;
+    return message ? match_accepts(&decision->match, message)
+                   : decision->heeds_deaths && decision->match.source == sender;
+}
+
+/* Gives their extra option to the rank's receives that could have waited for this
+ * message, or with NULL, for the news of the sender's death. */
+static void find_races(struct engine *engine, uint32_t rank, uint32_t sender,
+                       const struct vector_clock *clock, const ranklab_message *message)
+{
     struct explorer *explorer = engine->explorer;
-    if (engine->failed)
-        return;
-    struct explored_message *note = &explorer->messages[envelope_of(message)->serial];
-    note->epoch = explorer->epoch;
-    struct decision **link = &explorer->ranks[rank->id].decisions;
-    uint64_t seen = *link ? vector_clock_get(note->clock, rank->id) : 0;
+    struct schedule *schedule = explorer->schedule;
+    struct decision **link = &explorer->ranks[rank].decisions;
+    uint64_t seen = *link ? vector_clock_get(clock, rank) : 0;
     while (*link && (*link)->epoch == explorer->epoch && (*link)->position >= seen) {
         struct decision *decision = *link;
-        if (!match_accepts(&decision->match, message) ||
-            lists(decision->senders, message->source)) {
+        if (!races_with(decision, sender, message)) {
             link = &decision->earlier;
             continue;
         }
-        struct schedule *schedule = explorer->schedule;
         schedule->trail[decision->position].extra_wanted = true;
         if (engine->now - decision->time > schedule->patience)
             schedule->patience = engine->now - decision->time;
@@ -134,13 +149,47 @@ void explorer_delivered(struct rank *rank, const ranklab_message *message)
     }
 }
 
+void explorer_delivered(struct rank *rank, const ranklab_message *message)
+{
+    struct engine *engine = rank->engine;
+    if (engine->failed)
+        return;
+    struct explored_message *note = &engine->explorer->messages[envelope_of(message)->serial];
+    note->epoch = engine->explorer->epoch;
+    find_races(engine, rank->id, message->source, note->clock, message);
+}
+
+void explorer_died(struct rank *rank)
+{
+    struct engine *engine = rank->engine;
+    const struct vector_clock *clock = explorer_clock_of(engine->explorer, rank->id);
+    for (uint32_t other = 0; engine->explorer->watching && other < engine->size; other++)
+        find_races(engine, other, rank->id, clock, NULL);
+}
+
+bool explorer_has_passed(const struct explorer *explorer, uint32_t rank, uint32_t sender,
+                         uint32_t serial)
+{
+    const struct pair_entry *last = pair_map_find(&explorer->last_taken, rank, sender);
+    return last && last->number > serial;
+}
+
 bool explorer_has_surely_arrived(const struct explorer *explorer, const ranklab_message *message)
 {
     const struct envelope *envelope = envelope_of(message);
-    const struct pair_entry *last =
-        pair_map_find(&explorer->last_taken, envelope->to, envelope->from);
     return explorer->messages[envelope->serial].epoch < explorer->epoch ||
-           (last && last->number > envelope->serial);
+           explorer_has_passed(explorer, envelope->to, envelope->from, envelope->serial);
+}
+
+void explorer_note_arrival(struct rank *rank, uint32_t sender, uint32_t serial)
+{
+    struct explorer *explorer = rank->engine->explorer;
+    struct pair_entry *last = pair_map_obtain(&explorer->last_taken, rank->id, sender);
+    if (engine_checked(rank->engine, last) && last->number <= serial)
+        last->number = (uint64_t)serial + 1;
+    size_t early = explorer->ranks[rank->id].early_position;
+    if (early != NO_POSITION && !rank->engine->failed)
+        explorer->schedule->trail[early].extra_wanted = true;
 }
 
 void explorer_received(struct rank *rank, const ranklab_message *message)
@@ -149,13 +198,9 @@ void explorer_received(struct rank *rank, const ranklab_message *message)
     struct explorer *explorer = engine->explorer;
     struct explored_rank *state = &explorer->ranks[rank->id];
     uint32_t serial = envelope_of(message)->serial;
-    struct pair_entry *last = pair_map_obtain(&explorer->last_taken, rank->id, message->source);
-    if (!engine_checked(engine, last) || engine->failed)
+    explorer_note_arrival(rank, message->source, serial);
+    if (engine->failed)
         return;
-    if (last->number <= serial)
-        last->number = (uint64_t)serial + 1;
-    if (state->early_position != NO_POSITION)
-        explorer->schedule->trail[state->early_position].extra_wanted = true;
     const struct explored_message *note = &explorer->messages[serial];
     if (note->clock && note->clock_epoch == explorer->epoch) {
         state->clock =
@@ -174,10 +219,7 @@ static bool may_fire_early(struct rank *rank)
         (wait->request && wait->request->sending) ||
         explorer->schedule->early_timeouts_used == explorer->schedule->early_timeouts)
         return false;
-    struct match match = receive_match(rank);
-    const ranklab_message *message =
-        wait->request ? wait->request->message : mailbox_find(&rank->inbox, &match);
-    return !message || !explorer_has_surely_arrived(explorer, message);
+    return !explorer_has_sure_candidate(rank) && !explorer_is_sure_of_death(rank);
 }
 
 /* A timeout fires early at the call, so that what the rank does next races with
@@ -189,9 +231,17 @@ void explorer_begin_receive(struct rank *rank)
     state->verdict = VERDICT_NONE;
     state->passed_over = NULL;
     state->early_position = NO_POSITION;
-    if (rank->engine->failed || !may_fire_early(rank))
+    const struct request *request = rank->wait.request;
+    if (request && request->sending && rank->wait.timeout == 0 &&
+        rank->engine->settings.eager_limit != UINT64_MAX)
+        remark_add(rank->engine, (struct remark){.kind = REMARK_UNEXPLORED_SEND,
+                                                 .rank = rank->id,
+                                                 .where = rank->where});
+    if (explorer_misses_restart(rank))
+        state->verdict = VERDICT_LOST;
+    if (rank->engine->failed || state->verdict || !may_fire_early(rank))
         return;
-    struct choice offer = offer_of(rank, CHOICE_EARLY, 1);
+    struct choice offer = explorer_offer(rank, CHOICE_EARLY, 1);
     offer.has_extra = true;
     offer.detail = rank->wait.activity;
     offer.peer = rank->wait.match.any_source ? NOBODY : rank->wait.match.source;
@@ -209,19 +259,48 @@ static void prune_if_deferred(struct explorer *explorer)
         explorer->schedule->state = SCHEDULE_PRUNED;
 }
 
-void explorer_before_timer(struct engine *engine, const struct timer *timer)
+static void pass_poll(struct engine *engine, nanos due)
 {
     struct explorer *explorer = engine->explorer;
-    if (timer->brief) {
-        /* A rank that polls for ever must not keep a fruitless wait alive. */
-        nanos limit = 2 * explorer->schedule->patience + 16 * POLL_COST;
-        if (engine->now - explorer->deferred_at > limit)
-            prune_if_deferred(explorer);
-    } else if (engine->now != explorer->epoch_start) {
+    nanos drift = explorer->drift + (due - engine->now);
+    explorer->drift = drift < MOST_DRIFT ? drift : MOST_DRIFT;
+    /* A rank that polls for ever must not keep a fruitless wait alive. */
+    if (due - explorer->deferred_at > 2 * explorer->schedule->patience + POLLS_OF_GRACE * POLL_COST)
         prune_if_deferred(explorer);
-        explorer->epoch++;
-        explorer->epoch_start = engine->now;
+}
+
+static void begin_epoch(struct explorer *explorer, nanos start)
+{
+    prune_if_deferred(explorer);
+    explorer->epoch++;
+    explorer->epoch_start = start;
+    explorer->watching = false;
+}
+
+void explorer_fire_timers(struct engine *engine)
+{
+    struct explorer *explorer = engine->explorer;
+    struct timers *timers = &engine->timers;
+    uint64_t epoch = explorer->epoch;
+    for (nanos last = timers_next_due(timers); timers->count && timers_next_due(timers) <= last;) {
+        nanos due = timers_next_due(timers);
+        struct timer *timer = timers_pop(timers);
+        if (explorer->epoch == epoch && timer->brief) {
+            pass_poll(engine, due);
+        } else if (explorer->epoch == epoch) {
+            begin_epoch(explorer, due);
+            last = nanos_add(due, explorer->drift);
+        }
+        engine->now = due;
+        timer->fire(engine, timer);
     }
+}
+
+bool explorer_lingers(struct engine *engine)
+{
+    struct explorer *explorer = engine->explorer;
+    return explorer->watching && engine->timers.count && engine->timers.heap[0].timer->brief &&
+           explorer->polls_after_end++ < POLLS_OF_GRACE;
 }
 
 void explorer_end_world(struct engine *engine)

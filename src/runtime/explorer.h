@@ -16,6 +16,7 @@
 #define RANKLAB_EXPLORER_H
 
 #include "engine.h"
+#include "receive.h"
 #include "schedule.h"
 
 struct fault;
@@ -34,20 +35,27 @@ bool explorer_choose_fault(struct engine *engine, enum choice_kind kind, const s
 void explorer_sent(struct engine *engine, const struct envelope *envelope);
 void explorer_delivered(struct rank *rank, const ranklab_message *message);
 void explorer_received(struct rank *rank, const ranklab_message *message);
-void explorer_before_timer(struct engine *engine, const struct timer *timer);
+void explorer_died(struct rank *rank);
+void explorer_told(struct rank *rank, const struct envelope *news);
 void explorer_end_world(struct engine *engine);
 
 void explorer_begin_receive(struct rank *rank);
 
-/* Replaces what a receive found with what the schedule says that it finds. Neither
- * a message nor expiry means that it must park until its turn to be decided. */
-void explorer_arbitrate(struct rank *rank, ranklab_message **message, bool *expired);
+/* Replaces what a receive found with what the schedule says that it finds. Finding
+ * nothing at all means that it must park until its turn to be decided. */
+struct finding explorer_arbitrate(struct rank *rank, struct finding found);
 
 /* With no rank ready: decides one receive. False if none can be decided. */
 bool explorer_decide(struct engine *engine);
 
 /* Every later choice of a replay takes its default. */
 void explorer_forget_prescriptions(struct engine *engine);
+
+/* Fires the next timer and all that tie with it, so that what follows from them races. */
+void explorer_fire_timers(struct engine *engine);
+
+/* After the end: whether to let a daemon finish a poll, in case it then sends. */
+bool explorer_lingers(struct engine *engine);
 
 /* The run is pruned or has diverged, and need not go on. */
 bool explorer_gave_up(const struct engine *engine);

@@ -1,5 +1,5 @@
-/* What the two halves of the explorer share: explorer.c follows the run, and
- * decisions.c decides its receives. */
+/* What the parts of the explorer share: explorer.c follows the run, decisions.c
+ * decides its receives, and explored_news.c what they know of deaths. */
 #ifndef RANKLAB_EXPLORER_STATE_H
 #define RANKLAB_EXPLORER_STATE_H
 
@@ -18,13 +18,14 @@ struct senders {
 struct decision {
     struct decision *earlier;
     struct match match;
+    bool heeds_deaths;
     const struct senders *senders;
     size_t position; /* of its choice on the trail */
     uint64_t epoch;
     nanos time;
 };
 
-enum verdict { VERDICT_NONE, VERDICT_WANTED, VERDICT_TAKE, VERDICT_MISS };
+enum verdict { VERDICT_NONE, VERDICT_WANTED, VERDICT_TAKE, VERDICT_MISS, VERDICT_LOST };
 
 struct explored_rank {
     const struct vector_clock *clock;
@@ -55,8 +56,12 @@ struct explorer {
     size_t message_count, message_capacity;
     struct pair_map last_taken; /* (rank, sender): 1 + the highest serial received */
     struct pair_map missed;     /* (serial, site) */
+    struct pair_map news;       /* (rank, kind and peer): the epoch and serial of the latest */
     uint64_t epoch;
     nanos epoch_start;
+    nanos drift;   /* by which polls may have shifted one rank's timers against another's */
+    bool watching; /* some decision of this epoch may yet meet a race */
+    unsigned polls_after_end;
     uint32_t first_listed, last_listed; /* receives that may be ready to decide */
     uint32_t deferred;                  /* receives waiting for a later message */
     nanos deferred_at;
@@ -69,8 +74,24 @@ struct explorer {
 /* Never NULL: without memory the engine fails, and the answer is option 0. */
 struct choice *explorer_ask(struct engine *engine, struct choice offer);
 
+struct choice explorer_offer(const struct rank *rank, enum choice_kind kind, uint64_t options);
+
+/* The rank's receive ends with this message or news, so all before it on the link has come. */
+void explorer_note_arrival(struct rank *rank, uint32_t sender, uint32_t serial);
+bool explorer_has_passed(const struct explorer *explorer, uint32_t rank, uint32_t sender,
+                         uint32_t serial);
+
 /* Whether no order of arrival could keep this message from its rank any longer. */
 bool explorer_has_surely_arrived(const struct explorer *explorer, const ranklab_message *message);
+
+/* Whether something that ends the rank's receive has surely arrived. */
+bool explorer_has_sure_candidate(struct rank *rank);
+bool explorer_is_sure_of_death(struct rank *rank);
+
+/* Each chooses whether the rank's receive comes before that news of its peer. */
+bool explorer_misses_death(struct rank *rank);
+bool explorer_misses_restart(struct rank *rank);
+void explorer_heard_death(struct rank *rank);
 
 const struct vector_clock *explorer_clock_of(const struct explorer *explorer, uint32_t rank);
 

@@ -113,7 +113,8 @@ static struct link *open_link(struct engine *engine, const struct envelope *enve
     if (!engine_checked(engine, entry) || !link)
         return NULL;
     engine->spare_links = link->next_spare;
-    *link = (struct link){.timer.fire = release_oldest};
+    /* Exploring takes the latency away, but a restart still comes before what ties with it. */
+    *link = (struct link){.timer = {.fire = release_oldest, .last = engine->explorer}};
     entry->pointer = link;
     return link;
 }

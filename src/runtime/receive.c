@@ -70,11 +70,21 @@ static bool is_try(const struct wait *wait)
     return wait->activity == ACTIVITY_TRY_RECV || wait->activity == ACTIVITY_TRY_RECV_ANY;
 }
 
+bool receive_heeds_deaths(const struct wait *wait)
+{
+    return !wait->match.any_source && !is_try(wait) && !(wait->request && wait->request->sending);
+}
+
 static bool peer_is_lost(struct rank *rank)
 {
-    const struct wait *wait = &rank->wait;
-    return rank->engine->deaths && !wait->match.any_source && !is_try(wait) &&
-           !(wait->request && wait->request->sending) && deaths_known(rank, wait->match.source);
+    return rank->engine->deaths && receive_heeds_deaths(&rank->wait) &&
+           deaths_known(rank, rank->wait.match.source);
+}
+
+ranklab_message *receive_peek(struct rank *rank)
+{
+    struct match match = receive_match(rank);
+    return rank->wait.request ? rank->wait.request->message : mailbox_find(&rank->inbox, &match);
 }
 
 /* The board keeps showing a wait that failed, so that a chain of timeouts can
@@ -104,17 +114,15 @@ enum receive_outcome receive_try(struct rank *rank)
             return complete(rank, NULL);
         return wait->expired ? give_up(rank, RECEIVE_TIMED_OUT) : RECEIVE_MUST_PARK;
     }
-    struct match match = receive_match(rank);
-    ranklab_message *message =
-        wait->request ? wait->request->message : mailbox_find(&rank->inbox, &match);
-    bool expired = wait->expired;
-    if (!message && peer_is_lost(rank))
-        return give_up(rank, RECEIVE_PEER_LOST);
+    struct finding found = {.message = receive_peek(rank), .expired = wait->expired};
+    found.lost = !found.message && peer_is_lost(rank);
     if (rank->engine->explorer)
-        explorer_arbitrate(rank, &message, &expired);
-    if (message)
-        return complete(rank, message);
-    return expired ? give_up(rank, RECEIVE_TIMED_OUT) : RECEIVE_MUST_PARK;
+        found = explorer_arbitrate(rank, found);
+    if (found.message)
+        return complete(rank, found.message);
+    if (found.lost)
+        return give_up(rank, RECEIVE_PEER_LOST);
+    return found.expired ? give_up(rank, RECEIVE_TIMED_OUT) : RECEIVE_MUST_PARK;
 }
 
 void receive_discard(struct engine *engine, ranklab_message *message)
@@ -128,14 +136,15 @@ void receive_discard(struct engine *engine, ranklab_message *message)
 void receive_deliver(struct rank *rank, ranklab_message *message)
 {
     struct engine *engine = rank->engine;
+    /* Even a dead rank might have lived, had an earlier receive waited for this. */
+    if (engine->explorer)
+        explorer_delivered(rank, message);
     if (rank_is_dead(rank)) {
         receive_discard(engine, message);
         return;
     }
     event_of_message(engine, EVENT_DELIVER, 0, envelope_of(message), message->data,
                      message->length);
-    if (engine->explorer)
-        explorer_delivered(rank, message);
     if (rank->requests && requests_match(rank, message))
         return;
     mailbox_put(&rank->inbox, message);

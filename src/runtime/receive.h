@@ -27,4 +27,17 @@ void receive_deliver(struct rank *rank, ranklab_message *message);
 /* Frees an owned message that its rank will never see. */
 void receive_discard(struct engine *engine, ranklab_message *message);
 
+/* What a receive has to go on. With none of these it must wait. */
+struct finding {
+    ranklab_message *message;
+    bool lost; /* its peer is known to be dead */
+    bool expired;
+};
+
+/* The oldest message that the rank's wait would take, or NULL. */
+ranklab_message *receive_peek(struct rank *rank);
+
+/* Whether the death of its peer ends this wait. */
+bool receive_heeds_deaths(const struct wait *wait);
+
 #endif

@@ -8,8 +8,8 @@
 /* Drops are kept for each link, as evidence for whoever waits on it, up to here. */
 enum { MOST_DROPS = 4096 };
 
-static const char *const KIND_NAMES[] = {"stale_message", "unwaited_request", "dropped",
-                                         "unordered_keys", "unexplored_pending"};
+static const char *const KIND_NAMES[] = {"stale_message",  "unwaited_request",   "dropped",
+                                         "unordered_keys", "unexplored_pending", "unexplored_send"};
 
 void remark_add(struct engine *engine, struct remark remark)
 {

@@ -11,6 +11,7 @@ enum remark_kind {
     REMARK_DROPPED,          /* `where` sent it, and `other` declared the fault */
     REMARK_UNORDERED_KEYS,
     REMARK_UNEXPLORED_PENDING,
+    REMARK_UNEXPLORED_SEND,
 };
 
 struct remark {

@@ -14,12 +14,14 @@
 #include <stddef.h>
 
 enum choice_kind {
-    CHOICE_MATCH,  /* which message a receive takes, or that it sees none */
-    CHOICE_EARLY,  /* whether a timeout fires ahead of its message */
-    CHOICE_CRASH,  /* whether the rank dies before this call */
-    CHOICE_CHOOSE, /* me:choose */
-    CHOICE_CHANCE, /* whether a fault strikes */
-    CHOICE_DELAY,  /* the short or the long end of a range */
+    CHOICE_MATCH,   /* which message a receive takes, or that it sees none */
+    CHOICE_EARLY,   /* whether a timeout fires ahead of its message */
+    CHOICE_CRASH,   /* whether the rank dies before this call */
+    CHOICE_CHOOSE,  /* me:choose */
+    CHOICE_CHANCE,  /* whether a fault strikes */
+    CHOICE_DELAY,   /* the short or the long end of a range */
+    CHOICE_DEATH,   /* whether a receive gives up just before the news of its peer's death */
+    CHOICE_RESTART, /* whether it begins just before the news of a restart */
 };
 
 struct choice {
@@ -31,6 +33,7 @@ struct choice {
     uint32_t usual_peer; /* whose message option 0 takes */
     uint8_t kind;
     uint8_t detail; /* the activity, or the kind of fault */
+    bool by_death;  /* the peer's death ended the wait, not its message */
     /* An extra option is tried only once some run has shown that it leads somewhere. */
     bool has_extra, extra_wanted;
 };

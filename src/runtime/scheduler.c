@@ -112,13 +112,12 @@ static bool advance_virtual_time(struct engine *engine)
 {
     if (!engine->timers.count)
         return false;
-    engine->now = timers_next_due(&engine->timers);
-    do {
-        if (engine->explorer)
-            explorer_before_timer(engine, engine->timers.heap[0].timer);
+    if (engine->explorer) {
+        explorer_fire_timers(engine);
+    } else {
+        engine->now = timers_next_due(&engine->timers);
         fire_next(engine);
-        /* The explorer decides the order of what follows from timers that tie. */
-    } while (engine->explorer && timers_next_due(&engine->timers) == engine->now);
+    }
     return true;
 }
 
@@ -189,7 +188,7 @@ static enum scheduler_result run(struct engine *engine)
                 catch_up(engine);
         } else if (engine->explorer && explorer_decide(engine)) {
             continue;
-        } else if (ended) {
+        } else if (ended && !(engine->explorer && explorer_lingers(engine))) {
             break;
         } else if (!(is_virtual ? advance_virtual_time(engine) : await_real_work(engine))) {
             return SCHEDULER_IDLE;

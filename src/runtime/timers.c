@@ -40,7 +40,8 @@ bool timers_arm(struct timers *timers, struct timer *timer, nanos due)
         return false;
     timers->heap = heap;
     timers->count++;
-    settle(timers, timers->count - 1, (struct timer_slot){due, timers->armed++, timer});
+    uint64_t order = (uint64_t)timer->last << 63 | timers->armed++;
+    settle(timers, timers->count - 1, (struct timer_slot){due, order, timer});
     return true;
 }
 

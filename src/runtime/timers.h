@@ -14,6 +14,7 @@ struct timer {
     void (*fire)(struct engine *engine, struct timer *timer);
     uint32_t slot; /* place in the heap, from 1; 0 when not armed */
     bool brief;    /* only the cost of a poll, which orders no messages */
+    bool last;     /* fires after the others that are due with it */
 };
 
 #define TIMER_OWNER(pointer, type) ((type *)((char *)(pointer)-offsetof(type, timer)))

@@ -37,6 +37,10 @@ local REMARKS = {
   unordered_keys = function(remark)
     return warnings.unordered_keys(words.place(remark.site)).message
   end,
+  unexplored_send = function(remark)
+    local message = "whether the wait at %s finds its send complete is not explored"
+    return message:format(words.place(remark.site))
+  end,
   unexplored_pending = function(remark)
     local message = "what `pending` shows at %s is not explored; only try_recv and try_recv_any are"
     return message:format(words.place(remark.site))
@@ -62,7 +66,7 @@ local function add_remarks(scene, found)
     local matters = first.kind ~= "unordered_keys" or scene.plan.backend.virtual_time
     if REMARKS[first.kind] and matters then
       local message = REMARKS[first.kind](first)
-      if count > 1 and first.kind ~= "unexplored_pending" then
+      if count > 1 and not first.kind:find("^unexplored") then
         message = ("%s (%d times)"):format(message, count)
       end
       found[#found + 1] = { kind = first.kind, message = message }

@@ -8,11 +8,12 @@ local story = {}
 ---@field position integer
 ---@field option integer
 ---@field options integer
----@field kind "match"|"early"|"crash"|"choose"|"chance"|"delay"
+---@field kind "match"|"early"|"crash"|"choose"|"chance"|"delay"|"death"|"restart"
 ---@field rank integer
 ---@field site ranklab.Site
 ---@field peer? integer
 ---@field usual_peer? integer
+---@field by_death? boolean
 ---@field call? string
 ---@field fault? string
 
@@ -26,11 +27,13 @@ local STRUCK =
 ---@return string
 local function tell_match(departure, where)
   local peer, usual = departure.peer, departure.usual_peer
+  local call = departure.call:find("^try") and "poll" or "receive"
   if not peer then
     local whose = usual and ("rank %d's"):format(usual) or "a"
-    return ("the poll at %s missed %s message"):format(where, whose)
+    return ("the %s at %s just missed %s message"):format(call, where, whose)
   elseif not usual or usual == peer then
-    return ("the poll at %s saw rank %d's message"):format(where, peer)
+    local what = departure.by_death and "death" or "message"
+    return ("the %s at %s saw rank %d's %s"):format(call, where, peer, what)
   end
   return ("the receive at %s took rank %d's message before rank %d's"):format(where, peer, usual)
 end
@@ -44,6 +47,9 @@ local function tell(departure)
   elseif kind == "early" then
     local whose = departure.peer and ("rank %d's"):format(departure.peer) or "its"
     return ("the timeout at %s fired ahead of %s message"):format(where, whose)
+  elseif kind == "death" or kind == "restart" then
+    local sentence = "the receive at %s came just before the news of rank %d's %s"
+    return sentence:format(where, departure.peer, kind)
   elseif kind == "crash" then
     return ("it crashed before the %s at %s"):format(departure.call, where)
   elseif kind == "choose" then

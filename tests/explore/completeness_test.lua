@@ -1,0 +1,71 @@
+-- Exploration and a brute-force enumerator must find the same outcomes of random programs.
+-- PROGRAMS=N tries more of each family, and FIRST=SEED starts elsewhere.
+local enumerate = require("explore.enumerator")
+local explore = require("ranklab.explore")
+local lu = require("luaunit")
+local programs = require("explore.programs")
+
+local FIRST, COUNT = tonumber(os.getenv("FIRST")) or 1, tonumber(os.getenv("PROGRAMS")) or 25
+
+-- A "+" gives the receive a timeout.
+local BLOCKING = { "recv", "recv_any", "recv_any", "recv_any" }
+local POLLING = { "recv", "recv_any", "recv_any", "try_recv", "try_recv_any" }
+local TIMED = { "recv", "recv+", "recv_any", "recv_any+", "try_recv+", "try_recv_any+" }
+local MIXED = { "recv", "recv+", "recv_any", "recv_any+", "try_recv", "try_recv_any" }
+
+local FAMILIES = {
+  wildcards = { receives = BLOCKING, extras = { "choose" }, messages = 5 },
+  polls = { receives = POLLING, extras = { "choose", "nap", "yield" } },
+  timers = { receives = MIXED, extras = { "sleep", "sleep", "nap" } },
+  timers_that_tie = { receives = TIMED, extras = { "sleep" }, faults = { "delay" }, ties = true },
+  polls_and_ties = { receives = MIXED, extras = { "sleep", "sleep", "nap" }, ties = true },
+  deaths_that_tie = { receives = TIMED, extras = { "sleep", "fail" }, faults = { "crash" }, ties = true },
+  restarts = { receives = TIMED, extras = { "sleep" }, faults = { "restart", "delay" }, ties = true, messages = 3 },
+  polled_requests = { receives = { "irecv", "irecv", "recv_any" }, crashes = 1, messages = 2 },
+  early_timeouts = { receives = TIMED, extras = { "sleep", "fail" }, early_timeouts = 1 },
+  two_early_timeouts = { receives = MIXED, early_timeouts = 2, messages = 3 },
+  crashes = { receives = MIXED, crashes = 1, messages = 3 },
+  two_crashes = { receives = BLOCKING, crashes = 2, messages = 3 },
+  deaths = { receives = POLLING, extras = { "fail" }, faults = { "crash" } },
+  chance = { receives = MIXED, faults = { "drop", "duplicate", "delay" }, messages = 3 },
+  requests = { receives = { "irecv", "irecv", "recv", "recv_any", "try_recv_any" } },
+  blocking_sends = { receives = POLLING, extras = { "fail", "choose" }, eager_limit = 0 },
+  daemons = { receives = POLLING, extras = { "nap", "yield" }, daemon = true },
+}
+
+local function differences(expected, found)
+  local lines = {}
+  for outcome, required in pairs(expected) do
+    lines[#lines + 1] = required and not found[outcome] and "missed: " .. outcome or nil
+  end
+  for outcome in pairs(found) do
+    lines[#lines + 1] = expected[outcome] == nil and "impossible: " .. outcome or nil
+  end
+  return table.concat(lines, "\n")
+end
+
+local function check(family, seed)
+  local program = programs.generate(family, seed)
+  local run, found, count = programs.compile(program), {}, 0
+  local bounds = { early_timeouts = family.early_timeouts or 0, crashes = family.crashes or 0 }
+  local verdict = explore.run(function()
+    local outcome = run()
+    found[outcome], count = true, count + (found[outcome] and 0 or 1)
+  end, bounds)
+  local wrong = verdict.status ~= "passed" and tostring(verdict.error or verdict.status)
+    or differences(enumerate(program, bounds), found)
+  if wrong ~= "" then
+    lu.fail(("FIRST=%d\n%s\n%s"):format(seed, programs.describe(program), wrong))
+  end
+  return count
+end
+
+for name, family in pairs(FAMILIES) do
+  _G["test_" .. name] = function()
+    local outcomes = 0
+    for seed = FIRST, FIRST + COUNT - 1 do
+      outcomes = outcomes + check(family, seed)
+    end
+    lu.assertTrue(outcomes > COUNT, "no program had a race")
+  end
+end
