@@ -32,7 +32,7 @@ static void prescribe(lua_State *L, struct schedule *schedule, int list)
     }
 }
 
-/* schedule{early_timeouts, crashes, max_departures, departures} */
+/* schedule{early_timeouts, crashes, departures} */
 static int create_schedule(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
@@ -44,7 +44,7 @@ static int create_schedule(lua_State *L)
         raise_kind(L, "no_memory", "no memory for a schedule");
     schedule->early_timeouts = (uint64_t)field_integer(L, 1, "early_timeouts", 0);
     schedule->crashes = (uint64_t)field_integer(L, 1, "crashes", 0);
-    schedule->max_departures = (uint64_t)field_integer(L, 1, "max_departures", -1);
+    schedule->max_departures = UINT64_MAX;
     if (lua_istable(L, 2))
         prescribe(L, schedule, 2);
     return 1;
@@ -72,6 +72,18 @@ static int end_run(lua_State *L)
 static int advance(lua_State *L)
 {
     lua_pushboolean(L, schedule_advance(check_schedule(L)));
+    return 1;
+}
+
+static int restart(lua_State *L)
+{
+    schedule_restart(check_schedule(L), (uint64_t)luaL_checkinteger(L, 2));
+    return 0;
+}
+
+static int share_done(lua_State *L)
+{
+    lua_pushnumber(L, schedule_share_done(check_schedule(L)));
     return 1;
 }
 
@@ -117,7 +129,8 @@ void search_register(lua_State *L)
 {
     static const luaL_Reg methods[] = {{"begin_run", begin_run},   {"end_run", end_run},
                                        {"state", read_state},      {"advance", advance},
-                                       {"departures", departures}, {NULL, NULL}};
+                                       {"departures", departures}, {"restart", restart},
+                                       {"share_done", share_done}, {NULL, NULL}};
     handle_define(L, HANDLE_SCHEDULE, methods, NULL);
     lua_pushcfunction(L, create_schedule);
     lua_setfield(L, -2, "schedule");

@@ -98,6 +98,23 @@ bool schedule_advance(struct schedule *schedule)
     return false;
 }
 
+void schedule_restart(struct schedule *schedule, uint64_t max_departures)
+{
+    schedule->length = 0;
+    schedule->max_departures = max_departures;
+}
+
+double schedule_share_done(const struct schedule *schedule)
+{
+    double done = 0, weight = 1;
+    for (size_t at = 0; at < schedule->length; at++) {
+        const struct choice *choice = &schedule->trail[at];
+        weight /= (double)(choice->options + choice->extra_wanted);
+        done += weight * (double)choice->chosen;
+    }
+    return done;
+}
+
 uint64_t schedule_fingerprint(const struct schedule *schedule)
 {
     uint64_t hash = 0, fingerprint = 0;
@@ -105,6 +122,8 @@ uint64_t schedule_fingerprint(const struct schedule *schedule)
         const struct choice *choice = &schedule->trail[at];
         hash = hash_combine(hash, (uint64_t)choice->rank << 8 | choice->kind);
         hash = hash_combine(hash, choice->options);
+        if (choice->chosen < choice->options)
+            hash = hash_combine(hash, choice->peer);
         if (choice->chosen)
             fingerprint = hash;
     }

@@ -82,6 +82,13 @@ void schedule_end_run(struct schedule *schedule);
 /* Moves to the next schedule; false when all have been run. */
 bool schedule_advance(struct schedule *schedule);
 
+/* Starts the search again, over the schedules with at most that many departures. */
+void schedule_restart(struct schedule *schedule, uint64_t max_departures);
+
+/* Estimates the share of schedules before the next one, as if each choice's options led to
+ * equally many (Knuth, "Estimating the efficiency of backtrack programs", 1975). */
+double schedule_share_done(const struct schedule *schedule);
+
 /* Identifies the choices offered up to the last departure. Lines are left out, so
  * that an edit elsewhere in the script does not change it. */
 uint64_t schedule_fingerprint(const struct schedule *schedule);

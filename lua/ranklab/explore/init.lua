@@ -27,11 +27,16 @@ local explore = { parse_token = token.parse, DEFAULT_MAX_SCHEDULES = 100000 }
 ---@field early_timeouts integer
 ---@field crashes integer
 ---@field settings ranklab.SearchSettings
+---@field budget integer
 ---@field runs integer
+---@field breadth? integer the most departures, once it has given up on finishing
 ---@field warnings? ranklab.Warning[]
 ---@field seeded? boolean
 
 local MOST_SHRINKING_RUNS, MOST_WARNINGS = 20000, 20
+
+-- A search that looks HOPELESS times too large gives the last fifth of its budget to breadth.
+local HOPELESS, PARTS_OF_BUDGET, LEAST_BUDGET_TO_SHARE = 10, 5, 100
 
 ---@param bounds {seed: integer, early_timeouts: integer, crashes: integer}
 ---@param more table
@@ -110,10 +115,11 @@ end
 ---@return ranklab.Replay shortest
 ---@return boolean proven that none is shorter
 local function shrink(searcher, found, kind)
-  local runs = 0
+  local schedule <close> = new_schedule(searcher, {})
+  local settings = { seed = searcher.seed, schedule = schedule, brief = true }
+  local runs, on_progress = 0, searcher.settings.on_progress
   for most = 1, #found.departures - 1 do
-    local schedule <close> = new_schedule(searcher, { max_departures = most })
-    local settings = { seed = searcher.seed, schedule = schedule, brief = true }
+    schedule:restart(most)
     repeat
       runs = runs + 1
       if runs > MOST_SHRINKING_RUNS or core.interrupted() then
@@ -122,6 +128,8 @@ local function shrink(searcher, found, kind)
       local outcome, state = run_once(searcher.fn, settings)
       if state == "sound" and outcome.error and outcome.error.kind == kind then
         return last_run_of(searcher, schedule), true
+      elseif on_progress then
+        on_progress(searcher.runs + runs)
       end
     until not schedule:advance()
   end
@@ -219,7 +227,11 @@ local function conclude(searcher, complete, expected_seen)
     logs = {},
     seeded = searcher.seeded,
   }
-  local verdict = complete and "explored " .. runs .. ", which is all there are"
+  local extent = ", which is all there are"
+  for _, warning in ipairs(outcome.warnings) do
+    extent = warning.kind:find("^unexplored") and "; a warning says what was not varied" or extent
+  end
+  local verdict = complete and "explored " .. runs .. extent
     or "the budget ran out after " .. runs .. "; none failed, but others remain"
   if expect and expected_seen > 0 then
     verdict = ("%s; %d raised %s, as expected"):format(verdict, expected_seen, expect)
@@ -230,15 +242,32 @@ local function conclude(searcher, complete, expected_seen)
   return outcome
 end
 
+---Depth first varies only the end of a run that has too many choices. So a search that cannot
+---finish turns to the schedules with one departure, then two, and so on, and never ends.
+---@param searcher ranklab.Searcher
+---@param schedule ranklab.core.Schedule
+---@return boolean more
+local function advance(searcher, schedule)
+  local more, budget, runs = schedule:advance(), searcher.budget, searcher.runs
+  local turns = more and budget >= LEAST_BUDGET_TO_SHARE
+    and runs == budget - budget // PARTS_OF_BUDGET
+    and runs / schedule:share_done() / HOPELESS > budget
+  if turns or (searcher.breadth and not more) then
+    searcher.breadth = (searcher.breadth or 0) + 1
+    schedule:restart(searcher.breadth)
+    return true
+  end
+  return more
+end
+
 ---@param searcher ranklab.Searcher
 ---@return ranklab.SearchOutcome
 local function search(searcher)
   local given = searcher.settings
   local schedule <close> = new_schedule(searcher, {})
   local settings = { seed = searcher.seed, schedule = schedule, brief = true }
-  local budget, expected_seen = given.max_schedules or explore.DEFAULT_MAX_SCHEDULES, 0
-  local shown, more = nil, true
-  while more and searcher.runs < budget do
+  local expected_seen, shown, more = 0, nil, true
+  while more and searcher.runs < searcher.budget do
     local outcome, state = run_once(searcher.fn, settings)
     searcher.runs = searcher.runs + 1
     local final = judge(searcher, schedule, outcome, state)
@@ -253,7 +282,7 @@ local function search(searcher)
     if given.on_progress then
       given.on_progress(searcher.runs)
     end
-    more = schedule:advance()
+    more = advance(searcher, schedule)
   end
   if shown then
     run_replay(searcher.fn, shown, given)
@@ -272,6 +301,7 @@ function explore.run(fn, settings)
     early_timeouts = settings.early_timeouts or 0,
     crashes = settings.crashes or 0,
     settings = settings,
+    budget = settings.max_schedules or explore.DEFAULT_MAX_SCHEDULES,
     runs = 0,
   }
   local outcome = search(searcher)
@@ -287,6 +317,9 @@ function explore.replay(fn, given, settings)
   local outcome, departures = run_replay(fn, token.parse(given), settings)
   if departures then
     outcome.replay, outcome.verdict = given, "replayed " .. story.of_schedule(departures)
+    if outcome.status == "passed" then
+      outcome.verdict = outcome.verdict .. "\nit passes now; explore again to try the others"
+    end
   elseif not core.interrupted() and not settings.changed then
     local message = "the token does not fit this scenario, which no longer offers the choices that "
       .. "it records\n\n  next: if the script has changed, explore it again; if not, it is another "

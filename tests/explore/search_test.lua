@@ -1,0 +1,296 @@
+local core = require("ranklab.core")
+local execution = require("ranklab.execution")
+local explore = require("ranklab.explore")
+local lu = require("luaunit")
+local programs = require("explore.programs")
+local ranklab = require("ranklab")
+
+-- Ranks 1 to `senders` race into rank 0; `others` runs on any further ranks.
+local function gather(senders, size, others)
+  local world = ranklab.world(size or senders + 1)
+  world:spawn(0, function(me)
+    local order = ""
+    for _ = 1, senders do
+      order = order .. me:recv_any()
+    end
+    return order
+  end)
+  world:spawn_all(function(me)
+    if me.rank > senders then
+      return others(me)
+    end
+    me:send(0, 1, tostring(me.rank))
+  end)
+  return world:run()[0]
+end
+
+local function count(fn, settings)
+  local outcome = explore.run(fn, settings or {})
+  lu.assertEquals(outcome.status, "passed", tostring(outcome.error))
+  return outcome.schedules
+end
+
+local function failure(fn, settings)
+  local outcome = explore.run(fn, settings or {})
+  lu.assertEquals(outcome.status, "failed", outcome.verdict)
+  return outcome
+end
+
+local function two_ranks(first, second, prepare)
+  return function()
+    local world = ranklab.world(2)
+    world:spawn(0, first)
+    world:spawn(1, second)
+    if prepare then
+      prepare(world)
+    end
+    world:run()
+  end
+end
+
+function test_a_program_without_races_takes_one_run_at_any_size()
+  for _, size in ipairs({ 2, 17, 2000 }) do
+    lu.assertEquals(count(function()
+      local world = ranklab.world(size)
+      world:spawn_all(function(me)
+        local request = me:irecv((me.rank - 1) % size, 1)
+        me:sleep(me.rank % 3)
+        me:send((me.rank + 1) % size, 1, "")
+        me:send((me.rank + 1) % size, 2, "")
+        request:wait()
+        me:recv((me.rank - 1) % size, 2, 60)
+        assert(me:allreduce(1, "sum") == size)
+      end)
+      world:run()
+    end), 1)
+  end
+end
+
+function test_n_senders_take_n_factorial_runs_each_with_its_own_order()
+  for senders, factorial in ipairs({ 1, 2, 6, 24, 120, 720 }) do
+    local seen = {}
+    lu.assertEquals(count(function()
+      local order = gather(senders)
+      assert(not seen[order])
+      seen[order] = true
+    end), factorial)
+  end
+end
+
+function test_independent_traffic_does_not_multiply_the_runs()
+  lu.assertEquals(count(function()
+    gather(3, 24, function(me)
+      for round = 1, 5 do
+        me:send(me.rank ~ 1, round, "")
+        me:recv(me.rank ~ 1, round)
+        me:send(me.rank ~ 1, 0, "")
+        me:recv_any()
+      end
+    end)
+  end), 6)
+end
+
+function test_a_reply_does_not_race_with_its_own_request()
+  lu.assertEquals(count(function()
+    local world = ranklab.world(4)
+    world:spawn(0, function(me)
+      for _ = 1, 6 do
+        me:send(select(2, me:recv_any()), 1, "")
+      end
+    end)
+    world:spawn_all(function(me)
+      for _ = 1, 2 do
+        me:send(0, 1, "")
+        me:recv_any()
+      end
+    end)
+    world:run()
+  end), 90) -- 6! / (2! 2! 2!)
+end
+
+function test_a_wildcard_takes_a_message_that_is_sent_only_later()
+  local outcome = failure(function()
+    local world = ranklab.world(4)
+    world:spawn(0, function(me)
+      assert(me:recv_any() == "early")
+      me:recv_any()
+    end)
+    world:spawn(1, function(me) me:send(0, 1, "early") end)
+    world:spawn(2, function(me) me:send(0, 1, (me:recv_any())) end)
+    world:spawn(3, function(me) me:send(2, 1, "late") end)
+    world:run()
+  end)
+  lu.assertStrContains(outcome.verdict, "search_test.lua:%d+ took rank 2's message before rank 1's", true)
+end
+
+function test_a_polling_loop_ends_and_so_does_its_search()
+  local function await(me, peer)
+    repeat until me:try_recv(peer, 1)
+  end
+  lu.assertTrue(count(two_ranks(function(me)
+    me:sleep(0.001)
+    me:send(1, 1, "")
+    await(me, 1)
+  end, function(me)
+    await(me, 0)
+    me:send(0, 1, "")
+  end)) < 50)
+end
+
+function test_the_budget_decides_between_passed_and_incomplete()
+  local function three()
+    gather(3)
+  end
+  local enough = explore.run(three, { max_schedules = 6, crashes = 0, early_timeouts = 2 })
+  lu.assertEquals(enough.status, "passed")
+  lu.assertStrContains(enough.verdict, "explored 6 schedules")
+  lu.assertStrContains(enough.verdict, "up to 2 early timeouts, no crashes")
+  local short = explore.run(three, { max_schedules = 5 })
+  lu.assertEquals({ short.status, short.schedules }, { "incomplete", 5 })
+end
+
+function test_a_search_that_cannot_finish_still_varies_the_first_choices()
+  local outcome = failure(function() assert(gather(9):sub(1, 1) ~= "9") end, { max_schedules = 300 })
+  lu.assertStrContains(outcome.verdict, "with 1 departure")
+  local passing = explore.run(function() gather(9) end, { max_schedules = 300 })
+  lu.assertEquals({ passing.status, passing.schedules }, { "incomplete", 300 })
+  lu.assertEquals(count(function() gather(5) end, { max_schedules = 120 }), 120)
+end
+
+function test_expect_needs_one_schedule_that_raises_it_and_none_that_raises_another()
+  local function scenario(raises)
+    return function()
+      local order = gather(3)
+      if raises[order] then
+        raises[order]()
+      end
+    end
+  end
+  local hang = two_ranks(function(me) me:recv(1, 1) end, function() end)
+  local expect = { expect = "deadlock" }
+  lu.assertEquals(count(scenario({ ["231"] = hang }), expect), 6)
+  lu.assertStrContains(failure(scenario({}), expect).error.message, "no schedule raised it")
+  lu.assertEquals(failure(scenario({ ["231"] = hang, ["321"] = error }), expect).error.kind, "assertion")
+  local cut = explore.run(scenario({ ["123"] = hang }), { expect = "deadlock", max_schedules = 2 })
+  lu.assertEquals(cut.status, "incomplete")
+end
+
+-- Depth first, the search meets 1, 2, 2, 2 long before 2, 1, 1, 1.
+function test_a_failure_is_shrunk()
+  local outcome = failure(two_ranks(function(me)
+    local picks = me:choose(2) .. me:choose(2) .. me:choose(2) .. me:choose(2)
+    assert(picks ~= "1222" and picks ~= "2111")
+  end, function() end))
+  lu.assertStrContains(outcome.verdict, "with 1 departure from the default schedule")
+  lu.assertStrContains(outcome.verdict, "gave 2")
+end
+
+-- For each outcome of a program, the fewest departures of any schedule that reaches it.
+local function fewest_departures(run)
+  local schedule <close> = core.schedule({})
+  local fewest = {}
+  repeat
+    local outcome
+    schedule:begin_run()
+    execution.run(function() outcome = run() end, { backend = "sim", schedule = schedule })
+    if schedule:end_run() == "sound" then
+      fewest[outcome] = math.min(fewest[outcome] or math.huge, #schedule:departures())
+    end
+  until not schedule:advance()
+  return fewest
+end
+
+function test_any_outcome_is_reached_by_its_fewest_departures_and_its_token_replays()
+  local family = { receives = { "recv_any", "try_recv_any", "recv+" }, extras = { "choose" } }
+  for seed = 1, tonumber(os.getenv("PROGRAMS")) or 12 do
+    local run = programs.compile(programs.generate(family, seed))
+    for wanted, fewest in pairs(fewest_departures(run)) do
+      local function scenario()
+        assert(run() ~= wanted)
+      end
+      local token = failure(scenario).replay
+      lu.assertEquals(#explore.parse_token(token).departures, fewest, seed .. ": " .. wanted)
+      lu.assertEquals(explore.replay(scenario, token, {}).error.kind, "assertion")
+    end
+  end
+end
+
+function test_each_kind_of_departure_is_told()
+  local function send(me) me:send(0, 1, "") end
+  local function timed(me) me:recv(1, 1, 2) end
+  local function fault(kind, options)
+    return function(world) world[kind](world, options) end
+  end
+  for words, case in pairs({
+    ["rank 0: the poll at .- just missed rank 1's message"] = {
+      two_ranks(function(me) assert(me:try_recv(1, 1)) end, send),
+    },
+    ["rank 0: the timeout at .- fired ahead of rank 1's message"] = {
+      two_ranks(timed, send), { early_timeouts = 1 },
+    },
+    ["rank 1: it crashed before the send at "] = { two_ranks(timed, send), { crashes = 1 } },
+    ["was dropped"] = { two_ranks(timed, send, fault("drop", { probability = 1e-9 })) },
+    ["delayed by the longest time"] = { two_ranks(timed, send, fault("delay", { by = { 1, 3 } })) },
+    ["rank 0: the receive at .- just missed rank 1's message"] = {
+      two_ranks(timed, send, fault("delay", { by = 2 })),
+    },
+    ["came just before the news of rank 1's restart"] = {
+      two_ranks(function(me)
+        me:sleep(2)
+        me:recv(1, 1)
+      end, function(me)
+        me:sleep(me.restarts == 0 and 9 or 0)
+        send(me)
+      end, function(world) world:crash(1, { at = 1, restart_after = 1 }) end),
+    },
+    ["came just before the news of rank 1's death"] = {
+      two_ranks(function(me) ranklab.expect("peer_lost", timed, me) end,
+        function(me) me:sleep(9) end, function(world) world:crash(1, { at = 2 }) end),
+    },
+  }) do
+    lu.assertStrContains(failure(case[1], case[2]).verdict, words, true)
+  end
+end
+
+function test_choices_of_several_worlds_combine()
+  lu.assertEquals(count(function() gather(2) gather(3) end), 12)
+  local outcome = failure(function() assert(gather(2) .. gather(2) ~= "2121") end)
+  lu.assertStrContains(outcome.verdict, "with 2 departures")
+end
+
+function test_a_script_that_is_not_deterministic_is_told_so()
+  local runs = 0
+  for _, scenario in ipairs({
+    function() gather(2 + runs % 2) end,
+    function() return runs == 1 and gather(3) end,
+    function() assert(runs > 1) end,
+    function() assert(gather(2) == "12" or runs > 2) end,
+  }) do
+    runs = 0
+    local outcome = failure(function()
+      runs = runs + 1
+      scenario()
+    end)
+    lu.assertEquals({ outcome.error.kind, outcome.replay }, { "not_deterministic" })
+  end
+end
+
+function test_a_verdict_admits_what_was_not_explored()
+  local outcome = explore.run(function()
+    local world = ranklab.world(2, { eager_limit = 0 })
+    world:spawn(0, function(me) me:isend(1, 1, ""):wait(0) end)
+    world:spawn(1, function(me) return me:pending(), me:recv(0, 1) end)
+    world:run()
+  end, {})
+  lu.assertItemsEquals({ outcome.warnings[1].kind, outcome.warnings[2].kind },
+    { "unexplored_send", "unexplored_pending" })
+  lu.assertNotStrContains(outcome.verdict, "all there are")
+end
+
+function test_a_real_backend_in_only_some_schedule_is_no_pass()
+  local function real()
+    ranklab.world(1, { backend = "threads" }):run()
+  end
+  lu.assertEquals(explore.run(real, {}).status, "skipped")
+  failure(function() return gather(2) == "21" and real() end)
+end
