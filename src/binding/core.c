@@ -123,6 +123,7 @@ int luaopen_ranklab_core(lua_State *L)
     engine_register(L);
     pool_register(L);
     search_register(L);
+    editor_register(L);
     launch_register(L);
     pmix_register(L);
     values_open(L);

@@ -12,6 +12,7 @@ void rank_register(lua_State *L);
 void engine_register(lua_State *L);
 void pool_register(lua_State *L);
 void search_register(lua_State *L);
+void editor_register(lua_State *L);
 void launch_register(lua_State *L);
 void pmix_register(lua_State *L);
 

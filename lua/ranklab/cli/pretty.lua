@@ -1,6 +1,7 @@
 ---Values as a person at a prompt wants to read them. Every result is safe for a terminal.
 local core = require("ranklab.core")
 local errors = require("ranklab.errors")
+local installation = require("ranklab.installation")
 local text = require("ranklab.text")
 local words = require("ranklab.diagnosis.words")
 
@@ -38,7 +39,9 @@ end
 ---@return string
 local function show_function(fn)
   local info = debug.getinfo(fn, "S")
-  local place = info.what ~= "C" and (" <%s:%d>"):format(info.short_src, info.linedefined)
+  local place = info.what ~= "C"
+    and not installation.is_library(info.source)
+    and (" <%s:%d>"):format(info.short_src, info.linedefined)
   return "function" .. text.one_line(place or "")
 end
 
@@ -157,7 +160,7 @@ local function show_report(report)
     lines[#lines + 1] = "  warning: " .. text.printable(warning.message)
   end
   if report.error then
-    lines[#lines + 1] = "  error: " .. pretty.error(report.error):gsub("\n(%s*%S)", "\n  %1")
+    lines[#lines + 1] = "  error: " .. pretty.error(report.error):gsub("\n([^\n])", "\n  %1")
   end
   return table.concat(lines, "\n")
 end

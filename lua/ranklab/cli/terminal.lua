@@ -3,7 +3,7 @@
 local core = require("ranklab.core")
 local lfs = require("lfs")
 
-local process, stdin, stdout = core.process, io.stdin, io.stdout
+local editor, process, stdin, stdout = core.editor, core.process, io.stdin, io.stdout
 
 local terminal = {}
 
@@ -17,9 +17,11 @@ local SIGINT, STANDARD_INPUT, POLL_SECONDS, HISTORY_LINES = 2, 0, 0.1, 1000
 ---@field history string the name of its file
 ---@field complete ranklab.cli.Completer
 
----@type table|false|nil the readline module, or false without a terminal or the module
-local readline
-local interactive, history_name = false, nil
+---@type boolean?, boolean?
+local interactive, editing
+
+---@type string?, string?
+local history_name, history_path
 
 ---@param ... string
 function terminal.say(...)
@@ -30,14 +32,10 @@ end
 
 ---@return boolean
 function terminal.is_interactive()
-  if readline == nil then
+  if interactive == nil then
     stdin:setvbuf("no") -- else lines would wait in a buffer that polling cannot see
     interactive = process.terminal_width(stdin) ~= nil
-    local loaded, module = false, nil
-    if interactive and process.terminal_width(stdout) then
-      loaded, module = pcall(require, "readline")
-    end
-    readline = loaded and module or false
+    editing = interactive and process.terminal_width(stdout) ~= nil and editor.open()
   end
   return interactive
 end
@@ -52,90 +50,64 @@ function terminal.take_interrupt()
 end
 
 ---@param name string
----@return string path empty if there is nowhere to keep it
+---@return string? path
 local function history_file(name)
   local home, state = os.getenv("HOME"), os.getenv("XDG_STATE_HOME")
   state = state ~= "" and state or home and home .. "/.local/state"
-  if not state then
-    return ""
-  end
-  local path = ("%s/ranklab/%s_history"):format(state, name)
-  for slash in path:gmatch("()/") do
+  local path = state and ("%s/ranklab/%s_history"):format(state, name)
+  for slash in (path or ""):gmatch("()/") do
     lfs.mkdir(path:sub(1, slash))
   end
-  local file <close> = io.open(path, "a")
-  return file and path or ""
+  return path
 end
 
----@return boolean ready false after a signal
-local function await_input()
-  while not core.interrupted() do
-    local ready = process.readable(POLL_SECONDS, STANDARD_INPUT)
-    if not ready or ready[STANDARD_INPUT] then
-      return true
-    end
+---A history that cannot be written is only not kept.
+---@param mode "a"|"w"
+---@param lines string
+local function write_history(mode, lines)
+  local file <close> = history_path and io.open(history_path, mode)
+  if file then
+    file:write(lines, "\n")
   end
-  return false
 end
 
----@param editor table
 ---@param name string
-local function open_history(editor, name)
-  if history_name ~= name then
-    history_name = name
-    editor.set_options({ histfile = history_file(name), keeplines = HISTORY_LINES })
+local function open_history(name)
+  history_name, history_path = name, history_file(name)
+  local file <close> = history_path and io.open(history_path)
+  local lines = {}
+  for line in (file and file:read("a") or ""):gmatch("[^\n]+") do
+    lines[#lines + 1] = line
+  end
+  editor.clear_history()
+  local first = math.max(#lines - HISTORY_LINES, 0) + 1
+  for at = first, #lines do
+    editor.add_history(lines[at])
+  end
+  if first > HISTORY_LINES then
+    write_history("w", table.concat(lines, "\n", first))
   end
 end
 
----The module appends all that is new since it read the file, so the file is read again.
----@param editor table
----@param line string
-local function remember(editor, line)
-  editor.add_history(line)
-  local path = editor.set_options({}).histfile
-  if path ~= "" then
-    editor.save_history()
-    editor.set_options({ histfile = "" })
-    editor.set_options({ histfile = path })
-  end
-end
+-- A paste of several lines comes from the editor as one.
+local pasted, remembered = {}, nil
 
--- Readline hands over a paste of several lines at once.
-local pasted = {}
-
----@param editor table
 ---@param prompt ranklab.cli.Prompt
 ---@return string|false|nil
-local function edit(editor, prompt)
-  open_history(editor, prompt.history)
-  editor.set_readline_name("ranklab")
-  editor.set_complete_function(function(buffer, first, after)
-    editor.set_completion_append_character("")
-    local found, candidates =
-      pcall(prompt.complete, buffer:sub(1, after - 1), buffer:sub(first, after - 1))
-    return found and candidates or {}
-  end)
-  local entered = false ---@type string|false|nil
-  editor.handler_install(prompt.text, function(line)
-    entered = line
-    editor.handler_remove()
-  end)
-  while entered == false and await_input() do
-    editor.read_char()
+local function edit(prompt)
+  if history_name ~= prompt.history then
+    open_history(prompt.history)
   end
-  if entered == false then
-    editor.sigcleanup()
-    editor.handler_remove()
-  elseif entered then
-    for line in (entered .. "\n"):gmatch("([^\r\n]*)[\r\n]") do
-      pasted[#pasted + 1] = line
-      if line:find("%S") then
-        remember(editor, line)
-      end
+  local entered = editor.read(prompt.text, prompt.complete)
+  for line in (entered and entered .. "\n" or ""):gmatch("([^\r\n]*)\r?\n?") do
+    pasted[#pasted + 1] = line
+    if line:find("%S") and line ~= remembered then
+      remembered = line
+      editor.add_history(line)
+      write_history("a", line)
     end
-    return table.remove(pasted, 1)
   end
-  return entered
+  return entered and table.remove(pasted, 1)
 end
 
 ---@param prompt ranklab.cli.Prompt
@@ -143,11 +115,14 @@ end
 local function read_plain(prompt)
   stdout:write(interactive and prompt.text or "")
   stdout:flush()
-  if not await_input() then
-    return false
+  while not core.interrupted() do
+    local ready = process.readable(POLL_SECONDS, STANDARD_INPUT)
+    if not ready or ready[STANDARD_INPUT] then
+      local line = stdin:read("l")
+      return line and (line:gsub("\r$", ""))
+    end
   end
-  local line = stdin:read("l")
-  return line and (line:gsub("\r$", ""))
+  return false
 end
 
 ---@param prompt ranklab.cli.Prompt
@@ -156,26 +131,12 @@ function terminal.read(prompt)
   terminal.is_interactive()
   if terminal.take_interrupt() then
     return nil
-  elseif pasted[1] then
-    return table.remove(pasted, 1)
   end
-  local line
-  if readline then
-    -- A signal raises an error in Lua code that is not ranklab's, as this module's is not.
-    local edited, result = pcall(edit, readline, prompt)
-    if not edited and not core.interrupted() then
-      error(result, 0)
-    elseif not edited then
-      readline.handler_remove()
-    end
-    line = edited and result
-  else
-    line = read_plain(prompt)
-  end
+  local line = table.remove(pasted, 1) or (editing and edit or read_plain)(prompt)
   if not line and interactive then
     terminal.say("")
   end
-  if terminal.take_interrupt() then
+  if not line and terminal.take_interrupt() then
     return nil
   end
   return line

@@ -8,6 +8,7 @@
 ---@field error_metatable table
 ---@field rank ranklab.core.rank
 ---@field values ranklab.core.values
+---@field editor ranklab.core.editor
 ---@field process ranklab.core.process
 ---@field launch ranklab.core.launch
 ---@field pmix ranklab.core.pmix

@@ -234,7 +234,9 @@ function frames.print(stack, number, source)
   local values = frames.evaluate(stack, number, source)
   if values[1] == nil and source:find("^[%a_][%w_]*$") and source ~= "nil" then
     local nearest, distance = text.nearest(source, frames.names(stack[number]))
-    if nearest ~= source then
+    if not stack[number] then
+      return "nil  (the rank has no stack, so it has no variables)"
+    elseif nearest ~= source then
       local hint = distance <= 2 and ("; did you mean '%s'?"):format(nearest) or ""
       return ("nil  (this frame has no variable '%s'%s)"):format(source, hint)
     end

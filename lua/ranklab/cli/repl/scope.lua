@@ -8,7 +8,7 @@
 local Scope = {}
 Scope.__index = Scope
 
-local KEEP = "ranklab_keep_locals"
+local KEEP, GUARD = "ranklab_keep_locals", "ranklab_guard"
 
 ---@return ranklab.repl.Scope
 function Scope.new()
@@ -62,7 +62,9 @@ function Scope:link(source, chunk_name)
     outer[#outer + 1] = self.cells[name] and name or nil
     keeping[at] = ("%s(%q, function() return %s end);"):format(KEEP, name, name)
   end
-  local opening = ("local %s = ...; return function(...) "):format(table.concat(outer, ", "))
+  -- A variable to close rules out a tail call, which would lose the entry's line.
+  local opening = "local %s = ...; return function(...) local %s <close> = nil; "
+  opening = opening:format(table.concat(outer, ", "), GUARD)
   local ending = source:find("%f[%w_]local%f[^%w_]") and "\n;" .. table.concat(keeping) or ""
   -- Nothing may follow a `return`.
   local chunk = load(opening .. source .. ending .. "\nend", chunk_name, "t")

@@ -1,0 +1,8 @@
+---@meta
+
+---GNU Readline. Only `open` may be called until it has returned true.
+---@class ranklab.core.editor
+---@field open fun(): boolean whether the library is there
+---@field read fun(prompt: string, complete: ranklab.cli.Completer): string|false|nil false: a signal
+---@field add_history fun(line: string)
+---@field clear_history fun()
