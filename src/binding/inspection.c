@@ -8,6 +8,7 @@
 #include "runtime/faults.h"
 #include "runtime/fields.h"
 #include "runtime/links.h"
+#include "runtime/pacer.h"
 #include "runtime/ranks.h"
 #include "runtime/requests.h"
 #include "runtime/send.h"
@@ -45,6 +46,12 @@ static int aside(lua_State *L)
     lua_pushboolean(L, status == LUA_OK);
     lua_replace(L, 1);
     return lua_gettop(L);
+}
+
+static int in_overtime(lua_State *L)
+{
+    lua_pushboolean(L, pacer_pace(engine_check(L)->pacer) != PACE_NORMAL);
+    return 1;
 }
 
 /* Returns true to end the walk, and may then free the message. */
@@ -189,5 +196,6 @@ static int abandon(lua_State *L)
 }
 
 const luaL_Reg INSPECTION_METHODS[] = {
-    {"threads", threads}, {"aside", aside}, {"messages", messages}, {"inject", inject},
-    {"drop", drop},       {"crash", crash}, {"abandon", abandon},   {NULL, NULL}};
+    {"threads", threads},   {"aside", aside},     {"in_overtime", in_overtime},
+    {"messages", messages}, {"inject", inject},   {"drop", drop},
+    {"crash", crash},       {"abandon", abandon}, {NULL, NULL}};

@@ -45,10 +45,10 @@ static int resting_mask(const struct engine *engine)
     return engine->history.observing ? LUA_MASKLINE : 0;
 }
 
-static void show_line(struct rank *rank, site where)
+static void show_place(struct rank *rank, const char *hook_name, site where)
 {
     struct engine *engine = rank->engine;
-    if (where == NO_SITE || !engine_push_hook(engine, engine->L, "line"))
+    if (where == NO_SITE || !engine_push_hook(engine, engine->L, hook_name))
         return;
     lua_pushinteger(engine->L, rank->id);
     lua_pushinteger(engine->L, (lua_Integer)where);
@@ -68,11 +68,12 @@ static void hook(lua_State *L, lua_Debug *frame)
     lua_getinfo(L, "Sl", frame);
     site where = site_of_frame(frame);
     if (frame->event == LUA_HOOKLINE && !rank->halted)
-        show_line(rank, where);
+        show_place(rank, "line", where);
     if (!rank->halted && (pacer_pace(engine->pacer) == PACE_STOP || engine->failed)) {
         rank->halted = true;
         board_set(rank->entry, ACTIVITY_BUSY);
         board_set_site(rank->entry, rank->spoken_for ? rank->spoken_for : site_find(L, 0));
+        show_place(rank, "preempted", site_find(L, 0));
     }
     if (rank->halted) {
         parking_halt(L, rank);
@@ -86,6 +87,7 @@ static void hook(lua_State *L, lua_Debug *frame)
         return;
     board_set(rank->entry, ACTIVITY_BUSY);
     board_set_site(rank->entry, where);
+    show_place(rank, "preempted", where);
     /* The simulator slices only in overtime, and leaves the rank where it is. */
     if (!engine->settings.virtual_time)
         scheduler_make_ready(rank);

@@ -89,6 +89,9 @@ function Engine:progress() end
 ---@return thread? innermost the coroutine that it is in
 function Engine:threads(rank) end
 
+---@return boolean whether the time limit has passed
+function Engine:in_overtime() end
+
 ---As pcall, with no rank current.
 ---@param fn function
 ---@param ... any

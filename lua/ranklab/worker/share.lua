@@ -24,6 +24,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field wait_error fun(kind: string, rank: integer, timeout: number): ranklab.Error
 ---@field event? fun(event: table)
 ---@field line? fun(rank: integer, site: ranklab.Site) needs `event`
+---@field preempted? fun(rank: integer, site: ranklab.Site) just before a busy rank is suspended
 
 ---@class ranklab.Share
 ---@field order ranklab.Order

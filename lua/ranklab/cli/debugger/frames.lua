@@ -138,11 +138,13 @@ local LONGEST_VARIABLE = 12
 ---@return string[] lines
 function frames.describe_variables(frame)
   local lines, captured = {}, {}
+  local modules = { [require("ranklab")] = "ranklab", [package.loaded.luaunit or {}] = "luaunit" }
   for _, variable in ipairs(frame.upvalues) do
     captured[variable] = true
   end
   for at, variable in ipairs((visible_in(frame))) do
-    local shown = pretty.value(variable.value, "")
+    local module = modules[variable.value]
+    local shown = module and ("module '%s'"):format(module) or pretty.value(variable.value, "")
     if select(2, shown:gsub("\n", "")) > LONGEST_VARIABLE then
       shown = ("{...}  (`print %s` shows it)"):format(variable.name)
     end

@@ -69,7 +69,7 @@ local interrupted = core.interrupted
 ---@field by_site table<ranklab.Site, ranklab.debugger.Breakpoint[]|false>
 ---@field changes ranklab.debugger.Change[] still to be made
 ---@field depth? {threads: integer, levels: integer} that `goal.line` steps at
----@field remains table<integer, ranklab.debugger.Frame[]> each rank's stack when it last raised
+---@field remains table<integer, ranklab.debugger.Frame[]> each one's last, raising or preempted
 ---@field failed? boolean a rank has
 ---@field ended? boolean
 local Probe = {}
@@ -93,17 +93,32 @@ end
 ---@param rank integer
 ---@return ranklab.debugger.Frame[]
 function Probe:stack_of(rank)
-  local entry = self.share.engine:rank(rank)
-  if entry.state == "failed" then
+  if self.share.engine:rank(rank).state == "failed" then
     return self.remains[rank] or {}
   end
-  local stack = frames.capture(self:threads_of(rank))
-  -- Lua is an instruction behind after a hook has stopped a busy rank, and the board is not.
-  local line = self.ended and entry.activity == "busy" and core.site_text(entry.site)
-  if line and stack[1] then
-    stack[1].place.line = tonumber(line:match("%d+$")) --[[@as integer]]
+  local threads = self:threads_of(rank)
+  -- Once a hook has suspended Lua code, its line and locals read one instruction behind.
+  local top = self.ended and threads[1] and debug.getinfo(threads[#threads], 0, "S")
+  return top and top.what ~= "C" and self.remains[rank] or frames.capture(threads)
+end
+
+local OWN_DOING = { start = true, send = true, receive = true, park = true, timeout = true }
+
+---What happens after the simulator sets a busy rank aside depends on the wall clock.
+---@param facts ranklab.Facts
+---@return ranklab.debugger.Position position the last that a replay is sure to reach
+function Probe:last_position(facts)
+  local busy, position = {}, { event = self.event, lines = self.lines }
+  for rank, entry in pairs(self.share.order.settings.virtual_time and facts.ranks or {}) do
+    busy[rank] = entry.state == "running" or nil
   end
-  return stack
+  local events = next(busy) ~= nil and self.share.engine:events(0) or {}
+  for at = #events, 1, -1 do
+    if busy[events[at].rank] and OWN_DOING[events[at].kind] then
+      busy[events[at].rank], position = nil, { event = events[at].index, lines = 1 }
+    end
+  end
+  return position
 end
 
 ---@type table<string, fun(self: ranklab.debugger.Probe, question: ranklab.debugger.Question): any>
@@ -205,6 +220,9 @@ end
 ---@param rank integer?
 ---@param breakpoint integer?
 function Probe:pause(reason, rank, breakpoint)
+  if self.share.engine:in_overtime() then
+    return
+  end
   local stop = { event = self.event, lines = self.lines }
   stop.reason, stop.rank, stop.breakpoint = reason, rank, breakpoint
   self:obey(worker.pause(self.share, stop))
@@ -316,6 +334,9 @@ local function attach(share, orders)
   function raised.observer()
     self.remains[core.rank.current()] = frames.capture({ (coroutine.running()) })
   end
+  function share.hooks.preempted(rank)
+    self.remains[rank] = frames.capture(self:threads_of(rank))
+  end
   if orders.live then
     watch(self)
   end
@@ -323,9 +344,9 @@ local function attach(share, orders)
     start = orders.live and function()
       self:start()
     end or nil,
-    conclude = function()
+    conclude = function(facts)
       self.event, self.ended = self:events_recorded(), true
-      return { event = self.event, lines = self.lines }
+      return self:last_position(facts)
     end,
     close = function()
       raised.observer = nil
