@@ -161,21 +161,6 @@ static int interrupt(lua_State *L)
     return 0;
 }
 
-static void do_nothing(int number)
-{
-    (void)number;
-}
-
-/* MPICH sends SIGUSR1 to those who outlive a process. With a handler, since the programs that we
- * start would inherit SIG_IGN. */
-static int survive_death_notices(lua_State *L)
-{
-    (void)L;
-    struct sigaction action = {.sa_handler = do_nothing, .sa_flags = SA_RESTART};
-    sigaction(SIGUSR1, &action, NULL);
-    return 0;
-}
-
 struct portable_entry {
     uint64_t summary, tag, where;
 };
@@ -233,17 +218,11 @@ static int import_block(lua_State *L)
 void launch_register(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"host_name", host_name},
-        {"own_addresses", own_addresses},
-        {"split_address", split_address},
-        {"reach", reach},
-        {"set_address", set_address},
-        {"next", next_message},
-        {"interrupt", interrupt},
-        {"export_block", export_block},
-        {"import_block", import_block},
-        {"survive_death_notices", survive_death_notices},
-        {NULL, NULL},
+        {"host_name", host_name},         {"own_addresses", own_addresses},
+        {"split_address", split_address}, {"reach", reach},
+        {"set_address", set_address},     {"next", next_message},
+        {"interrupt", interrupt},         {"export_block", export_block},
+        {"import_block", import_block},   {NULL, NULL},
     };
     luaL_newlib(L, functions);
     lua_setfield(L, -2, "launch");

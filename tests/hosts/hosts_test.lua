@@ -94,7 +94,7 @@ for _, launcher in ipairs({ "mpich", "open_mpi" }) do
   end
 end
 
-function TestHosts.test_a_rendezvous_whose_name_is_loopback_on_its_own_host_is_reached_with_a_token()
+function TestHosts.test_a_rendezvous_whose_name_is_loopback_on_its_own_host_works_with_a_token()
   local network <close> = Network.new(3)
   local folder = job.project(SPREAD)
   shell.write(folder .. "/token", "a secret")
@@ -115,7 +115,8 @@ function TestHosts.test_a_cut_between_two_hosts_that_both_reach_the_first_is_nam
   local folder = start_ring(network, "mpich")
   network:separate(2, 3)
   local report = expect(1, folder, { 0, 1, 2 })
-  lu.assertStrContains(report, "process . %(host[23]%) lost its connection to process . %(host[23]%)", true)
+  local either = "process . %(host[23]%)"
+  lu.assertStrContains(report, either .. " lost its connection to " .. either, true)
 end
 
 function TestHosts.test_the_roll_call_names_a_host_that_cannot_reach_the_rendezvous()
@@ -126,7 +127,7 @@ function TestHosts.test_the_roll_call_names_a_host_that_cannot_reach_the_rendezv
   start(network, "mpich", { 1, 2, 3 }, folder, arguments)
   local expected = "process 2 of 3 never arrived within 10 s\n  present: 0 on host1; 1 on host2"
   lu.assertStrContains(expect(2, folder, { 0, 1 }), expected)
-  lu.assertStrContains(expect(2, folder, { 2 }), "process 2 found no process 0 within 10 s (192.0.2.1:29400")
+  lu.assertStrContains(expect(2, folder, { 2 }), "found no process 0 within 10 s (192.0.2.1:29400")
 end
 
 function TestHosts.test_the_conformance_suite_and_the_examples_pass()

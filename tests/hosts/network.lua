@@ -50,7 +50,8 @@ end
 function Network:add_namespace(host)
   local made = shell.run(("ip netns add %s-%d"):format(self.prefix, host))
   if made.status ~= 0 then
-    error("this test needs root, and a machine that lets it make network namespaces: " .. made.output, 0)
+    local needs = "this test needs root, and a machine that lets it make network namespaces: "
+    error(needs .. made.output, 0)
   end
   self.sweeper:write(self.prefix, "-", host, "\n"):flush()
   self:ip(host, "link set lo up")
@@ -59,7 +60,8 @@ end
 function Network:write_names(host, count)
   local lines = { "127.0.0.1 localhost\n" }
   for other = 1, count do
-    lines[#lines + 1] = ("%s host%d\n"):format(other == host and "127.0.1.1" or SUBNET .. other, other)
+    local address = other == host and "127.0.1.1" or Network.address(other)
+    lines[#lines + 1] = ("%s host%d\n"):format(address, other)
   end
   shell.write(self.agent .. ".hosts" .. host, table.concat(lines))
 end
@@ -78,7 +80,8 @@ function Network.new(count)
     self:ip(HUB, "link set hub up")
     for host = 1, count do
       self:add_namespace(host)
-      self:ip(HUB, ("link add port%d type veth peer name eth0 netns %s-%d"):format(host, prefix, host))
+      local pair = "link add port%d type veth peer name eth0 netns %s-%d"
+      self:ip(HUB, pair:format(host, prefix, host))
       self:ip(HUB, ("link set port%d master hub up"):format(host))
       -- Its first address is one that no other host can reach.
       self:ip(host, ("address add 198.51.100.%d/32 dev eth0"):format(host))
@@ -104,7 +107,8 @@ function Network:mpiexec(name, hosts)
       and "mpiexec.mpich -iface hub -launcher ssh -launcher-exec %s -hosts %s -n %d "
     or "mpiexec.openmpi --allow-run-as-root --bind-to none --mca plm_rsh_no_tree_spawn 1 "
     .. "--mca routed direct --mca plm_rsh_agent %s --host %s -n %d "
-  return self:inside(HUB, line:format(shell.quote(self.agent), table.concat(addresses, ","), #hosts))
+  line = line:format(shell.quote(self.agent), table.concat(addresses, ","), #hosts)
+  return self:inside(HUB, line)
 end
 
 -- Packets to and from the host vanish, and it is not told.

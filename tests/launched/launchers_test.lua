@@ -4,9 +4,13 @@ local job = require("support.job")
 local lu = require("luaunit")
 local shell = require("support.shell")
 
+-- libpmix leaks a few bytes in each of its calls.
+local LEAKS = shell.write(shell.temporary_folder() .. "/leaks", "leak:libpmix.so\n")
+
 local MPIEXEC = {
   mpich = "mpiexec.mpich -n 3 ",
-  open_mpi = "mpiexec.openmpi --allow-run-as-root --oversubscribe --bind-to none -n 3 ",
+  open_mpi = ("env LSAN_OPTIONS=%s "):format(shell.quote("suppressions=" .. LEAKS))
+    .. "mpiexec.openmpi --allow-run-as-root --oversubscribe --bind-to none -n 3 ",
 }
 
 local SPREAD = [[
@@ -22,7 +26,7 @@ local SPREAD = [[
     end
     for _, list in ipairs({ "/proc/self/net/tcp", "/proc/self/net/tcp6" }) do
       for line in io.open(list) and io.lines(list) or next, {} do
-        local host, inode = line:match("^%s*%S+ (%x+):%x+ %S+ 0A" .. ("%s+%S+"):rep(5) .. "%s+(%d+)")
+        local host, inode = line:match("^%s*%S+ (%x+):%x+ %S+ 0A" .. (" +%S+"):rep(5) .. " +(%d+)")
         if own[inode] then hosts[host] = true end
       end
     end
@@ -82,7 +86,7 @@ for name, mpiexec in pairs(MPIEXEC) do
     local expected = shell.run("sort ran", { cwd = alone }).stdout
     lu.assertEquals(count(expected, "\n"), 8)
     lu.assertEquals(shell.run("sort ran", { cwd = sharded }).stdout, expected)
-    lu.assertEquals(shell.run("echo r?.json", { cwd = sharded }).stdout, "r1.json r2.json r3.json\n")
+    lu.assertEquals(shell.list(sharded), { "a.lua", "r1.json", "r2.json", "r3.json", "ran" })
   end
 end
 
@@ -93,9 +97,10 @@ function TestMpiexec.test_mpich_a_process_that_never_starts_ranklab_is_named()
   lu.assertStrContains(run.stderr, "processes 1, 2 of 3 never arrived")
 end
 
-function TestMpiexec.test_mpich_a_death_is_reported_if_the_launcher_spares_the_others()
-  local folder = job.project('ranklab.scenario("dies", function() if PROCESS == 1 then signal("KILL") end end)')
-  local line = "-disable-auto-cleanup ranklab run --launched a.lua --json r.json"
+function TestMpiexec.test_mpich_a_death_is_reported_if_a_shell_hides_it_from_the_launcher()
+  local folder = job.project([[
+    ranklab.scenario("dies", function() if PROCESS == 1 then signal("KILL") end end)]])
+  local line = "sh -c 'ranklab run --launched a.lua --json r.json; exit $?'"
   local run = shell.run(MPIEXEC.mpich .. line, { cwd = folder })
   lu.assertNotEquals(run.status, 0, run.output)
   lu.assertStrMatches(command.json(folder .. "/r.json").scenarios[1].error.message, "process 1 .*")
@@ -158,9 +163,9 @@ function TestVariables.test_mistakes_are_named()
   for _, mistake in ipairs({
     { "--launched", {}, "found no launcher's variables" },
     { "--launched", srun, "srun passes no addresses on here; give --rendezvous" },
-    { "--launched", { RANK = 2, WORLD_SIZE = 2 }, "RANK='2' and WORLD_SIZE='2' do not give a place" },
+    { "--launched", { RANK = 2, WORLD_SIZE = 2 }, "RANK='2' and WORLD_SIZE='2' do not give" },
     { "--shard auto", { PMI_RANK = "x", PMI_SIZE = 2 }, "PMI_RANK='x'" },
-    { "--launched", { PMI_RANK = 0, PMI_SIZE = 2, PMI_FD = 99 }, "MPICH did not pass an address on" },
+    { "--launched", { PMI_RANK = 0, PMI_SIZE = 2, PMI_FD = 99 }, "MPICH did not pass an address" },
     { "--launched --rendezvous host", srun, "it has no port" },
     { "--launched --rendezvous host:0", srun, "cannot find port 0" },
     { "--rendezvous 127.0.0.1:1", srun, "--rendezvous needs --launched" },

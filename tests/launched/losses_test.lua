@@ -42,8 +42,8 @@ end
 
 function TestRollCall.test_a_rendezvous_that_is_taken_is_named()
   local _ <close>, port = job.reserve_port()
-  local line = "env SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 ranklab run --launched a.lua --rendezvous "
-  local run = job.run_all(job.project(TRIVIAL), { line .. "127.0.0.1:" .. port })
+  local line = "env SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 ranklab run --launched a.lua "
+  local run = job.run_all(job.project(TRIVIAL), { line .. "--rendezvous 127.0.0.1:" .. port })
   lu.assertEquals(run.statuses, { 2 }, run.all)
   lu.assertStrContains(run.report, "process 0 cannot listen on 127.0.0.1:" .. port)
 end
@@ -54,8 +54,8 @@ function TestRollCall.test_only_those_that_prove_the_token_and_agree_on_the_size
 
   local _ <close>, port = job.reserve_port()
   local function process(variables)
-    local line = "env SLURM_STEP_NUM_TASKS=2 %s ranklab run --launched a.lua --rendezvous 127.0.0.2:%d"
-    return line:format(variables, port)
+    local line = "env SLURM_STEP_NUM_TASKS=2 %s ranklab run --launched a.lua --rendezvous %s"
+    return line:format(variables, "127.0.0.2:" .. port)
   end
   local refused = {
     process("SLURM_PROCID=1 RANKLAB_TOKEN=hunter2-wrong"),
@@ -70,7 +70,8 @@ function TestRollCall.test_only_those_that_prove_the_token_and_agree_on_the_size
   lu.assertEquals(run.statuses, { 0, 0 }, run.all)
   lu.assertStrMatches(
     run.outputs[2],
-    ".*tokens differ\nstatus 2\n.*requires a token.-\nstatus 2\n.*job of 2 processes, not 3\nstatus 2\n"
+    ".*tokens differ\nstatus 2\n.*requires a token.-\nstatus 2\n"
+      .. ".*job of 2 processes, not 3\nstatus 2\n"
   )
   lu.assertNotStrContains(run.all, "hunter2")
 end

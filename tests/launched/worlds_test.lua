@@ -25,14 +25,15 @@ function TestSpreadWorlds.test_ranks_are_spread_in_blocks_and_every_process_has_
   lu.assertEquals(run.statuses, { 0, 0, 0 }, run.all)
   lu.assertEquals({ run.outputs[2], run.outputs[3] }, { "", "" })
   lu.assertEquals(command.verdicts(command.json(folder .. "/report.json")), { "blocks tcp passed" })
-  lu.assertEquals(shell.run("echo checked.*", { cwd = folder }).stdout, "checked.0 checked.1 checked.2\n")
+  local checked = shell.run("echo checked.*", { cwd = folder }).stdout
+  lu.assertEquals(checked, "checked.0 checked.1 checked.2\n")
 end
 
 function TestSpreadWorlds.test_the_conformance_suite_passes()
   local files = {}
   for _, name in ipairs(shell.list("tests/conformance")) do
     -- The random programs take long; `make test-hosts` runs them.
-    if name:find("_scenarios%.lua$") and not name:find("^random") and not name:find("^simulator") then
+    if name:find("_scenarios%.lua$") and not name:find("^random") then
       files[#files + 1] = shell.quote(require("lfs").currentdir() .. "/tests/conformance/" .. name)
     end
   end

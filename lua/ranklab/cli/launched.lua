@@ -159,18 +159,18 @@ end
 function launched.execute(options, stages)
   local launcher = options.launcher --[[@as ranklab.Launcher]]
   core.catch_signals(true)
-  core.launch.survive_death_notices()
   local job <close>, trouble =
     roll_call.hold(launcher, options.rendezvous, options.launch_timeout or DEFAULT_TIMEOUT)
   local report = launcher.index == 0 and stages.open_report() or launched.silent_report()
-  if trouble or not job then
+  if trouble then
     report:add_problem({ kind = "launch_error", message = trouble })
     if launcher.index > 0 and not (job and job.quiet) then
-      complain(trouble --[[@as string]])
+      complain(trouble)
     end
     report:finish()
     return usage.STATUS
   end
+  ---@cast job ranklab.Job
   local cases = stages.find_cases(report)
   trouble = compare_cases(job, cases, options, report.problems[1])
   if trouble then

@@ -185,13 +185,14 @@ end
 local function lead(meeting)
   local listening, listener, everywhere = pcall(listen_as_leader, meeting)
   if not listening then
-    fail("process 0 %s", listener.message:gsub(" %(does another process hold.*", ""))
+    local problem = listener --[[@as ranklab.Error]]
+    fail("process 0 %s", problem.message:gsub(" %(does another process hold.*", ""))
   end
   local _ <close> = listener
   local token = users_token() or meeting.service and fresh_secret()
   local job = open_job(meeting, listener, token)
   if meeting.service then
-    local notice = write_notice(listener, everywhere, users_token() and "-" or token --[[@as string]])
+    local notice = write_notice(listener, everywhere, not users_token() and token or "-")
     served(meeting, meeting.service.publish(SERVICE_NAME, notice))
   end
   job.names[0], job.bind_host = launch.host_name(), split(listener.address)
@@ -290,9 +291,11 @@ local function attend(meeting)
   local name = not meeting.rendezvous and meeting.launcher.service
   if name then
     local service = name == "pmix" and core.pmix or require("ranklab.launched.pmi")
-    meeting.service = served(meeting, service.open()) and service
+    served(meeting, service.open())
+    meeting.service = service
   end
-  (meeting.launcher.index == 0 and lead or follow)(meeting)
+  local take_part = meeting.launcher.index == 0 and lead or follow
+  take_part(meeting)
   local job = meeting.job --[[@as ranklab.Job]]
   if job.broken and job.index == 0 then
     fail("%s", job.broken)
@@ -308,12 +311,18 @@ end
 ---@return string? problem
 function roll_call.hold(launcher, rendezvous, timeout)
   ---@type ranklab.Meeting
-  local meeting = { launcher = launcher, rendezvous = rendezvous, timeout = timeout, started = now() }
+  local meeting = {
+    launcher = launcher,
+    rendezvous = rendezvous,
+    timeout = timeout,
+    started = now(),
+  }
   local met, problem = pcall(attend, meeting)
   if meeting.service then
     meeting.service.close()
   end
-  return meeting.job, not met and (errors.is_error(problem) and problem.message or tostring(problem)) or nil
+  local raised = errors.is_error(problem) and problem --[[@as ranklab.Error]]
+  return meeting.job, not met and (raised and raised.message or tostring(problem)) or nil
 end
 
 return roll_call

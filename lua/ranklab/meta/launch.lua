@@ -9,7 +9,6 @@
 ---@field set_address fun(transport: ranklab.Transport, peer: integer, address: string)
 ---@field next fun(transport: ranklab.Transport, seconds: number): string?, integer raises deaths
 ---@field interrupt fun(signal: integer) as if this process had been sent it
----@field survive_death_notices fun() MPICH's SIGUSR1 no longer ends this process
 ---@field export_block fun(board: ranklab.core.Board, worker: integer): string
 ---@field import_block fun(board: ranklab.core.Board, worker: integer, bytes: string?)
 
