@@ -126,6 +126,10 @@ int luaopen_ranklab_core(lua_State *L)
     editor_register(L);
     launch_register(L);
     pmix_register(L);
+    streams_register(L);
+    stand_in_register(L);
+    children_register(L);
+    child_register(L);
     values_open(L);
     lua_setfield(L, -2, "values");
     process_open(L);

@@ -1,8 +1,8 @@
 /* The system calls that the command needs and Lua lacks: terminals, and child
  * interpreters that each have a stream socket (a "channel") to their parent.
  *
- * Private to lua/ranklab/cli, which owns the descriptors and children that it
- * is given. Failures return nil and a reason, as in Lua's io library. */
+ * Private to ranklab's Lua code, which owns the descriptors and children
+ * that it is given. Failures return nil and a reason, as in Lua's io library. */
 #include "process.h"
 
 #include <errno.h>

@@ -5,6 +5,7 @@
 #include "links.h"
 #include "mesh.h"
 #include "scheduler.h"
+#include "stand_in.h"
 #include "vector.h"
 
 /* One peer's history. Deaths and restarts alternate, starting with a death. */
@@ -88,6 +89,8 @@ void deaths_learn(struct engine *engine, const struct envelope *news)
         return;
     fate->news = list;
     list[fate->count++] = *news;
+    if (engine->stand_ins)
+        stand_ins_note_death(engine);
     for (struct rank *rank = fate->waiters, *next; rank; rank = next) {
         next = rank->next_waiter;
         deaths_catch_up(rank, news->from);
@@ -123,6 +126,8 @@ void deaths_tell(struct rank *rank, const struct envelope *news)
     heard->number = heard->number / 2 * 2 + (news->kind == ENVELOPE_DEATH);
     if (rank->engine->explorer)
         explorer_told(rank, news);
+    if (rank->engine->stand_ins)
+        stand_in_note_delivery(rank);
     if (rank->waiter_link && rank->wait.match.source == news->from)
         scheduler_wake(rank);
 }

@@ -7,6 +7,7 @@
 #include "foreign.h"
 #include "links.h"
 #include "requests.h"
+#include "stand_in.h"
 
 #include <lauxlib.h>
 #include <stdio.h>
@@ -48,6 +49,7 @@ void engine_close(struct engine *engine)
         requests_free(rank);
         mailbox_clear(&rank->inbox);
     }
+    stand_ins_free(engine->stand_ins);
     links_free(engine);
     deaths_free(engine->deaths);
     faults_free(engine->faults);

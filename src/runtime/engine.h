@@ -140,6 +140,7 @@ struct engine {
     struct pair_map remarks; /* see remarks.h */
     struct foreign_wait *_Atomic signalled;
     uint32_t foreign_waits;
+    struct stand_ins *stand_ins; /* NULL unless a rank acts for another process */
     struct history history;
 
     bool failed;

@@ -1,6 +1,7 @@
 #include "foreign.h"
 
 #include "scheduler.h"
+#include "stand_in.h"
 
 #include <stdlib.h>
 
@@ -54,6 +55,8 @@ void foreign_unwatch(struct rank *rank)
 
 void foreign_wake_signalled(struct engine *engine)
 {
+    if (engine->stand_ins)
+        stand_ins_wake_signalled(engine);
     if (!atomic_load_explicit(&engine->signalled, memory_order_relaxed))
         return;
     for (struct foreign_wait *wait = atomic_exchange(&engine->signalled, NULL), *next; wait;

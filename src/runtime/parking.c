@@ -106,6 +106,13 @@ void parking_enter(struct rank *rank, lua_State *L)
         pacer_arm(pacer, L);
 }
 
+static struct lone_rank *lone_rank;
+
+void parking_follow(struct lone_rank *rank)
+{
+    lone_rank = rank;
+}
+
 enum style { AS_RESUME, AS_WRAP };
 
 static int report_error(lua_State *L, lua_State *coroutine, enum style style)
@@ -140,6 +147,8 @@ static int resume_coroutine(lua_State *L, int arguments, enum style style)
         rank->unyieldable += barrier;
         rank->innermost = coroutine;
         parking_enter(rank, coroutine);
+    } else if (lone_rank) {
+        *lone_rank = (struct lone_rank){coroutine, lone_rank->unyieldable + barrier};
     }
     int results = 0;
     int status = lua_resume(coroutine, L, arguments, &results);
@@ -149,6 +158,8 @@ static int resume_coroutine(lua_State *L, int arguments, enum style style)
             return lua_yieldk(L, 0, style, resume_again);
         rank->innermost = L;
         parking_enter(rank, L);
+    } else if (lone_rank) {
+        *lone_rank = (struct lone_rank){L, lone_rank->unyieldable - barrier};
     }
     if (status != LUA_OK && status != LUA_YIELD) {
         lua_xmove(coroutine, L, 1);

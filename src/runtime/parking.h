@@ -29,4 +29,13 @@ int parking_halt(lua_State *L, struct rank *rank);
  * yields on. */
 void parking_wrap_coroutines(lua_State *L);
 
+/* A rank that has a process to itself, and no engine there. */
+struct lone_rank {
+    lua_State *volatile running; /* the coroutine that it is in */
+    uint32_t unyieldable;        /* as in struct rank */
+};
+
+/* Makes those versions keep `rank` up to date, for the rest of the process's life. */
+void parking_follow(struct lone_rank *rank);
+
 #endif

@@ -7,6 +7,7 @@
 #include "links.h"
 #include "requests.h"
 #include "scheduler.h"
+#include "stand_in.h"
 
 #include <math.h>
 
@@ -148,6 +149,8 @@ void receive_deliver(struct rank *rank, ranklab_message *message)
     if (rank->requests && requests_match(rank, message))
         return;
     mailbox_put(&rank->inbox, message);
+    if (engine->stand_ins)
+        stand_in_note_delivery(rank);
     if (rank->state != RANK_PARKED || rank->wait.activity < ACTIVITY_RECV || rank->wait.request)
         return;
     struct match match = receive_match(rank);
