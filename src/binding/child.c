@@ -27,10 +27,15 @@ static _Noreturn void cannot_run(void)
     _exit(CANNOT_RUN);
 }
 
+static int wrap_coroutines(lua_State *L)
+{
+    parking_wrap_coroutines(L);
+    return 0;
+}
+
 static int serve(lua_State *L)
 {
     int gifts[MOST_GIFTS];
-    parking_wrap_coroutines(L);
     nursery_serve((int)luaL_checkinteger(L, 1), gifts);
 
     struct stat file;
@@ -156,6 +161,15 @@ static int wrap_blocking(lua_State *L)
     return 1;
 }
 
+static int make_token(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TTABLE);
+    lua_newuserdatauv(L, 0, 0);
+    lua_pushvalue(L, 1);
+    lua_setmetatable(L, -2);
+    return 1;
+}
+
 static int flush_files(lua_State *L)
 {
     (void)L;
@@ -171,7 +185,9 @@ static int leave(lua_State *L)
 
 void child_register(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"serve", serve},
+    static const luaL_Reg functions[] = {{"wrap_coroutines", wrap_coroutines},
+                                         {"serve", serve},
+                                         {"token", make_token},
                                          {"become_program", become_program},
                                          {"become_rank", become_rank},
                                          {"method", wrap_method},

@@ -7,6 +7,8 @@
 ---@field virtual_time? boolean on one worker, with a simulated network
 ---@field sockets? boolean whether messages cross the mesh even within one worker
 ---@field shares_handles? boolean whether ranks may capture and open transports
+---@field runs_programs? boolean whether it has `world:exec`
+---@field plugin? ranklab.Plugin attached to each of its worlds
 ---@field connect? fun(workers: integer): ranklab.Transport[] the mesh between the workers
 ---@field run? ranklab.RunOrders in place of `crew.run`
 
@@ -14,7 +16,7 @@
 ---| fun(orders: ranklab.Order[], plan: ranklab.Plan, board: ranklab.core.Board): ranklab.Shift
 
 local backend = {
-  names = { "threads", "tcp", "sim" },
+  names = { "threads", "tcp", "processes", "sim" },
   default = "threads",
 }
 

@@ -6,6 +6,7 @@ return {
   name = "tcp",
   sockets = true,
   shares_handles = true,
+  runs_programs = true,
   connect = function(workers)
     local listeners, addresses, mesh = {}, {}, {}
     for worker = 1, workers do

@@ -12,6 +12,10 @@
 ---@field process ranklab.core.process
 ---@field launch ranklab.core.launch
 ---@field pmix ranklab.core.pmix
+---@field streams ranklab.core.streams
+---@field stand_in ranklab.core.stand_in
+---@field children ranklab.core.children
+---@field child ranklab.core.child
 ---@field worker ranklab.core.worker only in a worker's state
 local core = {}
 

@@ -22,6 +22,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field main fun(rank: integer, restarts: integer): boolean, boolean ok, and died of a wait
 ---@field ended fun(rank: integer) of a rank that was halted or had handles
 ---@field wait_error fun(kind: string, rank: integer, timeout: number): ranklab.Error
+---@field hung_up? fun(rank: integer) a stream that it watches has, while it waits for something else
 ---@field event? fun(event: table)
 ---@field line? fun(rank: integer, site: ranklab.Site) needs `event`
 ---@field preempted? fun(rank: integer, site: ranklab.Site) just before a busy rank is suspended

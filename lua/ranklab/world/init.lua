@@ -23,7 +23,8 @@ local read_options = require("ranklab.world.options")
 ---@field daemon? boolean
 ---@field site ranklab.Site
 ---@field order integer
----@field program ranklab.Snapshot
+---@field program ranklab.Snapshot empty if there is a command
+---@field command? ranklab.Command
 
 ---@class ranklab.Snapshot
 ---@field bytes string
@@ -137,6 +138,17 @@ function World:spawn(who, fn, ...)
   local plan = plan_of(self)
   local spawn = read_claim(who)
   spawn.program = take_snapshot(plan, fn, ...)
+  add_spawn(plan, spawn)
+end
+
+---Starts a program, with no shell, as one rank. Its result is its standard output.
+---@param who integer|ranklab.SpawnOptions
+---@param command (string|number)[] the program and its arguments
+function World:exec(who, command)
+  local plan = plan_of(self)
+  local spawn = read_claim(who)
+  spawn.command = require("ranklab.process").admit(plan, command)
+  spawn.program = { bytes = "", shared = {} }
   add_spawn(plan, spawn)
 end
 

@@ -42,6 +42,7 @@ local text = require("ranklab.text")
 ---@field program integer
 ---@field after? number
 ---@field daemon? boolean
+---@field command? ranklab.Command
 
 local MOST_LOG_LINES = 200
 
@@ -84,6 +85,7 @@ local function add_blocks(order, blocks, first, last)
         program = numbers[spawn.program],
         after = spawn.after > 0 and spawn.after or nil,
         daemon = spawn.daemon,
+        command = spawn.command,
       }
     end
   end

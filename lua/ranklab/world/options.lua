@@ -151,6 +151,6 @@ return function(size, given)
     own_seed = given.seed ~= nil,
     settings = settings,
     spawns = {},
-    plugins = {},
+    plugins = { chosen.plugin },
   }
 end

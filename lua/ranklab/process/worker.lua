@@ -1,0 +1,174 @@
+---The worker plug-in that puts a stand-in in the place of each rank that is another process: a proxy
+---for a function on the processes backend, and a bridge for a program.
+local Program = require("ranklab.process.program")
+local Proxy = require("ranklab.process.proxy")
+local census = require("ranklab.process.census")
+local claims = require("ranklab.world.claims")
+local collectives = require("ranklab.collectives")
+local core = require("ranklab.core")
+local errors = require("ranklab.errors")
+local ranks = require("ranklab.worker.ranks")
+
+local raw_next = core.values.raw_next
+
+local READY_SECONDS = 30
+
+---One life of one rank.
+---@class ranklab.StandIn
+---@field rank integer
+---@field child? ranklab.Child
+---@field started? boolean
+---@field run fun(self: self, me: ranklab.Rank, lockstep: boolean?): boolean, boolean
+---@field close fun(self: self) kills the process
+
+---@class (private) ranklab.Household
+---@field share ranklab.Share
+---@field living table<integer, ranklab.StandIn> by rank
+---@field dossiers table<integer, ranklab.Dossier> by rank
+---@field stoppable table<integer, true> the ranks that a crash or a pause names
+---@field seeded? boolean
+---@field changed? {rank: integer, name: string}
+local Household = {}
+Household.__index = Household
+
+---@param rank integer
+function Household:retire(rank)
+  local stand_in = self.living[rank] --[[@as ranklab.Proxy?]]
+  if not stand_in then
+    return
+  end
+  self.living[rank] = nil
+  stand_in:close()
+  self.seeded = self.seeded or stand_in.child and stand_in.child.drew_random
+  if stand_in.changed and not (self.changed and self.changed.rank < rank) then
+    self.changed = { rank = rank, name = stand_in.changed }
+  end
+end
+
+function Household:retire_all()
+  for _, stand_in in raw_next, self.living do
+    if stand_in.child and not stand_in.child.ending then
+      stand_in.child.handle:kill()
+    end
+  end
+  for rank in raw_next, self.living do
+    self:retire(rank)
+  end
+end
+
+---The world's clock starts only when every process is there.
+function Household:fork_all()
+  local order = self.share.order
+  for _, block in ipairs(order.blocks) do
+    for rank = block.first, block.command and -1 or block.last do
+      self.living[rank] = Proxy.new(rank, order, block)
+    end
+  end
+  local deadline = core.now() + READY_SECONDS
+  for _, proxy in raw_next, self.living do
+    proxy:await_message(deadline)
+  end
+end
+
+---@param rank integer
+---@param restarts integer
+---@param block ranklab.OrderBlock
+---@return boolean ok
+---@return boolean died_of_a_wait
+function Household:live(rank, restarts, block)
+  local order = self.share.order
+  if block.command then
+    self.dossiers[rank] = self.dossiers[rank] or Program.new_dossier(block.command)
+    self.living[rank] = Program.new(rank, block.command, self.dossiers[rank])
+  elseif not self.living[rank] then
+    self.living[rank] = Proxy.new(rank, order, block)
+  end
+  if restarts > 0 then
+    collectives.restarted(rank)
+  end
+  local me = { rank = rank, size = order.size, restarts = restarts }
+  self.living[rank].started = true
+  return self.living[rank]:run(setmetatable(me, core.rank.metatable), self.stoppable[rank])
+end
+
+---@param all_apart boolean? whether functions run in processes too
+function Household:set_hooks(all_apart)
+  local hooks = self.share.hooks
+  local main, ended = hooks.main, hooks.ended
+  function hooks.main(rank, restarts)
+    local block = assert(claims.find(self.share.order.blocks, rank))
+    if not (all_apart or block.command) then
+      return main(rank, restarts)
+    end
+    local lived, result, died_of_a_wait = pcall(self.live, self, rank, restarts, block)
+    self:retire(rank)
+    if not lived then
+      local problem = errors.is_error(result) and result --[[@as ranklab.Error]]
+        or errors.new("io", tostring(result), { reason = tostring(result) })
+      problem.message = ("rank %d failed: %s"):format(rank, problem.message)
+      problem.rank = problem.rank or rank
+      problem.where = problem.where or block.command and core.site_text(block.command.site)
+      ranks.fail(rank, problem)
+    end
+    return lived and result, died_of_a_wait or false
+  end
+  function hooks.ended(rank)
+    self:retire(rank)
+    ended(rank)
+  end
+  function hooks.hung_up(rank)
+    local proxy = self.living[rank] --[[@as ranklab.Proxy?]]
+    if proxy and getmetatable(proxy) == Proxy and proxy:died_in_call() then
+      proxy:mourn()
+      core.stand_in.abort(rank)
+    end
+  end
+end
+
+---@param facts ranklab.Facts
+---@return table<integer, ranklab.Dossier>
+function Household:conclude(facts)
+  local proxies = {}
+  for rank, stand_in in raw_next, self.living do
+    local matters = stand_in.started and facts.ranks[rank] and not facts.ranks[rank].daemon
+    proxies[#proxies + 1] = matters and getmetatable(stand_in) == Proxy and stand_in or nil
+  end
+  census.take(proxies, facts)
+  self:retire_all()
+  facts.failures = self.share.failures
+  facts.seeded, facts.changed = facts.seeded or self.seeded, facts.changed or self.changed
+  return self.dossiers
+end
+
+local worker = {}
+
+---@param share ranklab.Share
+---@return ranklab.Attachment
+function worker.attach(share)
+  local household = { share = share, living = {}, dossiers = {}, stoppable = {} }
+  setmetatable(household, Household)
+  for _, fault in ipairs(share.order.settings.faults) do
+    if fault.rank then
+      household.stoppable[fault.rank] = true
+    end
+  end
+  local all_apart = share.order.backend.name == "processes"
+  household:set_hooks(all_apart)
+  if all_apart then
+    local forked, problem = pcall(household.fork_all, household)
+    if not forked then
+      household:retire_all()
+      error(problem, 0)
+    end
+  end
+  return {
+    conclude = function(facts)
+      return household:conclude(facts)
+    end,
+    close = function()
+      household:retire_all()
+    end,
+  }
+end
+
+return worker
