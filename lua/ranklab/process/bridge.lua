@@ -54,8 +54,8 @@ local function reserve_port()
   local span = math.min(ceiling - 1024, PORT_RANGE)
   local reservation, port
   for _ = 1, PORTS_TRIED do
-    local wanted = span > PORTS_TRIED and ceiling - 1 - string.unpack("I4", core.random_bytes()) % span
-    reservation, port = streams.bind_udp(wanted or 0)
+    local random = string.unpack("I4", core.random_bytes())
+    reservation, port = streams.bind_udp(span > PORTS_TRIED and ceiling - 1 - random % span or 0)
     local probe <close> = reservation and streams.bind_tcp(port)
     if reservation and probe then
       return port, reservation
@@ -64,6 +64,13 @@ local function reserve_port()
     end
   end
   return need(nil, reservation and "no free port" or port)
+end
+
+---@param messages ranklab.Tally
+---@param peer integer
+---@param tag integer
+local function tally(messages, peer, tag)
+  messages.count, messages.peer, messages.tag = messages.count + 1, peer, tag
 end
 
 ---Call `open` next, and `close` whatever comes of that.
@@ -147,7 +154,8 @@ function Bridge:pass_frames(inlet)
     elseif is_control then
       inlet.greeted = true
     else
-      inlet.carried, self.dossier.sent = true, self.dossier.sent + 1
+      inlet.carried = true
+      tally(self.dossier.sent, inlet.peer, tag)
       me:send(inlet.peer, tag, payload)
     end
   end
@@ -232,7 +240,7 @@ function Bridge:hand_over()
     if open[peer] then
       local payload = me:recv(peer, mail.tag)
       open[peer]:add(HEADER:pack(peer, mail.tag, #payload) .. payload)
-      self.dossier.handed = self.dossier.handed + 1
+      tally(self.dossier.handed, peer, mail.tag)
     else
       stranded[peer], left = true, left + 1
     end
@@ -274,6 +282,7 @@ function Bridge:carry_in()
     end
   end
   for peer in raw_next, dead or {} do
+    core.rank.note_loss(peer)
     unfinished = not (stranded[peer] or self:tell_of_death(peer)) or unfinished
   end
   self.retry = unfinished and math.min(self.retry * 1.25, LONGEST_RETRY) or SHORTEST_RETRY

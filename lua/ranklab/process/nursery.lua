@@ -49,9 +49,8 @@ end
 ---@return ranklab.Nursery
 local function open()
   local code = 'package.path, package.cpath = %q, %q; require("ranklab.process.child")'
-  local pid, channel = nursery.need(
-    process.spawn_interpreter("ranklab-nursery", "-E", "-e", code:format(package.path, package.cpath))
-  )
+  code = code:format(package.path, package.cpath)
+  local pid, channel = nursery.need(process.spawn_interpreter("ranklab-nursery", "-E", "-e", code))
   core.children.allow_more_descriptors()
   return setmetatable({ pid = pid, channel = channel }, { __gc = dismiss })
 end

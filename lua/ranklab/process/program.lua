@@ -1,5 +1,5 @@
----Stands in for a rank that is one of the user's programs: starts it, keeps its output, and turns its
----exit into the rank's end. Its messages cross process/bridge.lua.
+---Stands in for a rank that is one of the user's programs: starts it, keeps its output, and turns
+---its exit into the rank's end. Its messages cross process/bridge.lua.
 local Bridge = require("ranklab.process.bridge")
 local core = require("ranklab.core")
 local errors = require("ranklab.errors")
@@ -18,12 +18,18 @@ local STRAGGLER_SECONDS = 1
 ---@field words string[]
 ---@field site ranklab.Site of the call to `exec`
 
+---@class ranklab.Tally
+---@field count integer of messages
+---@field peer? integer of the last
+---@field tag? integer
+
 ---What a report can tell of a program, over all its lives.
 ---@class ranklab.Dossier
 ---@field words string[]
 ---@field address? string where it should listen
----@field sent integer messages
----@field handed integer messages
+---@field sent ranklab.Tally
+---@field handed ranklab.Tally
+---@field never_ran? boolean
 ---@field stranded integer messages that wait for it to listen
 ---@field errors string the end of its standard error
 ---@field errors_cut? boolean
@@ -45,7 +51,8 @@ Program.__index = Program
 ---@param command ranklab.Command
 ---@return ranklab.Dossier
 function Program.new_dossier(command)
-  return { words = command.words, sent = 0, handed = 0, stranded = 0, errors = "" }
+  local sent, handed = { count = 0 }, { count = 0 }
+  return { words = command.words, sent = sent, handed = handed, stranded = 0, errors = "" }
 end
 
 ---@param rank integer
@@ -54,7 +61,8 @@ end
 ---@return ranklab.ProgramRank
 function Program.new(rank, command, dossier)
   dossier.cut_short = nil
-  local fields = { rank = rank, command = command, dossier = dossier, output = {}, output_bytes = 0 }
+  local fields = { rank = rank, command = command, dossier = dossier }
+  fields.output, fields.output_bytes = {}, 0
   return setmetatable(fields, Program)
 end
 
@@ -137,6 +145,26 @@ function Program:drain()
   end
 end
 
+---@private
+---@param ending ranklab.Ending
+function Program:raise_failure(ending)
+  local name = self.command.words[1]
+  local value = ("its program %s %s"):format(name, nursery.describe(ending))
+  local fields = { rank = self.rank, value = value, traceback = "stack traceback:" }
+  local message = value
+  if not ending.exec_error then
+    fields.status, fields.signal = ending.status, ending.signal
+  elseif not name:find("/") then
+    message = value .. "\n\n  next: it was looked for on PATH, and no shell runs; install it, give "
+      .. "its path, or make each argument a string of its own"
+  elseif not name:find("^/") then
+    local advice = "%s\n\n  next: check the path, which counts from the working folder, %s"
+    message = advice:format(value, require("lfs").currentdir())
+  end
+  self.dossier.never_ran = ending.exec_error ~= nil
+  errors.raise("rank_error", message, fields)
+end
+
 ---@param me ranklab.Rank
 ---@return boolean ok
 ---@return boolean died_of_a_wait
@@ -152,10 +180,7 @@ function Program:run(me)
   local ending = nursery.reap(self.child)
   self:drain()
   if ending.status ~= 0 then
-    local value = ("its program %s %s"):format(self.command.words[1], nursery.describe(ending))
-    local fields = { rank = me.rank, value = value, traceback = "stack traceback:" }
-    fields.status, fields.signal = not ending.exec_error and ending.status or nil, ending.signal
-    errors.raise("rank_error", value, fields)
+    self:raise_failure(ending)
   end
   local cut = self.dossier.cut_short
   if cut then

@@ -95,7 +95,7 @@ end
 ---@param name string
 ---@param site ranklab.Site
 ---@param can_wait boolean
----@param target integer|false the number of the handle, or false if `...` begins with something else
+---@param target integer|false the handle's number; false if the first of `...` is in its place
 ---@param ... any
 ---@return any ...
 local function call(name, site, can_wait, target, ...)

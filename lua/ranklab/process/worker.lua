@@ -1,5 +1,5 @@
----The worker plug-in that puts a stand-in in the place of each rank that is another process: a proxy
----for a function on the processes backend, and a bridge for a program.
+---The worker plug-in that puts a stand-in in the place of each rank that is another process: a
+---proxy for a function on the processes backend, and a bridge for a program.
 local Program = require("ranklab.process.program")
 local Proxy = require("ranklab.process.proxy")
 local census = require("ranklab.process.census")
