@@ -151,8 +151,9 @@ static bool await_real_work(struct engine *engine)
                       !(engine->reported_idle && engine->reported_traffic == engine->mesh.traffic);
     if (mesh_receive(engine, 0))
         return true;
+    uint32_t serial = engine->serial; /* moves if a stand-in's process turns out to have died */
     foreign_wake_signalled(engine);
-    if (engine->ready || pacer_is_called(engine->pacer))
+    if (engine->ready || engine->serial != serial || pacer_is_called(engine->pacer))
         return true;
     mesh_note_idle(engine);
     nanos deadline = nanos_add(engine->origin, timers_next_due(&engine->timers));

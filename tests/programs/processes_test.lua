@@ -96,6 +96,8 @@ function test_a_process_that_is_killed_while_it_waits_is_a_dead_rank()
   local failure = fails("rank_error", world)
   lu.assertStrContains(failure.message, "(SIGTERM) during its call at")
   lu.assertEquals({ failure.rank, failure.report.results[0] }, { 1, 1 })
+  lu.assertEquals(#failure.report.errors, 1)
+  lu.assertTrue(failure.report.time < 60, "only the time limit ended the world")
 end
 
 function test_a_rank_inside_a_c_function_ends_at_the_time_limit_with_its_line_and_children()
@@ -121,8 +123,8 @@ function test_arguments_that_are_no_plain_data_are_refused_in_the_same_words()
         deep = { deep }
       end
       local request = me:irecv(1, 0)
-      local values = { print, complaints, coroutine.create(print), io.stdout, me, request }
-      for _, value in ipairs({ cycle, deep, { [print] = 1 }, { a = values }, table.unpack(values) }) do
+      local odd = { print, complaints, coroutine.create(print), io.stdout, me, request }
+      for _, value in ipairs({ cycle, deep, { [print] = 1 }, { a = odd }, table.unpack(odd) }) do
         for _, call in ipairs({
           { me.record, me, value },
           { me.send, me, 1, 0, value },
