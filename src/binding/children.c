@@ -98,12 +98,27 @@ static struct child *check_child(lua_State *L)
     return child;
 }
 
-static int child_kill(lua_State *L)
+static int signal_group(lua_State *L, int number)
 {
     const struct child *child = check_child(L);
     if (child->pid > 0)
-        kill(-child->pid, SIGKILL);
+        kill(-child->pid, number);
     return 0;
+}
+
+static int child_kill(lua_State *L)
+{
+    return signal_group(L, SIGKILL);
+}
+
+static int child_freeze(lua_State *L)
+{
+    return signal_group(L, SIGSTOP);
+}
+
+static int child_thaw(lua_State *L)
+{
+    return signal_group(L, SIGCONT);
 }
 
 static int child_locate(lua_State *L)
@@ -182,6 +197,8 @@ static int allow_more_descriptors(lua_State *L)
 void children_register(lua_State *L)
 {
     static const luaL_Reg methods[] = {{"kill", child_kill},
+                                       {"freeze", child_freeze},
+                                       {"thaw", child_thaw},
                                        {"locate", child_locate},
                                        {"location", child_location},
                                        {"exit_stream", child_exit_stream},

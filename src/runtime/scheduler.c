@@ -9,6 +9,7 @@
 #include "pacer.h"
 #include "ranks.h"
 #include "receive.h"
+#include "stand_in.h"
 
 /* Turns that ready ranks may take before the mesh and the timers get theirs. */
 enum { TURNS_BETWEEN_CHECKS = 64 };
@@ -84,6 +85,8 @@ static bool holds_still(struct rank *rank)
     rank->state = RANK_PAUSED;
     board_set(rank->entry, ACTIVITY_PAUSED);
     event_of_rank(rank, EVENT_PAUSE);
+    if (rank->engine->stand_ins)
+        stand_in_note_pause(rank);
     wake_at(rank, end, false);
     return true;
 }

@@ -137,6 +137,19 @@ void stand_in_note_delivery(struct rank *rank)
         give_news(rank);
 }
 
+static void call_hook(const struct rank *rank, const char *name)
+{
+    if (!engine_push_hook(rank->engine, rank->engine->L, name))
+        return;
+    lua_pushinteger(rank->engine->L, rank->id);
+    engine_call_hook(rank->engine, 1);
+}
+
+void stand_in_note_pause(struct rank *rank)
+{
+    call_hook(rank, "paused");
+}
+
 void stand_ins_note_death(struct engine *engine)
 {
     for (uint32_t at = 0; at < engine->count; at++)
@@ -151,11 +164,8 @@ void stand_ins_wake_signalled(struct engine *engine)
         atomic_store(&one->listed, false);
         struct rank *rank = &engine->ranks[one - all->of_rank];
         give_news(rank);
-        if (atomic_exchange(&one->hung_up, false) && rank->state == RANK_PARKED &&
-            engine_push_hook(engine, engine->L, "hung_up")) {
-            lua_pushinteger(engine->L, rank->id);
-            engine_call_hook(engine, 1);
-        }
+        if (atomic_exchange(&one->hung_up, false) && rank->state == RANK_PARKED)
+            call_hook(rank, "hung_up");
     }
 }
 

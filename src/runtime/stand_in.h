@@ -21,6 +21,7 @@ bool stand_in_take_news(struct rank *rank);
 
 /* The engine calls these, and only if `engine->stand_ins` is set. */
 void stand_in_note_delivery(struct rank *rank);
+void stand_in_note_pause(struct rank *rank); /* calls the `paused` hook */
 void stand_ins_note_death(struct engine *engine);
 void stand_ins_wake_signalled(struct engine *engine);
 

@@ -156,7 +156,8 @@ scenario("a program that cannot be started is named, with the reason", function(
 end)
 
 scenario("a program that hangs is the culprit at the time limit, and no deadlock", function()
-  local limit, failure = 0.1, nil
+  local limit = 0.1
+  local failure
   repeat -- on a loaded machine the limit may come first
     failure = fails("time_limit", pair(function(me)
       me:send(1, 0, "")

@@ -62,6 +62,36 @@ function test_a_crash_kills_the_process_before_it_does_anything_more()
   lu.assertNil(lfs.attributes(path))
 end
 
+function test_a_pause_stops_a_busy_process_or_program_and_then_lets_it_go_on()
+  local function state_of(pid)
+    return shell.read(("/proc/%d/stat"):format(pid)):match("%) (.) [^)]*$")
+  end
+  local function watch(me, peer)
+    local pid = me:recv(peer, 0)
+    while state_of(pid) ~= "T" do
+      me:sleep(0.001)
+    end
+    while state_of(pid) == "T" do
+      me:sleep(0.001)
+    end
+  end
+  local world = new_world(4)
+  world:spawn(0, watch, 2)
+  world:spawn(1, watch, 3)
+  world:spawn({ rank = 2, daemon = true }, function(me)
+    me:send(0, 0, tostring(own_pid()))
+    while true do end
+  end)
+  local code = 'local t = require("ranklab").tcp() '
+    .. 't:send(1, 0, io.open("/proc/self/stat"):read("n") .. "") t:recv(1, 0, 600)'
+  world:exec({ rank = 3, daemon = true }, { "lua", "-e", code })
+  for tenth = 1, 300 do -- one of them comes after both have started
+    world:pause(2, { at = tenth / 10, duration = 0.05 })
+    world:pause(3, { at = tenth / 10, duration = 0.05 })
+  end
+  world:run()
+end
+
 function test_a_process_that_dies_by_itself_is_a_dead_rank_whose_sends_arrive()
   local world = new_world(2)
   world:spawn(0, function(me)
@@ -101,8 +131,8 @@ function test_a_process_that_is_killed_while_it_waits_is_a_dead_rank()
 end
 
 function test_a_rank_inside_a_c_function_ends_at_the_time_limit_with_its_line_and_children()
-  local path, limit, where = shell.temporary_folder() .. "/pid", 0.1, nil
-  local failure
+  local path, limit = shell.temporary_folder() .. "/pid", 0.1
+  local failure, where
   repeat -- on a loaded machine the limit may come first
     local world = new_world(1, { time_limit = limit })
     where = next_line()

@@ -49,6 +49,8 @@ function stand_in.abort(rank) end
 
 ---@class ranklab.core.Child
 ---@field kill fun(self: self) with its whole group
+---@field freeze fun(self: self) likewise
+---@field thaw fun(self: self)
 ---@field reap fun(self: self, channel: integer): ranklab.Ending?, string? kills it first
 ---@field exit_stream fun(self: self): ranklab.core.Stream?, string? readable once it has exited
 ---@field locate fun(self: self) asks a rank for its line

@@ -37,7 +37,7 @@ end
 local function show_command(command)
   local quoted = {}
   for at, word in ipairs(command) do
-    quoted[at] = word:match("^[%w_./:=,@%%+-]+$") or "'" .. word:gsub("'", [['\'']]) .. "'"
+    quoted[at] = word:match("^[%w_./:=,@%%+-]+$") or ("'%s'"):format(word:gsub("'", [['\'']]))
   end
   return text.one_line(shorten(table.concat(quoted, " ")))
 end

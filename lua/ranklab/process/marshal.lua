@@ -27,7 +27,7 @@ local function flatten(root)
     local metatable = debug.getmetatable(object) or {}
     local node = { kind = type(object), name = rawget(metatable, "__uncopyable") }
     node.is_error = metatable == core.error_metatable
-    if node.kind == "function" and debug.getinfo(object, "S").what == "C" then
+    if node.kind == "function" and debug.getinfo(object --[[@as any]], "S").what == "C" then
       node.kind = "C function"
     end
     for key, value in raw_next, node.kind == "table" and object or {} do

@@ -175,7 +175,7 @@ function Program:run(me)
   while not self.exit:wait(0) do
     local more = bridge:carry_out()
     local retry = bridge:carry_in()
-    stand_in.await((self:read_output() or more) and 0 or retry)
+    self.restraint:await((self:read_output() or more) and 0 or retry)
   end
   local ending = nursery.reap(self.child)
   self:drain()

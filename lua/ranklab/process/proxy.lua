@@ -184,13 +184,12 @@ function Proxy:died_in_call()
 end
 
 ---@param me ranklab.Rank
----@param lockstep boolean? whether a fault may stop the rank
 ---@return boolean ok
 ---@return boolean died_of_a_wait
-function Proxy:run(me, lockstep)
+function Proxy:run(me)
   self.objects[0] = me
   need(stand_in.watch(self.link))
-  local random = stand_in.random_state()
+  local random, lockstep = stand_in.random_state(), self.restraint.may_stop
   self:tell("start", { restarts = me.restarts, random = random, lockstep = lockstep })
   while true do
     local more = self.inflow:fill()
@@ -205,7 +204,7 @@ function Proxy:run(me, lockstep)
       return false, false
     end
     self.outflow:flush()
-    stand_in.await(more and 0 or nil)
+    self.restraint:await(more and 0 or nil)
   end
 end
 

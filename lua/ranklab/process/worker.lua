@@ -2,6 +2,7 @@
 ---proxy for a function on the processes backend, and a bridge for a program.
 local Program = require("ranklab.process.program")
 local Proxy = require("ranklab.process.proxy")
+local Restraint = require("ranklab.process.restraint")
 local census = require("ranklab.process.census")
 local claims = require("ranklab.world.claims")
 local collectives = require("ranklab.collectives")
@@ -17,15 +18,14 @@ local READY_SECONDS = 30
 ---@class ranklab.StandIn
 ---@field rank integer
 ---@field child? ranklab.Child
----@field started? boolean
----@field run fun(self: self, me: ranklab.Rank, lockstep: boolean?): boolean, boolean
+---@field restraint ranklab.Restraint once it has started
+---@field run fun(self: self, me: ranklab.Rank): boolean, boolean
 ---@field close fun(self: self) kills the process
 
 ---@class (private) ranklab.Household
 ---@field share ranklab.Share
 ---@field living table<integer, ranklab.StandIn> by rank
 ---@field dossiers table<integer, ranklab.Dossier> by rank
----@field stoppable table<integer, true> the ranks that a crash or a pause names
 ---@field seeded? boolean
 ---@field changed? {rank: integer, name: string}
 local Household = {}
@@ -87,8 +87,8 @@ function Household:live(rank, restarts, block)
     collectives.restarted(rank)
   end
   local me = { rank = rank, size = order.size, restarts = restarts }
-  self.living[rank].started = true
-  return self.living[rank]:run(setmetatable(me, core.rank.metatable), self.stoppable[rank])
+  self.living[rank].restraint = Restraint.new(rank, order.settings.faults)
+  return self.living[rank]:run(setmetatable(me, core.rank.metatable))
 end
 
 ---@param all_apart boolean? whether functions run in processes too
@@ -116,6 +116,12 @@ function Household:set_hooks(all_apart)
     self:retire(rank)
     ended(rank)
   end
+  function hooks.paused(rank)
+    local stand_in = self.living[rank]
+    if stand_in and stand_in.restraint then
+      stand_in.restraint:freeze(stand_in.child)
+    end
+  end
   function hooks.hung_up(rank)
     local proxy = self.living[rank] --[[@as ranklab.Proxy?]]
     if proxy and getmetatable(proxy) == Proxy and proxy:died_in_call() then
@@ -130,7 +136,8 @@ end
 function Household:conclude(facts)
   local proxies = {}
   for rank, stand_in in raw_next, self.living do
-    local matters = stand_in.started and facts.ranks[rank] and not facts.ranks[rank].daemon
+    local can_answer = stand_in.restraint and not stand_in.restraint.frozen
+    local matters = can_answer and facts.ranks[rank] and not facts.ranks[rank].daemon
     proxies[#proxies + 1] = matters and getmetatable(stand_in) == Proxy and stand_in or nil
   end
   census.take(proxies, facts)
@@ -145,13 +152,7 @@ local worker = {}
 ---@param share ranklab.Share
 ---@return ranklab.Attachment
 function worker.attach(share)
-  local household = { share = share, living = {}, dossiers = {}, stoppable = {} }
-  setmetatable(household, Household)
-  for _, fault in ipairs(share.order.settings.faults) do
-    if fault.rank then
-      household.stoppable[fault.rank] = true
-    end
-  end
+  local household = setmetatable({ share = share, living = {}, dossiers = {} }, Household)
   local all_apart = share.order.backend.name == "processes"
   household:set_hooks(all_apart)
   if all_apart then

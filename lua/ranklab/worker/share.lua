@@ -23,6 +23,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field ended fun(rank: integer) of a rank that was halted or had handles
 ---@field wait_error fun(kind: string, rank: integer, timeout: number): ranklab.Error
 ---@field hung_up? fun(rank: integer) a stream that it watches has, while it waits for something else
+---@field paused? fun(rank: integer) only on a worker that has stand-ins
 ---@field event? fun(event: table)
 ---@field line? fun(rank: integer, site: ranklab.Site) needs `event`
 ---@field preempted? fun(rank: integer, site: ranklab.Site) just before a busy rank is suspended
