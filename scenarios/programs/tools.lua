@@ -34,8 +34,9 @@ function tools.compile(file)
   local enter = ('cd %s && export PKG_CONFIG_PATH="lib/pkgconfig:$PKG_CONFIG_PATH"'):format(
     quote(prefix)
   )
-  local found, complaint = run(enter .. " && pkg-config --print-errors --exists ranklab")
-  lu.skipIf(not found, "the C library, which `make install` installs, is missing: " .. complaint)
+  lu.skipIf(not run("pkg-config --exists libsodium"), "libsodium-dev is not installed")
+  local found = run(enter .. " && pkg-config --exists ranklab")
+  lu.skipIf(not found, "pkg-config finds no ranklab; `make install` installs the C library")
 
   local command = setmetatable({ os.tmpname() }, {
     __close = function(self)

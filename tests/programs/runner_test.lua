@@ -85,6 +85,18 @@ end)]]), "a.lua")
   lu.assertStrContains(run.output, "last words")
 end
 
+function test_the_prompt_at_a_failure_follows_waits_and_says_why_there_is_no_stack()
+  local folder = command.project([[
+ranklab.scenario("hang", function()
+  local world = ranklab.world(2, { backend = "processes" })
+  world:spawn_all(function(me) me:recv(1 - me.rank, 0) end)
+  world:run()
+end)]])
+  local run = command.expect(1, folder, "run a.lua --debug", { input = "why\nbt\n" })
+  lu.assertStrContains(run.output, "rank 0 waits for rank 1")
+  lu.assertStrContains(run.output, "rank 0 ran in a process of its own")
+end
+
 function test_running_out_of_descriptors_is_a_clear_error()
   local folder = command.project([[
 ranklab.scenario("many", function()

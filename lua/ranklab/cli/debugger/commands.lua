@@ -95,6 +95,9 @@ local function stack_of(session)
   local places = session:ask_frame("places")
   if not places[1] then
     local rank = selected_rank(session)
+    if session.world.plan.backend.name == "processes" then
+      fail("rank %d ran in a process of its own; to see its stack, use --backend tcp", rank)
+    end
     local starting = session:look()(rank).state == "running"
     local state = starting and ("rank %d is just starting"):format(rank) or state_of(session, rank)
     fail("%s, so it has no stack", state)
