@@ -33,7 +33,7 @@ static int await(lua_State *L)
     struct rank *rank = view_running_rank(L);
     double seconds = optional_seconds(L, 1, "the time to wait", 3600);
     if (seconds == 0)
-        return parking_rest(L, rank);
+        return parking_rest(L, rank, 0);
     if (stand_in_take_news(rank))
         return 0;
     nanos deadline = nanos_add(engine_now(rank->engine), nanos_from_seconds(seconds));

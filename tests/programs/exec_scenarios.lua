@@ -70,6 +70,16 @@ scenario("large messages cross both ways at once, and all arrive after the exit"
   lu.assertEquals(results[0], { 4 << 20, true })
 end)
 
+scenario("more mail than the bridge will hold arrives whole and in order", function()
+  local code = "for tag = 1, 20 do assert(select(3, t:recv_any()) == tag) end"
+  pair(function(me)
+    local payload = ("x"):rep(1 << 10):rep(1 << 10)
+    for tag = 1, 20 do
+      me:send(1, tag, payload)
+    end
+  end, in_lua(code)):run()
+end)
+
 scenario("faults strike messages between two programs", function()
   local world = ranklab.world(2)
   world:exec(0, in_lua("for n = 1, 4 do t:send(1, 0, tostring(n)) end"))

@@ -11,7 +11,7 @@ local stand_in, streams, need, raw_next =
 
 local HEADER, HEADER_BYTES = "<I4i8I4", 16
 local CONTROL_SOURCE, LONGEST_CONTROL = 0xFFFFFFFF, 1024
-local LARGEST_PAYLOAD = 1 << 30
+local LARGEST_PAYLOAD, MOST_UNWRITTEN = 1 << 30, 8 << 20
 local SHORTEST_RETRY, LONGEST_RETRY = 0.001, 0.05
 local PORTS_TRIED, PORT_RANGE = 200, 10000
 
@@ -226,7 +226,8 @@ function Bridge:reach(peer)
   return outlet
 end
 
----Mail stays in the inbox until the program listens, and so counts as unread if it never does.
+---Mail stays in the inbox while the program does not listen or does not read. There it is held to
+---the world's limit, and in the end counts as unread.
 ---@private
 ---@return table<integer, true> stranded the peers whose mail must wait
 function Bridge:hand_over()
@@ -237,12 +238,12 @@ function Bridge:hand_over()
       local outlet = self:reach(peer)
       listening, open[peer] = outlet ~= nil, outlet and outlet.connected and outlet.outflow
     end
-    if open[peer] then
+    if open[peer] and open[peer].count < MOST_UNWRITTEN then
       local payload = me:recv(peer, mail.tag)
       open[peer]:add(HEADER:pack(peer, mail.tag, #payload) .. payload)
       tally(self.dossier.handed, peer, mail.tag)
     else
-      stranded[peer], left = true, left + 1
+      stranded[peer], left = true, left + (open[peer] and 0 or 1)
     end
   end
   self.dossier.stranded = left

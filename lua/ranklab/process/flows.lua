@@ -70,6 +70,7 @@ end
 
 ---@class ranklab.Outflow
 ---@field stream ranklab.core.Stream
+---@field count integer of the bytes that it holds
 ---@field private pieces table<integer, string>
 ---@field private first integer
 ---@field private last integer
@@ -80,12 +81,13 @@ Outflow.__index = Outflow
 ---@param stream ranklab.core.Stream
 ---@return ranklab.Outflow
 function flows.outflow(stream)
-  return setmetatable({ stream = stream, pieces = {}, first = 1, last = 0, written = 0 }, Outflow)
+  local fields = { stream = stream, count = 0, pieces = {}, first = 1, last = 0, written = 0 }
+  return setmetatable(fields, Outflow)
 end
 
 ---@param bytes string
 function Outflow:add(bytes)
-  self.last = self.last + 1
+  self.last, self.count = self.last + 1, self.count + #bytes
   self.pieces[self.last] = bytes
 end
 
@@ -100,6 +102,7 @@ function Outflow:flush()
       return written and false
     end
     self.pieces[self.first], self.first, self.written = nil, self.first + 1, 0
+    self.count = self.count - #piece
   end
   return true
 end
