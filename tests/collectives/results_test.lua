@@ -128,7 +128,7 @@ end
 
 TestResults = support.on_every_backend({
   every_collective_agrees_with_a_sequential_computation = function(new_world, backend)
-    for size = 1, backend == "tcp" and 9 or 34 do
+    for size = 1, (backend == "sim" or backend == "threads") and 34 or 9 do
       compare_with_sequential(new_world(size), size, size)
     end
   end,
