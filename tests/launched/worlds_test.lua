@@ -71,6 +71,26 @@ function TestSpreadWorlds.test_a_diagnosis_reads_as_it_does_in_one_process()
   lu.assertEquals({ spread[1].error, spread[2].error }, { alone[1].error, alone[2].error })
 end
 
+function TestSpreadWorlds.test_a_rank_stuck_in_c_in_another_process_is_named_and_left_behind()
+  local folder = job.project([[
+    ranklab.scenario("stuck", function()
+      local world = ranklab.world(2, { time_limit = 1 })
+      world:spawn(0, function(me) me:recv(1, 0) end)
+      world:spawn(1, function() io.open("fifo") end)
+      world:run()
+    end)
+    ranklab.scenario("next", function()
+      local world = ranklab.world(2)
+      world:spawn_all(function(me) me:barrier() end)
+      world:run()
+    end)]])
+  shell.run("mkfifo fifo", { cwd = folder })
+  local run = job.run(folder, 2)
+  lu.assertEquals(run.statuses, { 1, 1 }, run.all)
+  lu.assertStrContains(run.report, "rank 1 was still running after 1 s\n\n  rank 1  a.lua:4")
+  lu.assertStrContains(run.report, "ok    next")
+end
+
 function TestSpreadWorlds.test_an_assertion_that_fails_in_one_process_fails_everywhere()
   local folder = job.project([[
     ranklab.scenario("partial", function() assert(PROCESS ~= 2, "no such device") end)
@@ -159,6 +179,28 @@ function TestSpreadWorlds.test_a_trace_holds_the_ranks_of_every_process()
   local run = job.run(folder, 2, { arguments = "a.lua --trace trace.txt" })
   lu.assertEquals(run.statuses, { 0, 0 }, run.all)
   lu.assertStrContains(shell.read(folder .. "/trace.txt"), "1 sends to 0.*0 receives from 1", true)
+end
+
+function TestSpreadWorlds.test_each_process_starts_the_children_and_programs_of_its_own_ranks()
+  local folder = job.project([[
+    ranklab.scenario("children", { backends = { "processes" } }, function()
+      local world = ranklab.world(4)
+      world:spawn_all(function(me) return me:allgather({ os.getenv("SLURM_PROCID"), pid() }) end)
+      local homes, distinct = "", {}
+      for _, place in ipairs(world:run()[0]) do
+        lu.assertNil(distinct[place[2] ])
+        homes, distinct[place[2] ] = homes .. place[1], true
+      end
+      lu.assertEquals(homes, "0011")
+    end)
+    ranklab.scenario("program", function()
+      local world = ranklab.world(2)
+      world:exec(1, { "sh", "-c", "echo $SLURM_PROCID" })
+      lu.assertEquals(world:run()[1], "1\n")
+    end)]])
+  local run = job.run(folder, 2)
+  lu.assertEquals(run.statuses, { 0, 0 }, run.all)
+  lu.assertStrContains(run.report, "2 passed")
 end
 
 function TestSpreadWorlds.test_ranks_that_share_a_session_are_skipped()

@@ -5,7 +5,6 @@ local Sight = require("ranklab.launched.sight")
 local Spread = require("ranklab.launched.crew")
 local agreement = require("ranklab.launched.agreement")
 local core = require("ranklab.core")
-local crew = require("ranklab.world.crew")
 
 ---@param job ranklab.Job
 local function raise_if_broken(job)
@@ -62,8 +61,7 @@ local function work(job, mesh, order, plan, board)
   local ear_token, ear_keeper <close> = core.share(ear)
   local mesh_token, mesh_keeper <close> = core.share(mesh or ear)
   local _, _ = ear_keeper, mesh_keeper
-  local spread <close> = crew.new(plan, Spread) --[[@as ranklab.SpreadCrew]]
-  spread.job, spread.board, spread.sight = job, board, Sight.new(job, board, plan.workers, bell)
+  local spread <close> = Spread.new(job, plan, board, Sight.new(job, board, plan.workers, bell))
   if order then
     order.mesh, order.plugins, order.backend.spread = mesh_token, order.plugins or {}, true
     table.insert(order.plugins, 1, { module = "ranklab.launched.sight", settings = ear_token })

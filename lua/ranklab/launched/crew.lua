@@ -20,13 +20,27 @@ local encode, decode, now = core.values.encode, core.values.decode, core.now
 ---@field job ranklab.Job
 ---@field board ranklab.core.Board
 ---@field sight ranklab.Sight
----@field members ranklab.SpreadMember[] all on the leader; elsewhere only its own
+---@field members ranklab.SpreadMember[] only the leader hears of those in other processes
 ---@field conclusion? {ending: string, last_words: string[], view: ranklab.View}
 ---@field hurried? boolean
 local Spread = setmetatable({ __close = Crew.__close }, Crew)
 Spread.__index = Spread
 
 local LEADER = 0
+
+---@param job ranklab.Job
+---@param plan ranklab.Plan
+---@param board ranklab.core.Board
+---@param sight ranklab.Sight
+---@return ranklab.SpreadCrew crew that has yet to hire this process's worker
+function Spread.new(job, plan, board, sight)
+  local self = crew.new(plan, Spread) --[[@as ranklab.SpreadCrew]]
+  self.job, self.board, self.sight = job, board, sight
+  for process = 0, plan.workers - 1 do
+    self.members[process + 1] = { process = process }
+  end
+  return self
+end
 
 ---@param member ranklab.SpreadMember
 ---@param command table
@@ -136,9 +150,6 @@ end
 
 ---@return table conclusion
 function Spread:conclude()
-  for process = 1, self.plan.workers - 1 do
-    self.members[process + 1] = { process = process }
-  end
   local conclusion = { op = "conclusion", ending = self:lead().ending, last_words = {} }
   for worker, member in ipairs(self.members) do
     conclusion.last_words[worker] = last_word_of(member)
