@@ -42,6 +42,7 @@ end
 ---Makes this state's standard library repeatable. Call it before any script is loaded.
 function execution.install()
   require("ranklab")
+  core.recycle_small_blocks()
   values.make_deterministic()
 end
 

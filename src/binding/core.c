@@ -7,6 +7,7 @@
 #include "runtime/fields.h"
 #include "runtime/interrupt.h"
 #include "runtime/raise.h"
+#include "runtime/small_blocks.h"
 #include "runtime/values/values.h"
 
 #include <sched.h>
@@ -96,6 +97,13 @@ static int clear_interrupt(lua_State *L)
     return 0;
 }
 
+/* For a state that lasts as long as its process. */
+static int recycle_small_blocks(lua_State *L)
+{
+    small_blocks_install(L);
+    return 0;
+}
+
 int luaopen_ranklab_core(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"now", now},
@@ -109,6 +117,7 @@ int luaopen_ranklab_core(lua_State *L)
                                          {"catch_signals", catch_signals},
                                          {"interrupted", interrupted},
                                          {"clear_interrupt", clear_interrupt},
+                                         {"recycle_small_blocks", recycle_small_blocks},
                                          {NULL, NULL}};
     luaL_newlib(L, functions);
     set_text(L, "version", ranklab_version());

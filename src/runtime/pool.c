@@ -1,5 +1,7 @@
 #include "pool.h"
 
+#include "small_blocks.h"
+
 #include <lauxlib.h>
 #include <lualib.h>
 #include <stdio.h>
@@ -55,10 +57,12 @@ static void *worker_main(void *argument)
     pacer_attach(&worker->pacer);
     lua_State *L = luaL_newstate();
     if (L) {
+        struct small_blocks *blocks = small_blocks_install(L);
         lua_pushcfunction(L, set_up_and_serve);
         if (lua_pcall(L, 0, 0, 0) != LUA_OK)
             report_death(worker, lua_tostring(L, -1));
         lua_close(L);
+        free(blocks);
     } else {
         report_death(worker, "not enough memory");
     }

@@ -56,6 +56,9 @@ function core.interrupted() end
 
 function core.clear_interrupt() end
 
+---Makes small allocations cheaper, in a state that lasts as long as its process.
+function core.recycle_small_blocks() end
+
 ---@param handle any
 ---@return string token for `revive`, in any state of this process
 ---@return ranklab.Handle keeper must stay open while the token is in use
