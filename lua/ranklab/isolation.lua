@@ -7,7 +7,7 @@ local library = require("ranklab.isolation.library")
 local modules = require("ranklab.isolation.modules")
 local values = require("ranklab.core").values
 
-local snapshots = values.snapshots
+local snapshots, raw_next = values.snapshots, values.raw_next
 local globals, package = _G, package
 local standard_name = library.standard_name
 
@@ -35,15 +35,42 @@ local isolation = {
   changed = snapshots.changed,
 }
 
+---@class (private) ranklab.GlobalsSurvey
+---@field fingerprint? integer
+---@field names string[] of the globals that are not standard, and the standard ones that are nil
+---@field kept table every name and standard value, so that no other gets its address
+
+---@type ranklab.GlobalsSurvey
+local survey = { names = {}, kept = {} }
+
+---Every spawn asks, and the answer seldom changes.
+---@return string[]
+local function unusual_names()
+  local fingerprint = snapshots.fingerprint(globals)
+  if fingerprint ~= survey.fingerprint then
+    local names, kept = {}, {}
+    for name, value in raw_next, globals do
+      kept[name] = standard_name[value] == name and value
+      names[#names + 1] = not kept[name] and type(name) == "string" and name or nil
+    end
+    for _, name in ipairs(library.standard_names) do
+      names[#names + 1] = kept[name] == nil and name or nil
+    end
+    survey = { fingerprint = fingerprint, names = names, kept = kept }
+  end
+  return survey.names
+end
+
 ---The globals that differ from a fresh state's. The table stands in it for nil.
 ---@return table
 local function script_globals()
-  local found, standard_count = snapshots.unusual_fields(globals, standard_name)
-  if standard_count < #library.standard_names then
-    for _, name in ipairs(library.standard_names) do
-      if rawget(globals, name) == nil then
-        found[name] = found
-      end
+  local found = {}
+  for _, name in ipairs(unusual_names()) do
+    local value = rawget(globals, name)
+    if value == nil then
+      found[name] = found
+    elseif standard_name[value] ~= name then
+      found[name] = value
     end
   end
   local metatable = debug.getmetatable(globals)

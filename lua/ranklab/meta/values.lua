@@ -71,7 +71,6 @@ function values.unobserved(fn, ...) end
 ---@field set_policy fun(policy: ranklab.IsolationPolicy)
 ---@field is_library_code fun(fn: function): boolean whether it is C, ranklab's or LuaUnit's
 ---@field fingerprint fun(table: table): integer changes with a key, or a value that is an object
----@field unusual_fields fun(table: table, name_of: table<any, string>): table, integer
 ---@field capture fun(globals: table, fn: function, ...: any): string, ranklab.SharedHandles
 ---@field load fun(bytes: string, revive?: fun(text: string): any): ranklab.Program
 ---@field paths fun(program: ranklab.Program): string, string

@@ -15,8 +15,6 @@ static int raw_next(lua_State *L)
     return 1;
 }
 
-/* This and the next are in C because every spawn pays for them. */
-
 /* fingerprint(table) changes when a key does, or a value that is an object. Keep those alive
  * between two calls, since it is made of their addresses. */
 static int fingerprint(lua_State *L)
@@ -28,31 +26,6 @@ static int fingerprint(lua_State *L)
         sum += hash_combine((uintptr_t)lua_topointer(L, 2), (uintptr_t)lua_topointer(L, 3));
     lua_pushinteger(L, (lua_Integer)sum);
     return 1;
-}
-
-/* unusual_fields(table, name_of) -> the fields that `name_of` does not name so, by their
- * values, and the number of those that it does */
-static int unusual_fields(lua_State *L)
-{
-    enum { TABLE = 1, NAME_OF, FOUND, KEY, VALUE };
-    luaL_checktype(L, TABLE, LUA_TTABLE);
-    luaL_checktype(L, NAME_OF, LUA_TTABLE);
-    lua_settop(L, NAME_OF);
-    lua_newtable(L);
-    lua_Integer usual = 0;
-    for (lua_pushnil(L); lua_next(L, TABLE); lua_settop(L, KEY)) {
-        lua_pushvalue(L, VALUE);
-        lua_rawget(L, NAME_OF);
-        if (lua_rawequal(L, -1, KEY)) {
-            usual++;
-        } else if (lua_type(L, KEY) == LUA_TSTRING) {
-            lua_pushvalue(L, KEY);
-            lua_pushvalue(L, VALUE);
-            lua_rawset(L, FOUND);
-        }
-    }
-    lua_pushinteger(L, usual);
-    return 2;
 }
 
 /* Pushes a table of the C functions that a loaded module has now. */
@@ -106,8 +79,6 @@ int values_open(lua_State *L)
     changes_register(L);
     lua_pushcfunction(L, fingerprint);
     lua_setfield(L, -2, "fingerprint");
-    lua_pushcfunction(L, unusual_fields);
-    lua_setfield(L, -2, "unusual_fields");
     push_stock(L);
     lua_setfield(L, -2, "stock");
     lua_setfield(L, -2, "snapshots");
