@@ -64,6 +64,17 @@ function arguments.only_entries(list, length, name, spared)
   end
 end
 
+---The `#` of a table with holes depends on how the table was built.
+---@param list table
+---@return integer
+local function highest_index(list)
+  local highest = 0
+  for key in values.raw_next, list do
+    highest = math.type(key) == "integer" and key > highest and key or highest
+  end
+  return highest
+end
+
 ---A list with an entry for each rank. Entries may be nil if `n` gives the length.
 ---@param list any
 ---@param size integer
@@ -73,10 +84,10 @@ function arguments.one_for_each(list, size, call)
   if type(list) ~= "table" then
     arguments.refuse("%s must be a list with an entry a rank, not %s", name, arguments.show(list))
   end
-  local packed = rawget(list, "n") == size
-  arguments.only_entries(list, math.max(size, #list), name, packed and "n" or nil)
-  if #list > size or (#list < size and not packed) then
-    arguments.refuse("%s must have an entry a rank, which makes %d, not %d", name, size, #list)
+  local packed, length = rawget(list, "n") == size, math.max(#list, highest_index(list))
+  arguments.only_entries(list, math.max(size, length), name, packed and "n" or nil)
+  if length > size or (length < size and not packed) then
+    arguments.refuse("%s must have an entry a rank, which makes %d, not %d", name, size, length)
   end
   for at = 1, packed and 0 or size do
     if list[at] == nil then
