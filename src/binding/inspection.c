@@ -10,6 +10,7 @@
 #include "runtime/links.h"
 #include "runtime/pacer.h"
 #include "runtime/ranks.h"
+#include "runtime/remarks.h"
 #include "runtime/requests.h"
 #include "runtime/send.h"
 
@@ -149,28 +150,40 @@ static int inject(lua_State *L)
     return changed(L, engine);
 }
 
+struct dropping {
+    lua_Integer serial;
+    site where;
+};
+
 static bool drop_if_numbered(struct engine *engine, ranklab_message *message, bool in_flight,
-                             void *serial)
+                             void *data)
 {
+    const struct dropping *dropping = data;
     const struct envelope *envelope = envelope_of(message);
-    if (envelope->serial != *(lua_Integer *)serial)
+    if (envelope->serial != dropping->serial)
         return false;
     if (in_flight)
         links_withdraw(engine, message);
     else
         mailbox_remove(&engine_rank(engine, envelope->to)->inbox, message);
     event_of_message(engine, EVENT_FAULT, FAULT_DROP, envelope, message->data, message->length);
+    remark_add(engine, (struct remark){.kind = REMARK_DROPPED,
+                                       .rank = envelope->from,
+                                       .peer = envelope->to,
+                                       .tag = envelope->tag,
+                                       .where = envelope->where,
+                                       .other = dropping->where});
     requests_release_sender(engine, envelope);
     links_free_message(engine, message);
     return true;
 }
 
-/* drop(serial) returns whether there was such a message. */
+/* drop(serial, site) returns whether there was such a message. */
 static int drop(lua_State *L)
 {
     struct engine *engine = check_simulator(L);
-    lua_Integer serial = luaL_checkinteger(L, 2);
-    return walk_messages(engine, drop_if_numbered, &serial) ? changed(L, engine) : 0;
+    struct dropping dropping = {luaL_checkinteger(L, 2), (site)luaL_checkinteger(L, 3)};
+    return walk_messages(engine, drop_if_numbered, &dropping) ? changed(L, engine) : 0;
 }
 
 /* crash(rank) returns whether it was alive, or yet to start. */

@@ -16,6 +16,7 @@ local KEY_ORDER = { number = 1, string = 2, boolean = 3 }
 ---@class (private) ranklab.cli.Walk
 ---@field open table<table, boolean> the tables that enclose the current value
 ---@field budget integer values still to be shown
+---@field by_rank? table shows its keys even if it lacks rank 0
 
 ---@param bytes string
 ---@param length integer? of the whole, if `bytes` is only its start
@@ -90,7 +91,7 @@ local function show_table(value, indent, walk)
   end
   table.sort(keys, by_key)
   walk.open[value] = true
-  local listed = true
+  local listed = value ~= walk.by_rank
   for at, key in ipairs(keys) do
     if at > MOST_ITEMS or walk.budget <= 0 then
       items[at] = ("... (%d more)"):format(#keys - at + 1)
@@ -98,7 +99,9 @@ local function show_table(value, indent, walk)
     end
     listed = listed and key == at
     local is_name = type(key) == "string" and key:find("^[%a_][%w_]*$")
-    local label = listed and "" or (is_name and key or "[" .. show(key, inner, walk) .. "]") .. " = "
+    local label = listed and ""
+      or is_name and key .. " = "
+      or ("[%s] = "):format(show(key, inner, walk))
     items[at] = label .. show(rawget(value, key), inner, walk)
   end
   walk.open[value] = nil
@@ -151,10 +154,11 @@ local function show_report(report)
   for at, group in ipairs(words.group(ranks, status_of)) do
     states[at] = words.ranks(group) .. " " .. status_of(group[1])
   end
+  local walk = { open = {}, budget = MOST_VALUES, by_rank = report.results }
   local lines = {
     ("report: %s after %s"):format(report.ok and "ok" or "failed", words.seconds(report.time)),
     "  status: " .. table.concat(states, "; "),
-    "  results: " .. pretty.value(report.results, "  "),
+    "  results: " .. show(report.results, "  ", walk),
   }
   for _, warning in ipairs(report.warnings) do
     lines[#lines + 1] = "  warning: " .. text.printable(warning.message)

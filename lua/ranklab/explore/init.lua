@@ -311,7 +311,7 @@ end
 
 ---@param fn function
 ---@param given string a token
----@param settings {expect: string?, plugins: ranklab.Plugin[]?, changed: boolean?} `changed` by hand
+---@param settings {expect: string?, plugins: ranklab.Plugin[]?, changed: boolean?} by hand
 ---@return ranklab.SearchOutcome
 function explore.replay(fn, given, settings)
   local outcome, departures = run_replay(fn, token.parse(given), settings)

@@ -114,8 +114,9 @@ function Engine:messages(most, rank) end
 function Engine:inject(from, to, tag, payload, site) end
 
 ---@param serial integer
+---@param site ranklab.Site
 ---@return boolean? found
-function Engine:drop(serial) end
+function Engine:drop(serial, site) end
 
 ---@param rank integer
 ---@return boolean? was_alive

@@ -37,20 +37,22 @@ local function receive(seconds)
 end
 
 ---@param op string
+---@param value any
+local function reply(op, value)
+  control.reply(encode({ op = op, value = value }))
+end
+
+---@param op string
 ---@return table command the next of that kind; any other is left over from a finished step
 local function await(op)
   while true do
     local command = receive(math.huge)
     if command and command.op == op then
       return command
+    elseif command and command.op == "question" then
+      reply("answer", nil) -- its world is gone
     end
   end
-end
-
----@param op string
----@param value any
-local function reply(op, value)
-  control.reply(encode({ op = op, value = value }))
 end
 
 ---@param share ranklab.Share

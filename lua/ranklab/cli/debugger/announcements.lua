@@ -1,6 +1,7 @@
 ---What the debugger says when the run comes to a stand, and which rank it selects then.
 local breakpoints = require("ranklab.cli.debugger.breakpoints")
 local pretty = require("ranklab.cli.pretty")
+local questions = require("ranklab.cli.debugger.questions")
 local sources = require("ranklab.cli.debugger.sources")
 local terminal = require("ranklab.cli.terminal")
 local text = require("ranklab.text")
@@ -38,7 +39,7 @@ function announcements.events(session, count)
   if count > MOST_EVENTS_TOLD then
     say(("(%s left out)"):format(words.count(count - MOST_EVENTS_TOLD, "event")))
   end
-  for _, event in ipairs(session:events(math.min(count, MOST_EVENTS_TOLD))) do
+  for _, event in ipairs(questions.events(session.world, math.min(count, MOST_EVENTS_TOLD))) do
     say(views.event(event))
   end
 end
@@ -55,7 +56,7 @@ end
 ---@param stop ranklab.debugger.Stop
 ---@param before ranklab.debugger.Position? unless it came by replay
 function announcements.stopped(session, stop, before)
-  local latest = not before and stop.lines == 0 and session:events(1)[1]
+  local latest = not before and stop.lines == 0 and questions.events(session.world, 1)[1]
   select_rank(session, latest and latest.rank or stop.rank)
   if stop.reason == "interrupt" then
     terminal.take_interrupt()
@@ -71,11 +72,12 @@ function announcements.stopped(session, stop, before)
   announcements.events(session, stepped or stop.lines == 0 and 1 or 0)
   for _, point in ipairs(session.breakpoints) do
     if point.number == stop.breakpoint then
+      point.hit = true
       say("stopped at ", breakpoints.describe(point))
     end
   end
   if stop.reason == "failure" then
-    say(session:ask({ about = "failure", rank = stop.rank }) or "")
+    say(questions.ask(session.world, { about = "failure", rank = stop.rank }) or "")
   end
   announcements.place(session)
 end
@@ -83,7 +85,8 @@ end
 ---@param problem ranklab.Error
 ---@return integer?
 local function suspect_of(problem)
-  local rank = problem.rank or (problem.culprits or {})[1] or problem.unread and problem.unread[1].to
+  local unread = problem.unread and problem.unread[1]
+  local rank = problem.rank or (problem.culprits or {})[1] or unread and unread.to
   return math.type(rank) == "integer" and rank or nil
 end
 
@@ -108,6 +111,9 @@ function announcements.world_failed(session)
   local report = session.world.report --[[@as ranklab.Report]]
   terminal.take_interrupt()
   say(("the world has ended with %s\n"):format(pretty.error(report.error)))
+  if report.error.kind == "time_limit" and session.world.plan.on_pause then
+    say("note: ranks compute about a hundred times slower in the debugger")
+  end
   show_suspect(session, report.error)
 end
 
@@ -140,6 +146,14 @@ function announcements.finished(session, outcome)
   say(("the %s %s"):format(session.subject.noun, verdict))
   for _, hint in ipairs(problem and outcome.hints or {}) do
     say("hint: ", hint)
+  end
+  if problem and problem.kind == "interrupted" and session.settings.changed and not report then
+    say("hint: the replayed schedule waits for a message that the changes by hand took away")
+  end
+  for _, point in ipairs(session.breakpoints) do
+    if point.file and not point.hit then
+      say("no rank reached ", breakpoints.describe(point), " (only ranks stop at breakpoints)")
+    end
   end
   if problem and not told then
     announcements.select_cause(session, problem)

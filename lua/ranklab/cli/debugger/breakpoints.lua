@@ -11,6 +11,7 @@ local breakpoints = {}
 ---@field event? "send"|"receive"
 ---@field rank? integer
 ---@field tag? integer
+---@field hit? boolean
 
 ---@param path string
 ---@return string path with a slash in front, and no `./` in it

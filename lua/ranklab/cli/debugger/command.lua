@@ -17,7 +17,8 @@ function command.define(parser)
   parser:description("Step through one scenario on the simulator, forwards and back.")
   parser:usage("Usage: ranklab debug FILE [--filter TEXT] [--seed N | --replay TOKEN]")
   parser:argument("FILE", "A scenario file."):target("file")
-  parser:option("--filter", "The scenario whose name is or contains TEXT."):argname("TEXT"):count("*")
+  parser:option("--filter", "The scenario whose name is or contains TEXT.")
+    :argname("TEXT"):count("*")
   usage.number_option(parser, "--seed", ("The seed (default: %d)."):format(plan.DEFAULT_SEED), 0)
   parser:option("--replay", "The schedule that a failed exploration printed."):argname("TOKEN")
     :convert(run_options.read_token)
@@ -35,8 +36,8 @@ local function choose(options)
     or usage.fail("%s", plan.why_nothing_selected(files, { options.file }, options.filter))
   ---@cast chosen ranklab.cli.Selected
   if not plan.runs_on(chosen.scenario, "sim") then
-    local problem = "'%s' runs only on %s, and only sim can be stepped; `ranklab run --debug` opens "
-      .. "the prompt at its failure"
+    local problem = "'%s' runs only on %s, and only sim can be stepped; `ranklab run --debug` "
+      .. "opens the prompt at its failure"
     usage.fail(problem, chosen.scenario.name, table.concat(chosen.scenario.backends, ", "))
   end
   return chosen
@@ -50,7 +51,8 @@ function command.execute(options)
   end
   local chosen = choose(options)
   core.catch_signals(true)
-  require("ranklab.cli.debugger").scenario(chosen, options.seed or plan.DEFAULT_SEED, options.replay)
+  local seed = options.seed or plan.DEFAULT_SEED
+  require("ranklab.cli.debugger").scenario(chosen, seed, options.replay)
   return core.interrupted() and SIGNALLED + core.interrupted() or 0
 end
 

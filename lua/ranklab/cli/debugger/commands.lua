@@ -1,7 +1,9 @@
 ---The debugger's commands. One that is refused calls `usage.fail`, and has changed nothing.
 local announcements = require("ranklab.cli.debugger.announcements")
+local arguments = require("ranklab.cli.debugger.arguments")
 local breakpoints = require("ranklab.cli.debugger.breakpoints")
 local core = require("ranklab.core")
+local questions = require("ranklab.cli.debugger.questions")
 local sources = require("ranklab.cli.debugger.sources")
 local usage = require("ranklab.cli.usage")
 local views = require("ranklab.cli.debugger.views")
@@ -9,7 +11,7 @@ local words = require("ranklab.diagnosis.words")
 
 local say, fail = announcements.say, usage.fail
 
-local MOST_MAIL, EVENTS_TRACED, LINES_AROUND, MOST_COUNTED = 50, 30, 5, 1 << 53
+local MOST_MAIL, EVENTS_TRACED, LINES_AROUND = 50, 30, 5
 
 ---@class ranklab.debugger.Command
 ---@field name string
@@ -26,9 +28,9 @@ local commands = {}
 ---@param summary string
 ---@param run fun(session: ranklab.debugger.Session, rest: string)
 local function define(synopsis, short, summary, run)
-  local name, arguments = synopsis:match("^(%a+) ?(.*)")
+  local name, takes = synopsis:match("^(%a+) ?(.*)")
   commands[#commands + 1] =
-    { name = name, arguments = arguments, short = short, summary = summary, run = run }
+    { name = name, arguments = takes, short = short, summary = summary, run = run }
 end
 
 ---@param lines string[]
@@ -37,47 +39,10 @@ local function say_lines(lines, otherwise)
   say(lines[1] and table.concat(lines, "\n") or otherwise or "")
 end
 
----@param word string?
----@param name string
----@return integer
-local function read_integer(word, name)
-  local digits = word and (word:match("^-?%d+$") or word:match("^0[xX]%x+$"))
-  local number = digits and tonumber(digits)
-  if math.type(number) ~= "integer" then
-    fail("%s is a whole number%s", name, (word or "") ~= "" and (", not '%s'"):format(word) or "")
-  end
-  return number --[[@as integer]]
-end
-
----@param word string
----@param otherwise integer for no word
----@return integer
-local function read_count(word, otherwise)
-  local count = word == "" and otherwise or read_integer(word, "the count")
-  return count < 1 and fail("the count is 1 or more, not %d", count) or math.min(count, MOST_COUNTED)
-end
-
----@param session ranklab.debugger.Session
----@return ranklab.debugger.World
-local function world_of(session)
-  return session.world or fail("the scenario ran no world") --[[@as ranklab.debugger.World]]
-end
-
----@param session ranklab.debugger.Session
----@param word string?
----@return integer
-local function read_rank(session, word)
-  local rank, size = read_integer(word, "a rank"), world_of(session).plan.size
-  if rank < 0 or rank >= size then
-    fail("there is no rank %d; the ranks are 0 to %d", rank, size - 1)
-  end
-  return rank
-end
-
 ---@param session ranklab.debugger.Session
 ---@return integer
 local function selected_rank(session)
-  world_of(session)
+  arguments.world(session)
   return session.rank == "scenario" and fail("select a rank first, with `rank R`")
     or session.rank --[[@as integer]]
 end
@@ -86,7 +51,7 @@ end
 ---@param rank integer
 ---@return string as "rank 1 has returned"
 local function state_of(session, rank)
-  return ("rank %d %s"):format(rank, views.state(session:look()(rank), 1))
+  return ("rank %d %s"):format(rank, views.state(questions.look(session.world)(rank), 1))
 end
 
 ---@param session ranklab.debugger.Session
@@ -98,7 +63,7 @@ local function stack_of(session)
     if session.world.plan.backend.name == "processes" then
       fail("rank %d ran in a process of its own; to see its stack, use --backend tcp", rank)
     end
-    local starting = session:look()(rank).state == "running"
+    local starting = questions.look(session.world)(rank).state == "running"
     local state = starting and ("rank %d is just starting"):format(rank) or state_of(session, rank)
     fail("%s, so it has no stack", state)
   end
@@ -116,15 +81,15 @@ local function resume(session, goal)
 end
 
 define("step [N]", "s", "Run one event, or N.", function(session, rest)
-  resume(session, { event = session.position.event + read_count(rest, 1) })
+  resume(session, { event = session.position.event + arguments.count(rest, 1) })
 end)
 
 define("next", "n", "Run to the selected rank's next line, passing over calls.", function(session)
-  if session.outcome or session.world.scene then
+  if session:has_ended() then
     return resume(session, { event = 0 })
   end
   local rank = selected_rank(session)
-  local state = session:look()(rank).state
+  local state = questions.look(session.world)(rank).state
   if state == "returned" or state == "failed" or state == "absent" then
     fail("%s; select another with `rank R`, or use `step`", state_of(session, rank))
   end
@@ -136,70 +101,28 @@ define("continue", "c", "Run to a breakpoint, a failure or the end.", function(s
 end)
 
 define("back [N]", nil, "Go back one event, or N, and undo later changes.", function(session, rest)
-  if not session:back(read_count(rest, 1)) then
+  if not session:back(arguments.count(rest, 1)) then
     say("this is the start: nothing has happened yet")
   end
 end)
 
----@param session ranklab.debugger.Session
----@param place string
----@return string file
----@return integer line
-local function read_place(session, place)
-  local typed, digits = place:match("^(.+):(%d+)$")
-  if not typed and not place:find("^%d+$") then
-    fail("usage: break FILE:LINE [rank R], or break send|recv [rank R] [tag T]")
+define("break [WHERE]", "b", "Stop there, or list the breakpoints.", function(session, rest)
+  local lines = {}
+  if rest ~= "" then
+    local point = arguments.breakpoint(session, rest)
+    session.breakpoints_made = session.breakpoints_made + 1
+    point.number = session.breakpoints_made
+    table.insert(session.breakpoints, point)
+    return say(breakpoints.describe(point))
   end
-  local main = session.subject.file
-  local file = typed and (sources.find(typed, main) or fail("there is no file '%s'", typed)) or main
-  local lines, line = sources.lines(file) or {}, read_integer(digits or place, "a line")
-  if line < 1 or line > #lines then
-    fail("%s has %s", file, words.count(#lines, "line"))
+  for at, point in ipairs(session.breakpoints) do
+    lines[at] = breakpoints.describe(point)
   end
-  while lines[line + 1] and (lines[line]:find("^%s*$") or lines[line]:find("^%s*%-%-[^[]")) do
-    line = line + 1
-  end
-  return file, line
-end
-
----@param session ranklab.debugger.Session
----@param rest string
----@return ranklab.debugger.Breakpoint point with no number yet
-local function read_breakpoint(session, rest)
-  local point = {}
-  for _ = 1, 2 do
-    local before, name, value = rest:match("^(.-)%s+(%a+)%s+(%S+)$")
-    if name == "rank" and not point.rank then
-      rest, point.rank = before, read_rank(session, value)
-    elseif name == "tag" and not point.tag then
-      rest, point.tag = before, read_integer(value, "a tag")
-    end
-  end
-  point.event = ({ send = "send", recv = "receive" })[rest]
-  if not point.event then
-    point.file, point.line = read_place(session, point.tag and "" or rest)
-  end
-  return point
-end
-
-define("break [WHERE]", "b", "Stop at FILE:LINE [rank R], or at send|recv [rank R] [tag T]. Alone, list them.",
-  function(session, rest)
-    local lines = {}
-    if rest ~= "" then
-      local point = read_breakpoint(session, rest)
-      session.breakpoints_made = session.breakpoints_made + 1
-      point.number = session.breakpoints_made
-      table.insert(session.breakpoints, point)
-      return say(breakpoints.describe(point))
-    end
-    for at, point in ipairs(session.breakpoints) do
-      lines[at] = breakpoints.describe(point)
-    end
-    say_lines(lines, "there are no breakpoints")
-  end)
+  say_lines(lines, "there are no breakpoints")
+end)
 
 define("delete [N]", "d", "Delete breakpoint N, or all of them.", function(session, rest)
-  local number, kept = rest ~= "" and read_integer(rest, "a breakpoint's number"), {}
+  local number, kept = rest ~= "" and arguments.integer(rest, "a breakpoint's number"), {}
   for _, point in ipairs(session.breakpoints) do
     kept[#kept + 1] = number and point.number ~= number and point or nil
   end
@@ -211,7 +134,7 @@ define("delete [N]", "d", "Delete breakpoint N, or all of them.", function(sessi
 end)
 
 define("ranks", nil, "Show what each rank is doing.", function(session)
-  world_of(session)
+  arguments.world(session)
   say_lines(views.ranks(session))
 end)
 
@@ -219,7 +142,7 @@ define("rank [R]", "r", "Select a rank.", function(session, rest)
   if rest == "scenario" and not (session.outcome and session.outcome.error and session.body) then
     fail("the scenario's own frames are there only once it has failed")
   elseif rest ~= "" then
-    session.rank, session.frame = rest == "scenario" and rest or read_rank(session, rest), 1
+    session.rank, session.frame = rest == "scenario" and rest or arguments.rank(session, rest), 1
   end
   if session.rank == "scenario" then
     announcements.place(session)
@@ -232,13 +155,14 @@ define("bt", nil, "Show the selected rank's stack.", function(session)
   local lines = {}
   for at, place in ipairs(stack_of(session)) do
     local mark = at == session.frame and "*" or " "
-    lines[at] = ("%s frame %d  %s:%d  in %s"):format(mark, at - 1, place.file, place.line, place.name)
+    local where = ("%s:%d"):format(place.file, place.line)
+    lines[at] = ("%s frame %d  %s  in %s"):format(mark, at - 1, where, place.name)
   end
   say_lines(lines)
 end)
 
-define("frame [N]", "f", "Select a frame of that stack; 0 is the innermost.", function(session, rest)
-  local number = rest == "" and session.frame - 1 or read_integer(rest, "a frame's number")
+define("frame [N]", "f", "Select a frame; 0 is the innermost.", function(session, rest)
+  local number = rest == "" and session.frame - 1 or arguments.integer(rest, "a frame's number")
   local places = stack_of(session)
   if number < 0 or number >= #places then
     fail("there is no frame %d; the frames are 0 to %d", number, #places - 1)
@@ -257,20 +181,22 @@ local function current_line(session)
     return place.file, place.line
   end
   local rank = selected_rank(session)
-  local where = core.site_text(session:look()(rank).site)
+  local where = core.site_text(questions.look(session.world)(rank).site)
   for _, spawn in ipairs(session.world.plan.spawns) do
-    where = where or spawn.first <= rank and rank <= spawn.last and core.site_text(spawn.site) or nil
+    if not where and spawn.first <= rank and rank <= spawn.last then
+      where = core.site_text(spawn.site)
+    end
   end
   local file, line = (where or fail("%s", state_of(session, rank))):match("^(.*):(%d+)$")
   return file, tonumber(line) --[[@as integer]]
 end
 
-define("list [[FILE:]LINE]", "l", "Show the source around that frame, or a line.", function(session, rest)
+define("list [[FILE:]LINE]", "l", "Show the source around the frame.", function(session, rest)
   local file, middle
   if rest == "" then
     file, middle = current_line(session)
   elseif rest:find("^%d+$") or rest:find(".:%d+$") then
-    file, middle = read_place(session, rest)
+    file, middle = arguments.place(session, rest)
   else
     fail("usage: list [[FILE:]LINE]")
   end
@@ -294,23 +220,26 @@ define("print EXPR", "p", "Evaluate a Lua expression in that frame.", function(s
   say(session:ask_frame("print", rest))
 end)
 
-define("mail [R]", "m", "Show the messages in flight and in inboxes, or those for rank R.",
-  function(session, rest)
-    local plan = world_of(session).plan
-    session:ask({ about = "events", most = 0 })
-    local messages, count = session:messages(MOST_MAIL, rest ~= "" and read_rank(session, rest) or nil)
-    local lines = views.mail(messages, plan.workers == 1)
-    lines[#lines + 1] = count > #messages and ("  and %d more"):format(count - #messages) or nil
-    say_lines(lines, "no message is in flight or in an inbox")
-  end)
+define("mail [R]", "m", "Show the messages in flight and in inboxes.", function(session, rest)
+  local plan = arguments.world(session).plan
+  if not session.world.members[1] then
+    fail("the world's messages cannot be inspected: its workers are stuck, or in other processes")
+  end
+  local rank = rest ~= "" and arguments.rank(session, rest) or nil
+  local messages, count = questions.messages(session.world, MOST_MAIL, rank)
+  local lines = views.mail(messages, plan.workers == 1)
+  lines[#lines + 1] = count > #messages and ("  and %d more"):format(count - #messages) or nil
+  say_lines(lines, "no message is in flight or in an inbox")
+end)
 
-define("why [R]", "w", "Follow the waits from the selected rank, or from R.", function(session, rest)
-  say(views.why(session, rest ~= "" and read_rank(session, rest) or selected_rank(session)))
+define("why [R]", "w", "Follow the chain of waits from the rank.", function(session, rest)
+  local rank = rest ~= "" and arguments.rank(session, rest) or selected_rank(session)
+  say(views.why(session, rank))
 end)
 
 define("trace [N]", "t", "Draw the latest events as a sequence diagram.", function(session, rest)
-  local world, count = world_of(session), read_count(rest, EVENTS_TRACED)
-  local events, problem = session:events(count), world.report and world.report.error
+  local world, count = arguments.world(session), arguments.count(rest, EVENTS_TRACED)
+  local events, problem = questions.events(world, count), world.report and world.report.error
   local diagram = events[1] and require("ranklab.cli.trace.text").diagram(events, {
     width = core.process.terminal_width(io.stdout),
     culprits = problem and problem.culprits,
@@ -333,7 +262,7 @@ local function change(session, question, refusal)
       say(refusal)
     end
   end
-  if not session.world.scene then
+  if not session:has_ended() then
     return make()
   end
   session.rank = session.rank == "scenario" and 0 or session.rank
@@ -348,9 +277,9 @@ define("send FROM TO TAG EXPR", nil, "Send a message by hand.", function(session
     fail('usage: send FROM TO TAG EXPR, as in send 0 1 7 "hello"')
   end
   session:check_replayable("take a message by hand")
-  local question = { about = "send", rank = read_rank(session, from), to = read_rank(session, to) }
-  question.tag = read_integer(tag, "a tag")
-  local state = session:look()(question.rank).state
+  local question = { about = "send", rank = arguments.rank(session, from) }
+  question.to, question.tag = arguments.rank(session, to), arguments.integer(tag, "a tag")
+  local state = questions.look(session.world)(question.rank).state
   local dead = ("rank %d is dead, and can send nothing"):format(question.rank)
   if question.rank == question.to then
     fail("a rank cannot send to itself")
@@ -363,15 +292,15 @@ end)
 
 define("drop N", nil, "Lose message N, as `mail` numbers it.", function(session, rest)
   session:check_replayable("drop a message")
-  local number = read_integer(rest, "the number of the message to drop")
+  local number = arguments.integer(rest, "the number of the message to drop")
   local refusal = "message %d is neither in flight nor in an inbox; `mail` lists those that are"
   change(session, { about = "drop", serial = number - 1 }, refusal:format(number))
 end)
 
 define("crash R", nil, "Crash a rank.", function(session, rest)
   session:check_replayable("crash a rank")
-  local rank = read_rank(session, rest)
-  local state = session:look()(rank).state
+  local rank = arguments.rank(session, rest)
+  local state = questions.look(session.world)(rank).state
   local refusal = state_of(session, rank) .. ", so it cannot crash"
   if state == "returned" or state == "failed" or state == "crashed" or state == "absent" then
     fail("%s", refusal)
@@ -386,6 +315,9 @@ define("help [COMMAND]", "h", "Show this list.", function(_, rest)
       local synopsis = command.name .. " " .. command.arguments
       lines[#lines + 1] = ("  %-22s%-3s%s"):format(synopsis, command.short or "", command.summary)
     end
+  end
+  if rest == "" or rest == "break" then
+    lines[#lines + 1] = "WHERE is FILE:LINE [rank R], or send|recv [rank R] [tag T]."
   end
   say_lines(lines, ("there is no command '%s'; `help` lists them"):format(rest))
 end)

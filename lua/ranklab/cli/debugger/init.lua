@@ -127,7 +127,7 @@ end
 function debugger.world(plan, file)
   for _, spawn in ipairs(plan.spawns) do
     if not spawn.program or not spawn.program.bytes or spawn.program.shared[1] then
-      local problem = "rank %d uses a transport of its own or is a program, and the simulator has neither"
+      local problem = "rank %d is a program or has a transport of its own, so it cannot run on sim"
       errors.raise("unsupported", problem:format(spawn.first))
     end
   end
@@ -138,7 +138,8 @@ function debugger.world(plan, file)
       return report.error and error(report.error, 0)
     end, settings)
   end
-  say(("debugging on sim, seed %d; `help` lists the commands, and `quit` returns to Lua"):format(plan.settings.seed))
+  local greeting = "debugging on sim, seed %d; `help` lists the commands, and `quit` returns to Lua"
+  say(greeting:format(plan.settings.seed))
   Session.new({ file = file, noun = "world", run = run }, prompt):sit()
 end
 

@@ -164,7 +164,8 @@ function VIEWS.failure(self, question)
   end
 end
 
-local BY_HAND = load("return ... and (...)()", "=debugger")(core.site)
+-- The site that a diagnosis gives for a change.
+local BY_HAND = assert(load("return (...)()", "=debugger"))(core.site)
 
 function CHANGES.send(self, question)
   local engine = self.share.engine
@@ -172,7 +173,7 @@ function CHANGES.send(self, question)
 end
 
 function CHANGES.drop(self, question)
-  return self.share.engine:drop(question.serial)
+  return self.share.engine:drop(question.serial, BY_HAND)
 end
 
 function CHANGES.crash(self, question)
@@ -199,8 +200,9 @@ function Probe:answer(question)
     end
     return { value = done, position = { event = self.event, lines = self.lines } }
   end
+  local view, unobserved = VIEWS[question.about], core.values.unobserved
   local _, _, ok, result =
-    share.engine:aside(core.values.unobserved, frames.interruptibly, VIEWS[question.about], self, question)
+    share.engine:aside(unobserved, frames.interruptibly, view, self, question)
   return ok and { value = result } or { problem = pretty.error(result) }
 end
 
@@ -277,8 +279,6 @@ function Probe:is_deeper(rank)
   return debug.getinfo(threads[#threads], depth.levels, "") ~= nil
 end
 
-local NONE = {}
-
 ---@param rank integer
 ---@param site ranklab.Site
 function Probe:on_line(rank, site)
@@ -287,9 +287,10 @@ function Probe:on_line(rank, site)
   if goal.replay then
     return self:replay(rank)
   end
-  for _, point in ipairs(self.by_site[site] or NONE) do
-    if (point.rank or rank) == rank then
-      return self:pause("breakpoint", rank, point.number)
+  local points = self.by_site[site]
+  for at = 1, points and #points or 0 do
+    if (points[at].rank or rank) == rank then
+      return self:pause("breakpoint", rank, points[at].number)
     end
   end
   if goal.line and goal.line.rank == rank and not self:is_deeper(rank) then

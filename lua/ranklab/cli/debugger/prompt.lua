@@ -8,7 +8,8 @@ local usage = require("ranklab.cli.usage")
 
 local names, by_word = {}, {}
 for at, command in ipairs(commands) do
-  names[at], by_word[command.name], by_word[command.short or command.name] = command.name, command, command
+  names[at] = command.name
+  by_word[command.name], by_word[command.short or command.name] = command, command
 end
 by_word.exit, by_word.where, by_word.backtrace = by_word.quit, by_word.bt, by_word.bt
 
@@ -69,9 +70,9 @@ end
 ---@param session ranklab.debugger.Session
 local function converse(session)
   while not session.move do
-    local who = session.rank == "scenario" and "scenario" or session.world and "rank " .. session.rank
+    local who = session.world and session.rank ~= "scenario" and "rank " .. session.rank
     local line = terminal.read({
-      text = ("(%s) "):format(who or "debugger"),
+      text = ("(%s) "):format(who or "scenario"),
       history = "debugger",
       complete = completer(session),
     })

@@ -4,10 +4,10 @@
 ---leaves that run and makes another, muted, with the same changes at the same positions.
 local context = require("ranklab.context")
 local core = require("ranklab.core")
-local crew = require("ranklab.world.crew")
 local errors = require("ranklab.errors")
 local frames = require("ranklab.cli.debugger.frames")
 local pretty = require("ranklab.cli.pretty")
+local questions = require("ranklab.cli.debugger.questions")
 local raised = require("ranklab.raised")
 local usage = require("ranklab.cli.usage")
 
@@ -63,7 +63,7 @@ local PROBE, EVENTS_KEPT = "ranklab.cli.debugger.probe", 16384
 ---@field breakpoints_made integer
 ---@field rank integer|"scenario" the selected one
 ---@field frame integer from 1
----@field time_limit? number of a world that a replay runs without one
+---@field time_limit number the world's own, which is lifted on the way to a known position
 ---@field out_of_input? boolean
 local Session = {}
 Session.__index = Session
@@ -78,6 +78,11 @@ end
 ---@return boolean
 function Session:is_leaving()
   return self.move == "rewind" or self.move == "quit"
+end
+
+---@return boolean whether the latest world is over, or there was none
+function Session:has_ended()
+  return (self.outcome or self.world.scene) ~= nil
 end
 
 function Session:unwind_if_leaving()
@@ -123,11 +128,11 @@ end
 
 ---@param stop ranklab.debugger.Stop
 function Session:end_replay(stop)
-  local target, plan = assert(self.target), self.world.plan
-  self.target, plan.time_limit = nil, self.time_limit or plan.time_limit
+  local target = assert(self.target)
+  self.target = nil
   self:undo_after(self.world.number, stop)
-  local encode = core.values.encode
-  local same = not target.expected or encode(target.expected) == encode(self:events(1)[1])
+  local encode, latest = core.values.encode, questions.events(self.world, 1)[1]
+  local same = not target.expected or encode(target.expected) == encode(latest)
   if stop.reason == "goal" and not (same and stop.event == target.event) then
     self.host.diverged()
   end
@@ -142,7 +147,7 @@ end
 ---@param member ranklab.Member
 ---@return ranklab.debugger.Orders
 function Session:on_pause(stop, member)
-  self.world.members = { member }
+  self.world.members, self.world.plan.time_limit = { member }, self.time_limit
   local before = self.position
   self.position = stop
   if self.target then
@@ -183,9 +188,9 @@ function Session:prepare(plan)
       return self:on_pause(stop, member)
     end
   end
-  self.time_limit = nil
-  if orders.live and self.target and self.target.world == number then
-    self.time_limit, plan.time_limit = plan.time_limit, math.huge
+  self.time_limit = plan.time_limit
+  if orders.live and orders.goal.event then
+    plan.time_limit = math.huge
   end
   -- A backend with its own way to run has workers in other processes.
   self.plugin.module, self.plugin.settings = not plan.backend.run and PROBE or nil, orders
@@ -322,7 +327,7 @@ function Session:rewind(target)
     target.event, target.lines = undone.at.event, undone.at.lines
   end
   if target.world == self.world.number and target.event > 0 then
-    target.expected = self:events(1, target.event)[1]
+    target.expected = questions.events(self.world, 1, target.event)[1]
   end
   self.target, self.move = target, "rewind"
 end
@@ -339,7 +344,7 @@ function Session:back(count)
     end
   end
   local target = { world = world, event = math.max(event, 0), lines = 0 }
-  if world == self.world.number and not is_after(position, target) and not self.world.scene then
+  if world == self.world.number and not is_after(position, target) and not self:has_ended() then
     return false
   end
   self:rewind(target)
@@ -347,36 +352,12 @@ function Session:back(count)
 end
 
 ---@param question ranklab.debugger.Question
----@return table[] answers one from each worker that it concerns
-function Session:ask_all(question)
-  local answers = {}
-  for _, member in ipairs(self.world and self.world.members or {}) do
-    local answer = crew.ask(member, question)
-    if answer and answer.problem then
-      usage.fail("%s", answer.problem)
-    end
-    answers[#answers + 1] = answer
-  end
-  return answers
-end
-
----@param question ranklab.debugger.Question about one rank, or about a lone worker
----@return any value
-function Session:ask(question)
-  local answer = self:ask_all(question)[1]
-  if not answer then
-    local problem = "rank %d cannot be inspected: its worker is stuck, or in another process"
-    usage.fail(self.world and problem or "the scenario ran no world", question.rank or 0)
-  end
-  return answer.value
-end
-
----@param question ranklab.debugger.Question
 ---@param after ranklab.debugger.Position
 function Session:record(question, after)
   local at = { event = self.position.event, lines = self.position.lines }
   after = { event = after.event, lines = after.lines }
-  table.insert(self.changes, { world = self.world.number, at = at, after = after, question = question })
+  local change = { world = self.world.number, at = at, after = after, question = question }
+  table.insert(self.changes, change)
   self.position = after
 end
 
@@ -390,8 +371,8 @@ function Session:ask_frame(about, source)
     return not ok and usage.fail("%s", pretty.error(result)) or result
   end
   local question = { about = about, rank = self.rank, frame = self.frame, source = source }
-  local value = self:ask(question)
-  if source and not self.world.scene then
+  local value = questions.ask(self.world, question)
+  if source and not self:has_ended() then
     self:record(question, self.position)
   end
   return value
@@ -400,55 +381,11 @@ end
 ---@param question ranklab.debugger.Question a change to the paused world
 ---@return integer? events that it made; nil if it does not apply
 function Session:change(question)
-  local answer, before = self:ask_all(question)[1], self.position
+  local answer, before = questions.ask_all(self.world, question)[1], self.position
   if answer.value then
     self:record(question, answer.position)
     self.settings.changed = true
     return answer.position.event - before.event
-  end
-end
-
----@param most integer
----@param last integer? by default the latest
----@return ranklab.debugger.Event[] events in order of time
-function Session:events(most, last)
-  local events = {}
-  local answers = self:ask_all({ about = "events", most = most, last = last })
-  for _, answer in ipairs(answers) do
-    table.move(answer.value, 1, #answer.value, #events + 1, events)
-  end
-  if #answers > 1 then
-    table.sort(events, function(one, other)
-      return one.time < other.time or one.time == other.time and one.index < other.index
-    end)
-  end
-  return table.move(events, math.max(#events - most, 0) + 1, #events, 1, {})
-end
-
----@param most integer
----@param to integer?
----@return ranklab.Mail[] messages in order of sending
----@return integer count with those left out
-function Session:messages(most, to)
-  local messages, count = {}, 0
-  for _, answer in ipairs(self:ask_all({ about = "messages", most = most, to = to })) do
-    table.move(answer.value.messages, 1, #answer.value.messages, #messages + 1, messages)
-    count = count + answer.value.count
-  end
-  table.sort(messages, function(one, other)
-    return one.serial < other.serial or one.serial == other.serial and one.from < other.from
-  end)
-  return messages, count
-end
-
-local RETURNED = { state = "returned", activity = "returned", site = 0 }
-
----@return fun(rank: integer): ranklab.Entry
-function Session:look()
-  local scene = self.world and self.world.scene
-  local entries = scene and scene.ranks or self:ask({ about = "ranks" })
-  return function(rank)
-    return entries[rank] or RETURNED
   end
 end
 

@@ -7,7 +7,7 @@ local text = require("ranklab.text")
 
 local sources = {}
 
-local LONGEST_LINE = 200
+local LONGEST = 200
 
 -- A scenario may change folder, and its files keep the names that they were loaded under.
 local START = lfs.currentdir() or "."
@@ -42,7 +42,7 @@ end
 ---@return string? line safe for a terminal
 function sources.line(name, number)
   local line = (sources.lines(name) or {})[number]
-  return line and text.printable(line:sub(1, LONGEST_LINE)) .. (#line > LONGEST_LINE and "..." or "")
+  return line and text.printable(#line > LONGEST and line:sub(1, LONGEST) .. "..." or line)
 end
 
 ---@param path string
@@ -62,7 +62,8 @@ function sources.find(typed, main)
   table.sort(known)
   table.insert(known, 1, main)
   for _, name in ipairs(known) do
-    if (breakpoints.names_file(name, typed) or is_same_file(name, typed)) and sources.lines(name) then
+    local meant = breakpoints.names_file(name, typed) or is_same_file(name, typed)
+    if meant and sources.lines(name) then
       return name
     end
   end

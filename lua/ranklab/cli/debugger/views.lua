@@ -4,6 +4,7 @@ local core = require("ranklab.core")
 local evidence = require("ranklab.diagnosis.evidence")
 local misses = require("ranklab.diagnosis.misses")
 local pretty = require("ranklab.cli.pretty")
+local questions = require("ranklab.cli.debugger.questions")
 local words = require("ranklab.diagnosis.words")
 
 local views = {}
@@ -111,7 +112,7 @@ local function note_finder(session, look)
     return misses.finder(session.world.scene)
   end
   local boxes = {}
-  for _, message in ipairs((session:messages(MOST_MAIL_SEARCHED))) do
+  for _, message in ipairs((questions.messages(session.world, MOST_MAIL_SEARCHED))) do
     local kind = not message.in_flight and "inbox" or message.due and "late" or "held"
     boxes[message.to] = boxes[message.to] or { inbox = {}, late = {}, held = {} }
     table.insert(boxes[message.to][kind], message)
@@ -134,7 +135,7 @@ end
 ---@param session ranklab.debugger.Session
 ---@return ranklab.Witness
 local function witness_of(session)
-  local look = session:look()
+  local look = questions.look(session.world)
   return { size = session.world.plan.size, look = look, note = note_finder(session, look) }
 end
 
@@ -177,7 +178,8 @@ function views.ranks(session)
       return rank
     end
     local entry = witness.look(rank)
-    return ("%s %s %s %s"):format(entry.state, entry.activity, entry.where or entry.site, entry.timed)
+    local place = entry.where or entry.site
+    return ("%s %s %s %s"):format(entry.state, entry.activity, place, entry.timed)
   end)
   local rows, left_out, selected = {}, 0, nil
   for at, group in ipairs(groups) do
@@ -263,7 +265,8 @@ function views.why(session, rank)
   end
   local entry = witness.look(rank)
   if not chains.is_waiting(entry) then
-    local failure = entry.state == "failed" and session:ask({ about = "failure", rank = rank })
+    local failure = entry.state == "failed"
+      and questions.ask(session.world, { about = "failure", rank = rank })
     return failure or ("rank %d waits for no rank: it %s"):format(rank, views.state(entry, 1))
   end
   local found, awaited = chains.follow({ rank }, look, witness.size), chains.awaited(entry)

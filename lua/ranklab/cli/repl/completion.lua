@@ -58,7 +58,8 @@ function completion.find(before, word, locals)
   end
   local found, kept = {}, word:sub(1, #word - #start)
   for name, member in next, members do
-    local offered = type(name) == "string" and name:find("^[%a_][%w_]*$") and name:sub(1, #start) == start
+    local is_name = type(name) == "string" and name:find("^[%a_][%w_]*$")
+    local offered = is_name and name:sub(1, #start) == start
     local hidden = offered and name:sub(1, 1) == "_" and start == ""
     if offered and not hidden and (joint ~= ":" or type(member) == "function") then
       found[#found + 1] = kept .. name

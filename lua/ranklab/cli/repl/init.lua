@@ -43,7 +43,8 @@ local function read_entry(scope, lines)
   end
   local first, problem = #lines + 1, nil
   while true do
-    local line = terminal.read({ text = problem and ">> " or "> ", history = "repl", complete = complete })
+    local prompt = problem and ">> " or "> "
+    local line = terminal.read({ text = prompt, history = "repl", complete = complete })
     local entry, unfinished
     if line then
       lines[#lines + 1] = line
@@ -97,7 +98,7 @@ function repl.run()
   }))
   core.catch_signals(false)
   if terminal.is_interactive() then
-    terminal.say(("ranklab %s on %s; help() explains, and Ctrl-D leaves"):format(core.version, _VERSION))
+    terminal.say("ranklab ", core.version, " on ", _VERSION, "; help() explains, and Ctrl-D leaves")
   end
   while true do
     local entry = read_entry(scope, lines)
