@@ -63,7 +63,7 @@ function announcements.stopped(session, stop, before)
     say(terminal.is_interactive() and "\n" or "", "interrupted")
   end
   if stop.event == 0 and stop.lines == 0 then
-    local world = session.world
+    local world = assert(session.world)
     local name = world.number > 1 and "world " .. world.number or "the world"
     local size = words.count(world.plan.size, "rank")
     return say(("before the first event of %s, which has %s"):format(name, size))

@@ -51,6 +51,17 @@ function breakpoints.at_event(points, event)
   end
 end
 
+---@param points ranklab.debugger.Breakpoint[] on one line
+---@param rank integer
+---@return integer? number
+function breakpoints.for_rank(points, rank)
+  for _, point in ipairs(points) do
+    if (point.rank or rank) == rank then
+      return point.number
+    end
+  end
+end
+
 ---Every line that runs is looked up, so each site is matched only once.
 ---@param points ranklab.debugger.Breakpoint[]
 ---@return table<ranklab.Site, ranklab.debugger.Breakpoint[]|false>

@@ -183,7 +183,7 @@ local function environment_of(stack, frame)
       end
       local value = (globals or _G)[name]
       if value == nil and name == "ranklab" then
-        return require("ranklab")
+        return (require("ranklab"))
       end
       return value
     end,

@@ -121,7 +121,7 @@ function Probe:last_position(facts)
   return position
 end
 
----@type table<string, fun(self: ranklab.debugger.Probe, question: ranklab.debugger.Question): any>
+---The answers, by what a question is about. Each takes the probe and the question.
 local VIEWS, CHANGES = {}, {}
 
 for about, answer in pairs(frames.QUESTIONS) do
@@ -288,12 +288,10 @@ function Probe:on_line(rank, site)
     return self:replay(rank)
   end
   local points = self.by_site[site]
-  for at = 1, points and #points or 0 do
-    if (points[at].rank or rank) == rank then
-      return self:pause("breakpoint", rank, points[at].number)
-    end
-  end
-  if goal.line and goal.line.rank == rank and not self:is_deeper(rank) then
+  local breakpoint = points and breakpoints.for_rank(points, rank)
+  if breakpoint then
+    self:pause("breakpoint", rank, breakpoint)
+  elseif goal.line and goal.line.rank == rank and not self:is_deeper(rank) then
     self:pause("goal", rank)
   elseif interrupted() then
     self:pause("interrupt", rank)
