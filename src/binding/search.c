@@ -81,6 +81,12 @@ static int restart(lua_State *L)
     return 0;
 }
 
+static int overflowed(lua_State *L)
+{
+    lua_pushboolean(L, check_schedule(L)->overflowed);
+    return 1;
+}
+
 static int share_done(lua_State *L)
 {
     lua_pushnumber(L, schedule_share_done(check_schedule(L)));
@@ -127,10 +133,10 @@ static int departures(lua_State *L)
 
 void search_register(lua_State *L)
 {
-    static const luaL_Reg methods[] = {{"begin_run", begin_run},   {"end_run", end_run},
-                                       {"state", read_state},      {"advance", advance},
-                                       {"departures", departures}, {"restart", restart},
-                                       {"share_done", share_done}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {
+        {"begin_run", begin_run},   {"end_run", end_run},       {"state", read_state},
+        {"advance", advance},       {"departures", departures}, {"restart", restart},
+        {"share_done", share_done}, {"overflowed", overflowed}, {NULL, NULL}};
     handle_define(L, HANDLE_SCHEDULE, methods, NULL);
     lua_pushcfunction(L, create_schedule);
     lua_setfield(L, -2, "schedule");

@@ -8,6 +8,10 @@
 
 #include <stdlib.h>
 
+/* Past this many empty polls in a row, a rank is only waiting, and sees a message when it is
+ * there or one poll later. Otherwise each turn of its loop would be a choice. */
+enum { MOST_RACING_POLLS = 1000 };
+
 static bool may_find_nothing(const struct wait *wait)
 {
     return wait->timeout == 0 || wait->expired;
@@ -95,7 +99,7 @@ static int by_serial(const void *one, const void *other)
 
 static uint64_t epoch_of(const struct explorer *explorer, const ranklab_message *message)
 {
-    return explorer->messages[envelope_of(message)->serial].epoch;
+    return explorer_note_of(explorer, message)->epoch;
 }
 
 /* Adds the message if it is its sender's first and as early as any. */
@@ -182,6 +186,16 @@ static bool may_get_later_message(const struct rank *rank, size_t count)
            (timers->count && timers->heap[0].timer->brief);
 }
 
+static bool spins(struct rank *rank, size_t count)
+{
+    struct explorer *explorer = rank->engine->explorer;
+    struct explored_rank *state = &explorer->ranks[rank->id];
+    if (state->idle_epoch != explorer->epoch)
+        state->idle_polls = 0;
+    state->idle_epoch = explorer->epoch;
+    return !count && !state->passed_over && ++state->idle_polls > MOST_RACING_POLLS;
+}
+
 static const struct senders *senders_so_far(struct rank *rank, size_t count)
 {
     struct explorer *explorer = rank->engine->explorer;
@@ -263,12 +277,13 @@ static bool decide(struct rank *rank)
                            .usual_peer = count ? explorer->candidates[0]->source : NOBODY,
                            .kind = CHOICE_MATCH,
                            .detail = rank->wait.activity,
-                           .has_extra = may_get_later_message(rank, count)};
+                           .has_extra = !spins(rank, count) && may_get_later_message(rank, count)};
     if (!offer.options)
         return false;
     size_t position = explorer->schedule->position;
     struct choice *choice =
         offer.options > 1 || offer.has_extra ? explorer_ask(engine, offer) : &offer;
+    offer.has_extra &= position < MOST_CHOICES;
     const struct senders *senders = offer.has_extra ? senders_so_far(rank, count) : NULL;
     if (engine->failed || !engine_checked(engine, explorer->arena.exhausted ? NULL : explorer))
         return true;

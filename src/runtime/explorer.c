@@ -36,7 +36,7 @@ void explorer_free(struct explorer *explorer)
     pair_map_clear(&explorer->last_taken);
     pair_map_clear(&explorer->missed);
     pair_map_clear(&explorer->news);
-    free(explorer->messages);
+    pair_map_free_values(&explorer->messages);
     free(explorer->candidates);
     free(explorer);
 }
@@ -96,17 +96,32 @@ const struct vector_clock *explorer_clock_of(const struct explorer *explorer, ui
 void explorer_sent(struct engine *engine, const struct envelope *envelope)
 {
     struct explorer *explorer = engine->explorer;
-    /* Dropped messages and news take serials too, and leave gaps. */
-    while (explorer->message_count <= envelope->serial) {
-        struct explored_message *messages =
-            vector_extend(explorer->messages, explorer->message_count, &explorer->message_capacity,
-                          sizeof *messages);
-        if (!engine_checked(engine, messages))
-            return;
-        explorer->messages = messages;
-        messages[explorer->message_count++] = (struct explored_message){
-            explorer_clock_of(explorer, envelope->from), explorer->epoch, explorer->epoch};
-    }
+    struct pair_entry *entry = pair_map_obtain(&explorer->messages, envelope->serial, 0);
+    struct explored_message *note = entry ? malloc(sizeof *note) : NULL;
+    if (!engine_checked(engine, note) || !note)
+        return;
+    *note = (struct explored_message){explorer_clock_of(explorer, envelope->from), explorer->epoch,
+                                      explorer->epoch};
+    entry->pointer = note;
+}
+
+struct explored_message *explorer_note_of(const struct explorer *explorer,
+                                          const ranklab_message *message)
+{
+    static _Thread_local struct explored_message fallback;
+    const struct pair_entry *entry =
+        pair_map_find(&explorer->messages, envelope_of(message)->serial, 0);
+    return entry && entry->pointer ? entry->pointer : &fallback;
+}
+
+void explorer_forget(struct engine *engine, const ranklab_message *message)
+{
+    struct pair_map *messages = &engine->explorer->messages;
+    struct pair_entry *entry = pair_map_find(messages, envelope_of(message)->serial, 0);
+    if (!entry)
+        return;
+    free(entry->pointer);
+    pair_map_remove(messages, entry);
 }
 
 static bool lists(const struct senders *senders, uint32_t rank)
@@ -154,7 +169,7 @@ void explorer_delivered(struct rank *rank, const ranklab_message *message)
     struct engine *engine = rank->engine;
     if (engine->failed)
         return;
-    struct explored_message *note = &engine->explorer->messages[envelope_of(message)->serial];
+    struct explored_message *note = explorer_note_of(engine->explorer, message);
     note->epoch = engine->explorer->epoch;
     find_races(engine, rank->id, message->source, note->clock, message);
 }
@@ -177,7 +192,7 @@ bool explorer_has_passed(const struct explorer *explorer, uint32_t rank, uint32_
 bool explorer_has_surely_arrived(const struct explorer *explorer, const ranklab_message *message)
 {
     const struct envelope *envelope = envelope_of(message);
-    return explorer->messages[envelope->serial].epoch < explorer->epoch ||
+    return explorer_note_of(explorer, message)->epoch < explorer->epoch ||
            explorer_has_passed(explorer, envelope->to, envelope->from, envelope->serial);
 }
 
@@ -201,12 +216,14 @@ void explorer_received(struct rank *rank, const ranklab_message *message)
     explorer_note_arrival(rank, message->source, serial);
     if (engine->failed)
         return;
-    const struct explored_message *note = &explorer->messages[serial];
+    const struct explored_message *note = explorer_note_of(explorer, message);
     if (note->clock && note->clock_epoch == explorer->epoch) {
         state->clock =
             vector_clock_join(&explorer->arena, explorer_clock_of(explorer, rank->id), note->clock);
         state->clock_epoch = explorer->epoch;
     }
+    state->idle_polls = 0;
+    explorer_forget(engine, message);
     if (explorer->arena.exhausted)
         engine_out_of_memory(engine);
 }

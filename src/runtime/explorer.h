@@ -35,6 +35,7 @@ bool explorer_choose_fault(struct engine *engine, enum choice_kind kind, const s
 void explorer_sent(struct engine *engine, const struct envelope *envelope);
 void explorer_delivered(struct rank *rank, const ranklab_message *message);
 void explorer_received(struct rank *rank, const ranklab_message *message);
+void explorer_forget(struct engine *engine, const ranklab_message *message);
 void explorer_died(struct rank *rank);
 void explorer_told(struct rank *rank, const struct envelope *news);
 void explorer_end_world(struct engine *engine);

@@ -31,6 +31,7 @@ struct explored_rank {
     const struct vector_clock *clock;
     uint64_t clock_epoch; /* an older clock says nothing about this epoch's decisions */
     struct decision *decisions;
+    uint64_t idle_polls, idle_epoch; /* empty polls since it last received, in that epoch */
 
     /* Of the current receive. */
     enum verdict verdict;
@@ -52,8 +53,7 @@ struct explored_message {
 struct explorer {
     struct schedule *schedule;
     struct arena arena;
-    struct explored_message *messages; /* by serial */
-    size_t message_count, message_capacity;
+    struct pair_map messages;   /* (serial, 0): struct explored_message, until it is received */
     struct pair_map last_taken; /* (rank, sender): 1 + the highest serial received */
     struct pair_map missed;     /* (serial, site) */
     struct pair_map news;       /* (rank, kind and peer): the epoch and serial of the latest */
@@ -73,6 +73,10 @@ struct explorer {
 
 /* Never NULL: without memory the engine fails, and the answer is option 0. */
 struct choice *explorer_ask(struct engine *engine, struct choice offer);
+
+/* Never NULL, as above. */
+struct explored_message *explorer_note_of(const struct explorer *explorer,
+                                          const ranklab_message *message);
 
 struct choice explorer_offer(const struct rank *rank, enum choice_kind kind, uint64_t options);
 

@@ -131,6 +131,8 @@ void receive_discard(struct engine *engine, ranklab_message *message)
     const struct envelope *envelope = envelope_of(message);
     event_of_message(engine, EVENT_DISCARD, 0, envelope, message->data, message->length);
     requests_release_sender(engine, envelope);
+    if (engine->explorer)
+        explorer_forget(engine, message);
     links_free_message(engine, message);
 }
 

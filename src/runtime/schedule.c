@@ -69,6 +69,11 @@ struct choice *schedule_choose(struct schedule *schedule, struct choice offer)
     if (!trail)
         return NULL;
     schedule->trail = trail;
+    if (schedule->length == MOST_CHOICES) {
+        schedule->overflowed = true;
+        trail[schedule->length] = offer;
+        return &trail[schedule->length];
+    }
     offer.chosen = prescribed_option(schedule, &offer);
     trail[schedule->length++] = offer;
     return &trail[schedule->position++];

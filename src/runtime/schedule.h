@@ -48,11 +48,16 @@ enum schedule_state {
     SCHEDULE_DIVERGED, /* the script did not offer the choices that it did before */
 };
 
+/* Of one run. Later ones take option 0, so that a run that never ends does not fill the memory. */
+enum { MOST_CHOICES = 1000000 };
+
 struct schedule {
     atomic_uint references;
     uint64_t early_timeouts, crashes; /* the most in one run */
     uint64_t max_departures;
     nanos patience; /* the longest that a receive had to wait for a racing message */
+
+    bool overflowed; /* some run had too many choices, so the search is not complete */
 
     struct choice *trail;
     size_t length, capacity;

@@ -1,6 +1,7 @@
 -- Exploration and a brute-force enumerator must find the same outcomes of random programs.
 -- PROGRAMS=N tries more of each family, and FIRST=SEED starts elsewhere.
 local enumerate = require("explore.enumerator")
+local execution = require("ranklab.execution")
 local explore = require("ranklab.explore")
 local lu = require("luaunit")
 local programs = require("explore.programs")
@@ -15,6 +16,7 @@ local MIXED = { "recv", "recv+", "recv_any", "recv_any+", "try_recv", "try_recv_
 
 local FAMILIES = {
   wildcards = { receives = BLOCKING, extras = { "choose" }, messages = 5 },
+  relays = { receives = { "recv_any" }, size = 4, messages = 7 },
   polls = { receives = POLLING, extras = { "choose", "nap", "yield" } },
   timers = { receives = MIXED, extras = { "sleep", "sleep", "nap" } },
   timers_that_tie = { receives = TIMED, extras = { "sleep" }, faults = { "delay" }, ties = true },
@@ -58,6 +60,28 @@ local function check(family, seed)
     lu.fail(("FIRST=%d\n%s\n%s"):format(seed, programs.describe(program), wrong))
   end
   return count
+end
+
+-- This also covers what the enumerator lacks. Latency only ever picks among explored outcomes.
+function test_no_seed_of_the_simulator_gives_an_outcome_that_was_not_explored()
+  for seed = FIRST, FIRST + 2 * COUNT - 1 do
+    local program = programs.generate({
+      receives = MIXED,
+      extras = { "sleep", "choose" },
+      faults = { "pause", "partition", "drop", "crash" },
+      ties = true,
+      barrier = seed % 2 == 0,
+    }, seed)
+    local run, found = programs.compile(program), {}
+    lu.assertEquals(explore.run(function() found[run()] = true end, {}).status, "passed")
+    for latencies = 1, 10 do
+      local outcome
+      execution.run(function() outcome = run() end, { backend = "sim", seed = latencies })
+      if not found[outcome] then
+        lu.fail(("FIRST=%d\n%s\nmissed: %s"):format(seed, programs.describe(program), outcome))
+      end
+    end
+  end
 end
 
 for name, family in pairs(FAMILIES) do

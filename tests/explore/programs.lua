@@ -21,7 +21,7 @@ function programs.generate(family, seed)
   local function pick(list)
     return list[below(#list) + 1]
   end
-  local size, timers = 3 + below(2), 0
+  local size, timers = (family.size or 3) + below(2), 0
   local program = { size = size, faults = {}, family = family }
   for rank = 0, size - 1 do
     program[rank] = {}
@@ -56,6 +56,9 @@ function programs.generate(family, seed)
     local to = below(2) == 0 and below(2) or below(size)
     messages[at] = { from = (to + 1 + below(size - 1)) % size, to = to, tag = below(2) }
     add_message(messages[at].from, to, messages[at].tag)
+    for rank = 0, family.barrier and at == 2 and size - 1 or -1 do
+      table.insert(program[rank], { op = "barrier" })
+    end
     if family.extras and below(3) == 0 then
       local op = pick(family.extras)
       add(below(size), { op = op, seconds = op == "sleep" and seconds() or nil })
@@ -70,6 +73,8 @@ function programs.generate(family, seed)
       fault.at = below(2) == 0 and seconds() or nil
       fault.after_sends = not fault.at and 1 or nil
       fault.restart_after = kind == "restart" and seconds() or nil
+    elseif kind == "pause" or kind == "partition" then
+      fault.rank, fault.window = message.to, { at = below(2), duration = seconds() }
     elseif kind == "delay" then
       local one, other = below(2) * seconds(), seconds()
       fault.by = { math.min(one, other), math.max(one, other) }
@@ -99,6 +104,7 @@ local CALLS = {
   wait = "check(pcall(requests[$request].wait, requests[$request], $seconds))",
   choose = "see(me:choose(2))",
   sleep = "me:sleep($seconds)",
+  barrier = "check(pcall(me.barrier, me))",
   nap = "me:sleep(0)",
   yield = "coroutine.yield()",
   fail = 'error("on purpose")',
@@ -145,7 +151,11 @@ function programs.outcome(program, status_of, seen_by)
 end
 
 local function add_fault(world, fault)
-  if fault.kind == "crash" then
+  if fault.kind == "pause" then
+    world:pause(fault.rank, fault.window)
+  elseif fault.kind == "partition" then
+    world:partition(fault.from, fault.to, fault.window)
+  elseif fault.kind == "crash" then
     world:crash(fault.rank, {
       at = fault.at,
       after_sends = fault.after_sends,

@@ -157,6 +157,27 @@ function test_a_search_that_cannot_finish_still_varies_the_first_choices()
   lu.assertEquals(count(function() gather(5) end, { max_schedules = 120 }), 120)
 end
 
+function test_a_run_with_too_many_choices_is_incomplete()
+  local outcome = explore.run(two_ranks(function(me)
+    for _ = 1, 1000001 do
+      me:choose(2)
+    end
+  end, function() end), {})
+  lu.assertEquals({ outcome.status, outcome.schedules }, { "incomplete", 1 })
+  lu.assertStrContains(outcome.verdict, "over a million choices")
+end
+
+function test_ranks_that_spin_do_not_use_up_the_choices()
+  lu.assertEquals(count(function()
+    local world = ranklab.world(3)
+    world:spawn(2, function(me) me:sleep(0.51) end)
+    world:spawn_all(function(me)
+      repeat until me:try_recv(2, 1) or me:now() > 0.51
+    end)
+    world:run()
+  end), 1)
+end
+
 function test_expect_needs_one_schedule_that_raises_it_and_none_that_raises_another()
   local function scenario(raises)
     return function()

@@ -214,10 +214,11 @@ local function judge(searcher, schedule, outcome, state)
 end
 
 ---@param searcher ranklab.Searcher
----@param complete boolean
+---@param shortfall string? why the search is not complete
 ---@param expected_seen integer
 ---@return ranklab.SearchOutcome
-local function conclude(searcher, complete, expected_seen)
+local function conclude(searcher, shortfall, expected_seen)
+  local complete = not shortfall
   local expect, runs = searcher.settings.expect, words.count(searcher.runs, "schedule")
   ---@type ranklab.SearchOutcome
   local outcome = {
@@ -232,7 +233,7 @@ local function conclude(searcher, complete, expected_seen)
     extent = warning.kind:find("^unexplored") and "; a warning says what was not varied" or extent
   end
   local verdict = complete and "explored " .. runs .. extent
-    or "the budget ran out after " .. runs .. "; none failed, but others remain"
+    or ("%s after %s; none failed, but others remain"):format(shortfall, runs)
   if expect and expected_seen > 0 then
     verdict = ("%s; %d raised %s, as expected"):format(verdict, expected_seen, expect)
   elseif expect and complete then
@@ -267,7 +268,7 @@ local function search(searcher)
   local schedule <close> = new_schedule(searcher, {})
   local settings = { seed = searcher.seed, schedule = schedule, brief = true }
   local expected_seen, shown, more = 0, nil, true
-  while more and searcher.runs < searcher.budget do
+  while more and searcher.runs < searcher.budget and not schedule:overflowed() do
     local outcome, state = run_once(searcher.fn, settings)
     searcher.runs = searcher.runs + 1
     local final = judge(searcher, schedule, outcome, state)
@@ -287,7 +288,9 @@ local function search(searcher)
   if shown then
     run_replay(searcher.fn, shown, given)
   end
-  return conclude(searcher, not more, expected_seen)
+  local shortfall = schedule:overflowed() and "a run had over a million choices, so it stopped"
+    or more and "the budget ran out" or nil
+  return conclude(searcher, shortfall, expected_seen)
 end
 
 ---@param fn function

@@ -116,7 +116,7 @@ function core.lift_limits(transport) end
 function core.board(size, workers) end
 
 ---With `departures` it replays that one schedule.
----@param settings table early_timeouts, crashes, max_departures, departures
+---@param settings table early_timeouts, crashes, departures
 ---@return ranklab.core.Schedule
 function core.schedule(settings) end
 

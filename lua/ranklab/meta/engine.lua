@@ -12,6 +12,9 @@
 ---@field end_run fun(self): ranklab.core.ScheduleState
 ---@field state fun(self): ranklab.core.ScheduleState
 ---@field advance fun(self): boolean false when every schedule has been run
+---@field restart fun(self, max_departures: integer)
+---@field share_done fun(self): number an estimate, from 0 to 1
+---@field overflowed fun(self): boolean some run had more choices than can be varied
 ---@field departures fun(self): ranklab.Departure[], integer of the last run, and its fingerprint
 
 ---@alias ranklab.core.ScheduleState "sound"|"pruned"|"diverged"
