@@ -6,7 +6,7 @@ local explore = require("ranklab.explore")
 local lu = require("luaunit")
 local programs = require("explore.programs")
 
-local FIRST, COUNT = tonumber(os.getenv("FIRST")) or 1, tonumber(os.getenv("PROGRAMS")) or 25
+local FIRST, COUNT = tonumber(os.getenv("FIRST")) or 1, tonumber(os.getenv("PROGRAMS")) or 15
 
 -- A "+" gives the receive a timeout.
 local BLOCKING = { "recv", "recv_any", "recv_any", "recv_any" }
@@ -21,8 +21,19 @@ local FAMILIES = {
   timers = { receives = MIXED, extras = { "sleep", "sleep", "nap" } },
   timers_that_tie = { receives = TIMED, extras = { "sleep" }, faults = { "delay" }, ties = true },
   polls_and_ties = { receives = MIXED, extras = { "sleep", "sleep", "nap" }, ties = true },
-  deaths_that_tie = { receives = TIMED, extras = { "sleep", "fail" }, faults = { "crash" }, ties = true },
-  restarts = { receives = TIMED, extras = { "sleep" }, faults = { "restart", "delay" }, ties = true, messages = 3 },
+  deaths_that_tie = {
+    receives = TIMED,
+    extras = { "sleep", "fail" },
+    faults = { "crash" },
+    ties = true,
+  },
+  restarts = {
+    receives = TIMED,
+    extras = { "sleep" },
+    faults = { "restart", "delay" },
+    ties = true,
+    messages = 3,
+  },
   polled_requests = { receives = { "irecv", "irecv", "recv_any" }, crashes = 1, messages = 2 },
   early_timeouts = { receives = TIMED, extras = { "sleep", "fail" }, early_timeouts = 1 },
   two_early_timeouts = { receives = MIXED, early_timeouts = 2, messages = 3 },
@@ -33,6 +44,15 @@ local FAMILIES = {
   requests = { receives = { "irecv", "irecv", "recv", "recv_any", "try_recv_any" } },
   blocking_sends = { receives = POLLING, extras = { "fail", "choose" }, eager_limit = 0 },
   daemons = { receives = POLLING, extras = { "nap", "yield" }, daemon = true },
+}
+
+-- Each of these catches the loss of a rule that few programs need.
+local RARE = {
+  daemons = { 165 },
+  deaths = { 69 },
+  deaths_that_tie = { 17, 35 },
+  polled_requests = { 238 },
+  restarts = { 100 },
 }
 
 local function differences(expected, found)
@@ -89,6 +109,9 @@ for name, family in pairs(FAMILIES) do
     local outcomes = 0
     for seed = FIRST, FIRST + COUNT - 1 do
       outcomes = outcomes + check(family, seed)
+    end
+    for _, seed in ipairs(RARE[name] or {}) do
+      check(family, seed)
     end
     lu.assertTrue(outcomes > COUNT, "no program had a race")
   end
