@@ -83,7 +83,8 @@ local function deadline_of(state, id)
 end
 
 local function accepts(step, from, message)
-  return not message.news and (step.peer or from) == from and (step.tag or message.tag) == message.tag
+  local tag = step.tag or message.tag
+  return not message.news and (step.peer or from) == from and tag == message.tag
 end
 
 -- The ways in which the faults could treat a link's first message: copies, and delay.
@@ -244,7 +245,8 @@ local function arrive(state, id, at)
     local from, step = id // 8, debt.step
     local ends_it = accepts(step, from, message)
       or (message.news == "death" and step.peer == from and not GIVES_NIL[step.op])
-    if not (ends_it and debt.rank == id % 8 and state.now < debt.deadline and not message.tainted) then
+    local pays = ends_it and debt.rank == id % 8 and state.now < debt.deadline
+    if not pays or message.tainted then
       table.insert(after.debts, debt)
     end
   end
@@ -303,7 +305,8 @@ local function successors(state, found)
     found[#found + 1], moved = after, true
   end
   for id = 0, state.program.size - 1 do
-    living, next_time = living or state.ranks[id].restart, math.min(next_time, fault_time(state, id))
+    living = living or state.ranks[id].restart
+    next_time = math.min(next_time, fault_time(state, id))
     if state.ranks[id].status == "blocked" then
       living = living or id ~= state.program.daemon
       step_rank(state, id, visit, optional)
@@ -353,7 +356,8 @@ local function fingerprinter()
     if not known[part] then
       local fields = {}
       for key, value in next, part do
-        fields[#fields + 1] = key .. "=" .. tostring(type(value) == "table" and number_of(value) or value)
+        local shown = type(value) == "table" and number_of(value) or value
+        fields[#fields + 1] = key .. "=" .. tostring(shown)
       end
       table.sort(fields)
       local text = table.concat(fields, ";")

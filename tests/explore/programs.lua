@@ -47,7 +47,8 @@ function programs.generate(family, seed)
     add(to, step)
     if op == "irecv" then
       step.mood = nil
-      table.insert(program[to], { op = "wait", request = step, seconds = pick({ false, 0 }) or nil })
+      local wait = { op = "wait", request = step, seconds = pick({ false, 0 }) or nil }
+      table.insert(program[to], wait)
     end
   end
 
@@ -99,7 +100,8 @@ local CALLS = {
   recv = "check(pcall(me.recv, me, $peer, $tag, $seconds))",
   recv_any = "check(pcall(me.recv_any, me, { from = $peer, tag = $tag, timeout = $seconds }))",
   try_recv = "check(pcall(me.try_recv, me, $peer, $tag, $seconds))",
-  try_recv_any = "check(pcall(me.try_recv_any, me, { from = $peer, tag = $tag, timeout = $seconds }))",
+  try_recv_any = "check(pcall(me.try_recv_any, me, "
+    .. "{ from = $peer, tag = $tag, timeout = $seconds }))",
   irecv = "requests[$at] = me:irecv($peer, $tag)",
   wait = "check(pcall(requests[$request].wait, requests[$request], $seconds))",
   choose = "see(me:choose(2))",
@@ -118,7 +120,8 @@ local function source_of(program, rank)
   local lines, positions = {}, {}
   for at, step in ipairs(program[rank]) do
     positions[step] = at
-    local known = { at = at, payload = programs.payload(rank, at), request = positions[step.request] }
+    local known = { at = at, payload = programs.payload(rank, at) }
+    known.request = positions[step.request]
     local call = CALLS[step.op]:gsub("%$(%a+)", function(name)
       return tostring(known[name] or step[name])
     end)

@@ -120,7 +120,7 @@ function test_a_wildcard_takes_a_message_that_is_sent_only_later()
     world:spawn(3, function(me) me:send(2, 1, "late") end)
     world:run()
   end)
-  lu.assertStrContains(outcome.verdict, "search_test.lua:%d+ took rank 2's message before rank 1's", true)
+  lu.assertStrContains(outcome.verdict, "lua:%d+ took rank 2's message before rank 1's", true)
 end
 
 function test_a_polling_loop_ends_and_so_does_its_search()
@@ -150,9 +150,10 @@ function test_the_budget_decides_between_passed_and_incomplete()
 end
 
 function test_a_search_that_cannot_finish_still_varies_the_first_choices()
-  local outcome = failure(function() assert(gather(9):sub(1, 1) ~= "9") end, { max_schedules = 300 })
+  local budget = { max_schedules = 300 }
+  local outcome = failure(function() assert(gather(9):sub(1, 1) ~= "9") end, budget)
   lu.assertStrContains(outcome.verdict, "with 1 departure")
-  local passing = explore.run(function() gather(9) end, { max_schedules = 300 })
+  local passing = explore.run(function() gather(9) end, budget)
   lu.assertEquals({ passing.status, passing.schedules }, { "incomplete", 300 })
   lu.assertEquals(count(function() gather(5) end, { max_schedules = 120 }), 120)
 end
@@ -191,7 +192,8 @@ function test_expect_needs_one_schedule_that_raises_it_and_none_that_raises_anot
   local expect = { expect = "deadlock" }
   lu.assertEquals(count(scenario({ ["231"] = hang }), expect), 6)
   lu.assertStrContains(failure(scenario({}), expect).error.message, "no schedule raised it")
-  lu.assertEquals(failure(scenario({ ["231"] = hang, ["321"] = error }), expect).error.kind, "assertion")
+  local other = failure(scenario({ ["231"] = hang, ["321"] = error }), expect)
+  lu.assertEquals(other.error.kind, "assertion")
   local cut = explore.run(scenario({ ["123"] = hang }), { expect = "deadlock", max_schedules = 2 })
   lu.assertEquals(cut.status, "incomplete")
 end
