@@ -2,6 +2,7 @@
 local command = require("support.command")
 local job = require("support.job")
 local lu = require("luaunit")
+local shell = require("support.shell")
 
 local TRIVIAL = 'ranklab.scenario("trivial", function() end)'
 
@@ -27,7 +28,7 @@ function TestRollCall.test_names_those_that_never_arrive()
   local run = job.run(folder, 1, { size = 4, arguments = "a.lua --launch-timeout 1 --junit r.xml" })
   lu.assertEquals(run.statuses, { 2 }, run.all)
   lu.assertStrContains(run.report, "processes 1-3 of 4 never arrived within 1 s\n  present: 0 on ")
-  lu.assertStrContains(require("support.shell").read(folder .. "/r.xml"), "never arrived")
+  lu.assertStrContains(shell.read(folder .. "/r.xml"), "never arrived")
 end
 
 function TestRollCall.test_a_process_says_where_it_looked_for_the_first()
@@ -65,7 +66,7 @@ function TestRollCall.test_only_those_that_prove_the_token_and_agree_on_the_size
   }
   local run = job.run_all(folder, {
     process("SLURM_PROCID=0 " .. right),
-    "{ " .. table.concat(refused, '; echo "status $?"; ') .. "; }",
+    "sh -c " .. shell.quote(table.concat(refused, '; echo "status $?"; ')),
   })
   lu.assertEquals(run.statuses, { 0, 0 }, run.all)
   lu.assertStrMatches(
@@ -124,6 +125,13 @@ function TestLosses.test_a_process_that_stands_still_is_given_up()
   local run = job.run(world_with(1, 'signal("STOP")'), 2, { own = own, frozen = 1 })
   lu.assertEquals(run.statuses, { 1, 137 }, run.all)
   lu.assertStrContains(run.report, "process 1 %b() said nothing for 3 s", true)
+end
+
+function TestLosses.test_a_signal_to_one_process_outside_any_world_stops_all()
+  local folder = job.project([[
+    ranklab.scenario("first", function() if PROCESS == 1 then signal("TERM") end end)]])
+  local run = job.run(folder, 2)
+  lu.assertEquals(run.statuses, { 143, 143 }, run.all)
 end
 
 function TestLosses.test_a_signal_to_one_process_stops_all_and_says_where_the_ranks_were()

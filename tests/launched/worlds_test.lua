@@ -168,6 +168,13 @@ function TestSpreadWorlds.test_every_kind_of_status_is_shared()
   end
 end
 
+function TestSpreadWorlds.test_what_other_processes_print_stays_out_of_tap()
+  local folder = job.project('ranklab.scenario("loud", function() print("not ok") end)')
+  local run = job.run(folder, 2, { arguments = "a.lua --tap 2>>printed" })
+  lu.assertEquals(run.statuses, { 0, 0 }, run.all)
+  lu.assertEquals({ run.outputs[2], shell.read(folder .. "/printed") }, { "", "not ok\nnot ok\n" })
+end
+
 function TestSpreadWorlds.test_a_trace_holds_the_ranks_of_every_process()
   local folder = job.project([[
     ranklab.scenario("one message", function()

@@ -26,7 +26,7 @@ end
 function job.run_all(folder, commands, frozen)
   local starts, waits = {}, {}
   for at, line in ipairs(commands) do
-    starts[at] = ("%s >%d.out 2>&1 & p%d=$!"):format(line, at, at)
+    starts[at] = (">%d.out 2>&1 %s & p%d=$!"):format(at, line, at)
     local wait = ("wait $p%d; echo $? >%d.status"):format(at, at)
     if at - 1 == frozen then
       table.insert(waits, ("kill -KILL $p%d; "):format(at) .. wait)

@@ -162,6 +162,9 @@ function launched.execute(options, stages)
   local job <close>, trouble =
     roll_call.hold(launcher, options.rendezvous, options.launch_timeout or DEFAULT_TIMEOUT)
   local report = launcher.index == 0 and stages.open_report() or launched.silent_report()
+  if options.tap and launcher.index > 0 then
+    core.process.take_stdout() -- the launcher would mix what scenarios print into the TAP
+  end
   if trouble then
     report:add_problem({ kind = "launch_error", message = trouble })
     if launcher.index > 0 and not (job and job.quiet) then

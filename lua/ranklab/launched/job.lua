@@ -269,6 +269,7 @@ end
 function Job:meet(step, value, detail)
   -- What took this process long may take another longer.
   self.allowance = 2 * (now() - self.looked)
+  self:keep_watch() -- an interrupt must be heard of before the step that it led to
   local own = { op = "step", step = step, value = value, detail = detail }
   while true do
     local answer
