@@ -179,3 +179,22 @@ scenario("the first cause is the same on every run", function()
     })
   end
 end)
+
+scenario("a timeout is no consequence of its culprit's later failure", function()
+  local report = suite.world({
+    function(me)
+      me:recv(1, 0, 0)
+    end,
+    function(me)
+      me:sleep(0.01)
+      pcall(me.recv, me, 2, 0) -- which ends only after rank 0 has timed out
+      raises()
+    end,
+    function(me)
+      pcall(me.recv, me, 0, 0)
+      me:send(1, 0, "go on")
+    end,
+  }):try_run()
+  lu.assertEquals(suite.causes(report), { "rank_error@1", "recv_timeout@0" })
+  lu.assertNil(report.errors[2].consequence)
+end)

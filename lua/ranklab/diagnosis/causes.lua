@@ -9,6 +9,7 @@ local causes = {}
 ---@field class string one of CLASSES
 ---@field rank? integer
 ---@field cause? ranklab.Finding
+---@field time? number
 ---@field arrival? integer
 
 local CLASSES = {

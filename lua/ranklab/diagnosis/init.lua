@@ -53,6 +53,7 @@ local function add_failures(inquiry)
     local of_a_wait = problem.rank == rank and WAIT_ERRORS[problem.kind]
     local class = failure.skip and "skip" or of_a_wait and problem.kind or "own"
     inquiry.of_rank[rank] = add(inquiry, problem, class, rank)
+    inquiry.of_rank[rank].time = failure.time
   end
 end
 
@@ -88,9 +89,11 @@ local function link_failures(inquiry)
     elseif finding.class == "recv_timeout" then
       local culprits = finding.error.culprits or NONE
       by_culprits[culprits] = by_culprits[culprits] or { cause_among(inquiry, culprits, true) }
+      local culprit = by_culprits[culprits][1]
       finding.cause = finding.cause
         or entry.activity == "collective" and inquiry.mismatch
-        or by_culprits[culprits][1]
+        or culprit and (culprit.time or 0) <= (finding.time or 0) and culprit
+        or nil
     end
   end
 end

@@ -50,6 +50,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field rank integer
 ---@field error ranklab.Error
 ---@field culprit_list? integer where its `culprits` are, in the facts
+---@field time? number on the world's clock
 ---@field skip? string the reason, if the rank only asked LuaUnit for a skip
 
 ---One worker's last word.
