@@ -82,7 +82,9 @@ static void hook(lua_State *L, lua_Debug *frame)
     /* ranklab's own Lua code shares state between ranks, so it is never sliced. */
     if (engine->pacer->overdue && (where == NO_SITE || !parking_possible(rank, L)))
         return;
-    lua_sethook(L, hook, resting_mask(engine), 0);
+    /* Setting a hook walks the whole stack, which is too much for every line. */
+    if (lua_gethookmask(L) != resting_mask(engine))
+        lua_sethook(L, hook, resting_mask(engine), 0);
     if (!engine->pacer->overdue)
         return;
     board_set(rank->entry, ACTIVITY_BUSY);

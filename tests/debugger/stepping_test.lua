@@ -171,6 +171,29 @@ world:run()]], {
   })
 end
 
+function test_why_tells_a_message_that_a_partition_holds_for_ever()
+  prompts.debug([[
+local world = ranklab.world(3)
+world:partition({ 0 }, { 1 })
+world:partition({ 0 }, { 2 }, { duration = 9 })
+world:spawn(0, function(me) me:send(1, 1, ""); me:send(2, 1, ""); me:sleep(1) end)
+world:spawn_all(function(me) me:recv(0, 1) end)
+world:run()]], {
+    "step 10",
+    { "why 1", "waits for rank 0, which is asleep", "the partition at a.lua:2 holds" },
+    { "why 2", "the message is on its way", "the partition at a.lua:3 holds" },
+    { "mail", "held by a fault", "due at 9.0" },
+  })
+end
+
+function test_a_stack_overflow_is_a_failure_like_any_other()
+  prompts.debug([[
+local world = ranklab.world(1)
+local function dive(depth) return 1 + dive(depth + 1) end
+world:spawn(0, function() dive(1) end)
+world:run()]], { { "continue", "stack overflow" }, { "print depth > 1000", "=true" } })
+end
+
 function test_a_large_world_fits_on_a_screen()
   local replies = prompts.debug([[
 local world = ranklab.world(500)

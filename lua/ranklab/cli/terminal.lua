@@ -54,9 +54,12 @@ end
 local function history_file(name)
   local home, state = os.getenv("HOME"), os.getenv("XDG_STATE_HOME")
   state = state ~= "" and state or home and home .. "/.local/state"
-  local path = state and ("%s/ranklab/%s_history"):format(state, name)
-  for slash in (path or ""):gmatch("()/") do
-    lfs.mkdir(path:sub(1, slash))
+  if not state then
+    return nil
+  end
+  local path = ("%s/ranklab/%s_history"):format(state, name)
+  for slash in path:gmatch("()/") do
+    lfs.mkdir(path:sub(1, slash --[[@as integer]]))
   end
   return path
 end

@@ -112,7 +112,7 @@ function announcements.world_failed(session)
   terminal.take_interrupt()
   say(("the world has ended with %s\n"):format(pretty.error(report.error)))
   if report.error.kind == "time_limit" and session.world.plan.on_pause then
-    say("note: ranks compute about a hundred times slower in the debugger")
+    say("note: ranks compute far more slowly in the debugger, which counts their lines")
   end
   show_suspect(session, report.error)
 end

@@ -11,7 +11,7 @@ local words = require("ranklab.diagnosis.words")
 
 local say, fail = announcements.say, usage.fail
 
-local MOST_MAIL, EVENTS_TRACED, LINES_AROUND = 50, 30, 5
+local MOST_MAIL, EVENTS_TRACED, LINES_AROUND, MOST_FRAMES = 50, 30, 5, 40
 
 ---@class ranklab.debugger.Command
 ---@field name string
@@ -154,6 +154,10 @@ end)
 define("bt", nil, "Show the selected rank's stack.", function(session)
   local lines = {}
   for at, place in ipairs(stack_of(session)) do
+    if at > MOST_FRAMES then
+      lines[at] = "  ..."
+      break
+    end
     local mark = at == session.frame and "*" or " "
     local where = ("%s:%d"):format(place.file, place.line)
     lines[at] = ("%s frame %d  %s  in %s"):format(mark, at - 1, where, place.name)

@@ -23,7 +23,7 @@ local DEEPEST_LEVEL, INSTRUCTIONS_BETWEEN_LOOKS = 200, 1000
 ---@field upvalues ranklab.debugger.Variable[]
 ---@field varargs {n: integer}
 ---@field globals table?
----@field depth {threads: integer, levels: integer?} of its coroutine, and in it
+---@field depth {threads: integer, levels: integer} of its coroutine, and in it
 
 ---@param thread thread
 ---@param level integer

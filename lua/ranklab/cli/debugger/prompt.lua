@@ -33,7 +33,7 @@ local function parse(line)
   elseif rest ~= "" and command.arguments == "" then
     usage.fail("%s takes no argument", command.name)
   end
-  return command, rest
+  return command --[[@as ranklab.debugger.Command]], rest
 end
 
 ---@param session ranklab.debugger.Session

@@ -211,7 +211,7 @@ end
 ---@param report ranklab.Report
 function Session:conclude(scene, report)
   self:unwind_if_leaving()
-  local world = self.world
+  local world = assert(self.world)
   world.scene, world.report, world.members = scene, report, {}
   for _, member in ipairs(scene.members) do
     local position = member.facts and member.facts.plugins and member.facts.plugins[PROBE]

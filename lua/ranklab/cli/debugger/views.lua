@@ -22,7 +22,8 @@ local function contents(item)
   local payload = decoded and "encoded " .. pretty.value(value, " "):gsub("%s*\n%s*", " ")
     or preview == "" and item.bytes > 0 and words.count(item.bytes, "byte")
     or pretty.quote(preview, item.bytes, LONGEST_PAYLOAD)
-  return ("%s%s, %s"):format(words.tag(item), item.grouped and " in a group" or "", payload)
+  local tag = words.tag(item --[[@as ranklab.Mail]])
+  return ("%s%s, %s"):format(tag, item.grouped and " in a group" or "", payload)
 end
 
 ---@param event ranklab.debugger.Event
@@ -34,7 +35,7 @@ local function wait_of(event)
     return event.call == "sleep" and "sleep" or "a transport of its own"
   end
   local joint = event.call == "send" and "to" or event.call == "wait" and "for" or "from"
-  local tag = event.tag and words.tag(event) or "any tag"
+  local tag = event.tag and words.tag(event --[[@as ranklab.Mail]]) or "any tag"
   return ("%s %s %s, %s"):format(event.call, joint, event.peer or "any rank", tag)
 end
 
@@ -75,7 +76,7 @@ function views.event(event)
     wait = event.call and wait_of(event),
     text = event.kind == "log" and pretty.quote(event.preview or "", event.bytes),
   }
-  local what = (EVENTS[event.kind] or "$rank: " .. event.kind):gsub("%$(%a+)", parts)
+  local what = (EVENTS[event.kind] or ("$rank: " .. event.kind)):gsub("%$(%a+)", parts)
   return ("event %d: %s"):format(event.index, what)
 end
 
@@ -111,7 +112,8 @@ local function note_finder(session, look)
   if session.world.scene then
     return misses.finder(session.world.scene)
   end
-  local boxes = {}
+  local boxes, faults = {}, session.world.plan.settings.faults
+  local latest = questions.events(session.world, 1)[1]
   for _, message in ipairs((questions.messages(session.world, MOST_MAIL_SEARCHED))) do
     local kind = not message.in_flight and "inbox" or message.due and "late" or "held"
     boxes[message.to] = boxes[message.to] or { inbox = {}, late = {}, held = {} }
@@ -123,7 +125,8 @@ local function note_finder(session, look)
       return nil
     end
     for _, kind in ipairs({ "late", "held" }) do
-      local note, reason = misses.on_the_way(entry, box[kind], kind)
+      local time = kind == "late" and latest.time or math.huge
+      local note, reason = misses.on_the_way(entry, box[kind], faults, time)
       if note then
         return note, reason
       end
@@ -243,7 +246,8 @@ local function links_from(rank, found, look)
   local link = rank ---@type integer?
   while link and not listed[link] and not cut do
     links[#links + 1], listed[link] = link, true
-    link = chains.is_waiting(look(link)) and chains.awaited(look(link))[1] or nil
+    local entry = look(link --[[@as integer]])
+    link = chains.is_waiting(entry) and chains.awaited(entry)[1] or nil
     cut = link and not listed[link] and #links == MOST_LINKS and #links or nil
   end
   for at = 1, math.min(#found.culprits, MOST_LINKS) do
@@ -260,8 +264,8 @@ function views.why(session, rank)
   local witness = witness_of(session)
   local function look(other)
     local entry = witness.look(other)
-    local answered = chains.is_waiting(entry) and select(2, witness.note(other)) == "late"
-    return answered and ANSWERED or entry
+    local reason = chains.is_waiting(entry) and select(2, witness.note(other))
+    return (reason == "late" or reason == "cut") and ANSWERED or entry
   end
   local entry = witness.look(rank)
   if not chains.is_waiting(entry) then
