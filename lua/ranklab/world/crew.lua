@@ -51,7 +51,7 @@ local shared_pool
 ---@type integer[]
 local slots = {}
 
--- A worker that was given up on may still revive the handles that its ranks captured.
+-- A worker that was given up on may still revive the handles of its order and of its ranks.
 local kept_for_ever = {}
 
 ---@return ranklab.core.Pool
@@ -69,6 +69,8 @@ function Crew:dismiss(member)
     end
   end
   pool():abandon(member.slot)
+  local lent = self.plan.lent
+  kept_for_ever[#kept_for_ever + 1], lent.keepers = lent.keepers, {}
   for _, spawn in ipairs(self.plan.spawns) do
     local program = spawn.program
     if program.shared[1] or program.shared.on_demand then
@@ -282,6 +284,10 @@ function Crew:lead()
   self:await(all_finished)
   local facts = self.members[1].facts
   ending = ending or facts and facts.ending or "stopped"
+  for _, member in ipairs(self.members) do
+    -- Its ranks' errors and mail are unknown, even if they had all ended.
+    ending = member.stuck and "stopped" or ending
+  end
   if self.interrupted and ending == "stopped" then
     ending = "interrupted"
   end

@@ -43,6 +43,7 @@ local read_options = require("ranklab.world.options")
 ---@field plugins ranklab.Plugin[]
 ---@field on_pause? fun(value: any, member: ranklab.Member): any see `worker.pause`
 ---@field all_spawned? boolean
+---@field lent? ranklab.Lent while it runs
 ---@field unrun? {list: table, at: integer} its entry among the run's worlds that have yet to run
 
 ---A set of ranks that run together, once.

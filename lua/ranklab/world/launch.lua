@@ -47,6 +47,8 @@ local text = require("ranklab.text")
 local MOST_LOG_LINES = 200
 
 ---Handles that stay open for as long as the workers may revive them.
+---@class ranklab.Lent
+---@field keepers ranklab.Handle[]
 local Lent = {}
 Lent.__index = Lent
 
@@ -55,13 +57,13 @@ Lent.__index = Lent
 function Lent:lend(handle)
   if handle then
     local token, keeper = core.share(handle)
-    self[#self + 1] = keeper
+    table.insert(self.keepers, keeper)
     return token
   end
 end
 
 function Lent:__close()
-  for _, keeper in ipairs(self) do
+  for _, keeper in ipairs(self.keepers) do
     keeper:close()
   end
 end
@@ -94,7 +96,7 @@ end
 ---@param plan ranklab.Plan
 ---@param blocks ranklab.Block[]
 ---@param board ranklab.core.Board
----@param lent table
+---@param lent ranklab.Lent
 ---@return ranklab.Order[]
 local function write_orders(plan, blocks, board, lent)
   local run, backend, plugins = context.run, plan.backend, nil
@@ -186,7 +188,8 @@ return function(plan)
   local board <close> = core.board(plan.size, plan.workers)
   local shift
   do
-    local lent <close> = setmetatable({}, Lent)
+    local lent <close> = setmetatable({ keepers = {} }, Lent)
+    plan.lent = lent
     shift = (plan.backend.run or crew.run)(write_orders(plan, blocks, board, lent), plan, board)
   end
   if shift.ending ~= "interrupted" then

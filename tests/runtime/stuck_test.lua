@@ -1,0 +1,56 @@
+-- Workers that the coordinator gives up on. Each case has a process to itself, since it leaves a
+-- thread behind.
+local command = require("support.command")
+local lu = require("luaunit")
+local shell = require("support.shell")
+
+local function run(source)
+  local result = shell.run({ "lua", "a.lua" }, { cwd = command.project(source) })
+  lu.assertEquals(result.status, 0, result.output)
+  return result.stdout
+end
+
+function test_a_stuck_daemon_cannot_hide_a_failure_on_its_worker()
+  local output = run([[
+    ranklab.world(2, { workers = 2 }):run() -- so that the limit is not spent on starting them
+    local world = ranklab.world(4, { workers = 2, time_limit = 1 })
+    world:spawn(0, function(me) me:recv(3, 0) end)
+    world:spawn(1, function() end)
+    world:spawn(2, function() error("on purpose") end)
+    world:spawn({ rank = 3, daemon = true }, function(me)
+      ranklab.expect("peer_lost", me.recv, me, 2, 0)
+      me:sleep(0)
+      me:send(0, 0, "")
+      os.execute("until [ -e over ] || ! kill -0 $PPID; do sleep 0.05; done")
+    end)
+    local report = world:try_run()
+    io.open("over", "w"):close()
+    lu.assertFalse(report.ok)
+    lu.assertEquals(report.error.kind, "time_limit")
+    print(report.error)
+  ]])
+  lu.assertStrContains(output, "rank 2 had failed, on a worker that was too stuck to say why")
+end
+
+-- The interpreter raises Ctrl-C from a hook, as here.
+function test_a_worker_may_read_its_order_after_the_coordinator_has_left()
+  run([[
+    local core, lead = require("ranklab.core"), require("ranklab.world.crew").Crew.lead
+    local world = ranklab.world(2, { workers = 2 })
+    world:spawn_all(function() end)
+    debug.sethook(function()
+      if debug.getinfo(2, "f").func == lead then
+        debug.sethook()
+        error("interrupted!")
+      end
+    end, "c")
+    lu.assertErrorMsgContains("interrupted!", world.run, world)
+    while core.abandoned_workers() > 0 do
+      collectgarbage()
+      os.execute("sleep 0.01")
+    end
+    world = ranklab.world(2, { workers = 2 })
+    world:spawn_all(function(me) return me.rank end)
+    lu.assertEquals(world:run()[1], 1)
+  ]])
+end
