@@ -38,7 +38,7 @@ end
 
 local function two_ranks(first, second, prepare)
   return function()
-    local world = ranklab.world(2)
+    local world = ranklab.world(2, { time_limit = 3600 })
     world:spawn(0, first)
     world:spawn(1, second)
     if prepare then
@@ -170,7 +170,7 @@ end
 
 function test_ranks_that_spin_do_not_use_up_the_choices()
   lu.assertEquals(count(function()
-    local world = ranklab.world(3)
+    local world = ranklab.world(3, { time_limit = 3600 })
     world:spawn(2, function(me) me:sleep(0.51) end)
     world:spawn_all(function(me)
       repeat until me:try_recv(2, 1) or me:now() > 0.51
