@@ -38,7 +38,9 @@ function focus(subject, x, y, pin = false) {
   describe(subject);
   const beside = (at, size, room) => Math.max(4, at + size + 18 < room ? at + 14 : at - size - 14);
   tip.style.left = `${beside(x, tip.offsetWidth, innerWidth)}px`;
-  tip.style.top = `${beside(y, tip.offsetHeight, innerHeight)}px`;
+  // Below the controls where there is room, so that a pinned tip does not cover them.
+  const highest = Math.min(chart.scroller.offsetTop, innerHeight - tip.offsetHeight);
+  tip.style.top = `${Math.max(highest, beside(y, tip.offsetHeight, innerHeight))}px`;
 }
 
 function point(pointer, pin) {
