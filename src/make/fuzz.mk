@@ -2,7 +2,6 @@
 # random seed. An input that fails is left in .build/fuzz/ as NAME-crash-*.
 
 FUZZ_RUNS ?= 200000
-FUZZ_SECONDS ?= 60
 FUZZ_SEED ?= 1
 # A run that opens real sockets takes far longer, so such a fuzzer makes one in this many.
 FUZZ_DIVISOR_frames := 20
@@ -11,7 +10,7 @@ FUZZ_SUPPORT := $(call objects,$(filter-out %_fuzz.c,$(wildcard tests/fuzz/*.c))
 .SECONDARY: $(FUZZ_SUPPORT) $(call objects,$(wildcard tests/fuzz/*_fuzz.c))
 
 .PHONY: fuzz fuzzers $(FUZZERS:%=fuzz-%)
-## fuzz: fuzz the parsers; FUZZ_RUNS, FUZZ_SECONDS and FUZZ_SEED vary it, ONLY=NAME picks a fuzzer
+## fuzz: fuzz the parsers; FUZZ_RUNS and FUZZ_SEED vary the search, ONLY=NAME picks a fuzzer
 fuzz:
 	@$(MAKE) CC=clang SANITIZE=fuzzer-no-link,address,undefined BUILD=.build/fuzz fuzzers
 
