@@ -198,3 +198,14 @@ scenario("a timeout is no consequence of its culprit's later failure", function(
   lu.assertEquals(suite.causes(report), { "rank_error@1", "recv_timeout@0" })
   lu.assertNil(report.errors[2].consequence)
 end)
+
+scenario("further errors are called alike only when their words differ", function()
+  for _, differ in ipairs({ false, true }) do
+    local world = ranklab.world(3)
+    world:spawn_all(function(me)
+      error(differ and me.rank or "the same")
+    end)
+    local message = suite.fails("rank_error", world).message
+    lu.assertEquals(message:find("(and 1 alike)", 1, true) ~= nil, differ, message)
+  end
+end)

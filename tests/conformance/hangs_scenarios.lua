@@ -263,3 +263,36 @@ scenario("a rank that waits for a busy one is not blamed at the time limit", fun
   })
   lu.assertEquals({ failure.culprits, report.status[0] }, { { 1 }, "blocked" })
 end)
+
+scenario("members that list a group in different orders are shown both lists", function()
+  local world = ranklab.world(4)
+  world:spawn_all(function(me)
+    me:group(me.rank == 0 and { 0, 2, 3, 1 } or { 0, 1, 2, 3 }):barrier()
+  end)
+  local message = suite.fails("deadlock", world).message
+  lu.assertStrContains(message, "barrier in group {0, 2, 3, 1}, which ranks 1-3 have not entered")
+  lu.assertStrContains(message, "barrier in group {0-3}, which rank 0 has not entered")
+  lu.assertStrContains(message, "next: they make this call in different groups")
+end)
+
+scenario("members that disagree on who is in a group are told to compare lists", function()
+  local world = ranklab.world(4)
+  world:spawn(3, suite.idles)
+  world:spawn_all(function(me)
+    me:group(me.rank == 2 and { 0, 1, 2 } or { 0, 1, 2, 3 }):barrier()
+  end)
+  local failure, report = suite.fails("collective_mismatch", world)
+  lu.assertStrContains(failure.message, "compare the lists given to me:group")
+  lu.assertStrContains(report.errors[2].message, "each other; rank 3 has returned\n")
+end)
+
+scenario("a rank that asks one which has returned is shown its unread request", function()
+  local failure = deadlock({
+    suite.idles,
+    function(me)
+      me:send(0, 1, "join") -- @join
+      me:recv(0, 2)
+    end,
+  })
+  lu.assertStrContains(failure.message, "0 never read its tag 1, sent at " .. suite.line("join"))
+end)

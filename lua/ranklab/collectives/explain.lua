@@ -156,9 +156,12 @@ local function summarise(found)
   local odd, usual = signature.unpack(assert(odd_signature)), signature.unpack(found.agreed)
   local part, advice = first_differing_part(odd, usual)
   local drift = found.drifts[#found.drifts]
+  local returned = odd.call == "return" or usual.call == "return"
   if part == "call" and drift then
     advice = ("look at collective %d for a call that only some ranks make"):format(drift.position)
-  elseif odd.call == "return" or usual.call == "return" then
+  elseif returned and found.members and found.position == 1 then
+    advice = "a member never used this group; compare the lists given to me:group, and their order"
+  elseif returned then
     advice = "every rank must make as many collectives; look for an uneven loop or an early return"
   end
   local group = ""

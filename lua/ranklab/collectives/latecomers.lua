@@ -9,6 +9,7 @@ local latecomers = {}
 ---@field context integer
 ---@field position integer
 ---@field needs "all"|integer|nil whose entry it cannot finish without, as far as that is simple
+---@field members? integer[] of its group, in the group's order, once the world has stopped
 
 local POSITION_MASK = 0xFFFFFFFF
 
@@ -91,8 +92,11 @@ function latecomers.add_to(scene)
   for _, rank in ipairs(scene.unfinished) do
     local entry = scene.ranks[rank]
     local call = entry.attendance
+    local group = call and groups[call.context]
+    if call and group then
+      call.members = group.members
+    end
     if call and call.needs then
-      local group = groups[call.context]
       local key = ("%d %d %s"):format(call.context, call.position, call.needs)
       if lists[key] == nil then
         lists[key] = select_late(call.needs, group.members, scene.plan.size, function(member)

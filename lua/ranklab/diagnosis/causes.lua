@@ -82,6 +82,12 @@ function causes.order(findings)
   return ordered
 end
 
+---@param problem ranklab.Error
+---@return string
+local function headline_of(problem)
+  return (problem.message:match("[^\n]*"):gsub("^rank %d+ failed.-: ", ""))
+end
+
 ---@param group ranklab.Finding[] alike
 ---@return ranklab.Row
 local function summarise(group)
@@ -94,12 +100,16 @@ local function summarise(group)
   if group[2] and group[1].class == first.kind then
     return { "  " .. who, first.where or "", first.kind }
   end
-  local headline = first.message:match("[^\n]*"):gsub("^rank %d+ failed.-: ", "")
+  local headline = headline_of(first)
   local summary = first.kind .. ": " .. headline
   if #summary > LONGEST_SUMMARY then
     summary = summary:sub(1, LONGEST_SUMMARY):gsub("[\192-\255][\128-\191]*$", "") .. "..."
   end
-  local more = group[2] and (" (and %d alike)"):format(#group - 1) or ""
+  local differ = false
+  for _, finding in ipairs(group) do
+    differ = differ or headline_of(finding.error) ~= headline
+  end
+  local more = differ and (" (and %d alike)"):format(#group - 1) or ""
   return { "  " .. who, first.where or "", summary .. more }
 end
 

@@ -53,13 +53,29 @@ local function name_peer(ranks, witness)
   return ("rank%+d"):format(offset <= witness.size // 2 and offset or offset - witness.size)
 end
 
+---@param ranks integer[]
+---@param witness ranklab.Witness
+---@return string where their collective is; empty in the whole world
+local function name_group(ranks, witness)
+  local function context_of(rank)
+    local attendance = witness.look(rank).attendance
+    return attendance and attendance.context or 0
+  end
+  if not all_alike(ranks, context_of) then
+    return " in various groups"
+  elseif context_of(ranks[1]) == 0 then
+    return ""
+  end
+  local members = witness.look(ranks[1]).attendance.members
+  return " in " .. (members and words.members(members) or "a group")
+end
+
 ---@param ranks integer[] that wait alike
 ---@param witness ranklab.Witness
 ---@return string
 local function describe_wait(ranks, witness)
   local entry, peer = witness.look(ranks[1]), name_peer(ranks, witness)
-  local in_group = entry.attendance and entry.attendance.context ~= 0
-  local call = (entry.call or "a collective") .. (in_group and " in a group" or "")
+  local call = (entry.call or "a collective") .. name_group(ranks, witness)
   local same_latecomers = all_alike(ranks, function(rank)
     return witness.look(rank).latecomers
   end)
@@ -100,6 +116,10 @@ end
 ---@param witness ranklab.Witness
 ---@return integer[][]
 local function fold(ranks, witness)
+  local few_groups = #words.group(ranks, function(rank)
+    local attendance = witness.look(rank).attendance
+    return attendance and attendance.context or 0
+  end) <= MOST_ROWS // 2
   local groups = words.group(ranks, function(rank)
     local entry = witness.look(rank)
     local waiting = chains.is_waiting(entry)
@@ -108,7 +128,8 @@ local function fold(ranks, witness)
     end
     local reason = waiting and witness.note and select(2, witness.note(rank))
     local doing = waiting and entry.activity or words.state_of(entry)
-    return ("%s %d %s"):format(doing, entry.site, reason)
+    local context = few_groups and entry.attendance and entry.attendance.context
+    return ("%s %d %s %s"):format(doing, entry.site, reason, context)
   end)
   for _, group in ipairs(groups) do
     table.sort(group)

@@ -8,6 +8,7 @@ misses.ADVICE = {
   sender = "that tag came from another rank; the receive names the wrong one, or a send is missing",
   group = "a group's messages reach only that group's handle; send and receive on the same one",
   receiver = "the message may have gone to the wrong rank; check the rank that the send names",
+  unheard = "the peer returned without reading this rank's message; see why it stopped listening",
   held = "a fault holds the message for ever; give the fault a duration, or the receive a timeout",
   cut = "a partition holds the message for longer than the timeout allows",
   late = "the message is on its way, but slower than the timeout allows",
@@ -157,6 +158,20 @@ local function went_elsewhere(rank, entry, strays)
   end
 end
 
+---@param entry ranklab.Entry whose peer has returned
+---@param strays ranklab.Mail[] that its own rank sent and nobody read
+---@return string? note
+---@return string? reason
+local function went_unheard(entry, strays)
+  for at = 1, entry.activity ~= "send" and math.min(#strays, MOST_STRAYS) or 0 do
+    local message = strays[at]
+    if message.tag and message.to == entry.peer then
+      local note = "%d never read its %s, sent at %s"
+      return note:format(message.to, words.tag(message), words.place(message.site)), "unheard"
+    end
+  end
+end
+
 ---@param scene ranklab.Scene
 ---@return fun(rank: integer): string?, string?, string? note for a witness
 function misses.finder(scene)
@@ -182,6 +197,9 @@ function misses.finder(scene)
     end
     if not note and entry.peer and entry.tag then
       note, reason = went_elsewhere(rank, entry, strays[entry.peer] or NONE)
+    end
+    if not note and entry.tag and scene.status[entry.peer] == "returned" then
+      note, reason = went_unheard(entry, strays[rank] or NONE)
     end
     return note, reason, fate
   end

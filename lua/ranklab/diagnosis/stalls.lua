@@ -20,6 +20,7 @@ local ADVICE = {
   unreceived = "under eager_limit a send waits for its receive, and this one has none",
   cycle = "each waits before it sends; let one of them send first",
   collective = "a rank cannot reach the collective until another has left it; reorder their calls",
+  groups = "they make this call in different groups; use one list in one order, or reorder calls",
   itself = "a rank cannot send to itself; check the rank that the receive names",
 }
 
@@ -101,7 +102,8 @@ local function name_cause(found, parties, look)
   local causes = {}
   causes[1] = parties.cyclic[1] and describe_cycle(parties.cyclic, look(parties.cyclic[1]))
   if found.ends[1] and not parties.facing[1] then
-    causes[#causes + 1] = words.states(found.ends, look, " ") .. " for ever"
+    local paused = words.state_of(look(found.ends[#found.ends])) == "paused"
+    causes[#causes + 1] = words.states(found.ends, look, " ") .. (paused and " for ever" or "")
   elseif found.ends[1] then
     local who = words.subject(parties.facing, "waits", "wait")
     causes[#causes + 1] = found.wildcards[1]
@@ -142,11 +144,13 @@ local function advise(shown, found, witness)
   if cycle and #cycle == 1 then
     return ADVICE.itself
   end
-  for _, rank in ipairs(cycle or {}) do
+  for at, rank in ipairs(cycle or {}) do
     if witness.look(rank).activity == "send" then
       return ADVICE.sends
     elseif witness.look(rank).latecomers then
-      return ADVICE.collective
+      local own, awaited = witness.look(rank), witness.look(cycle[at % #cycle + 1])
+      local elsewhere = awaited.attendance and awaited.attendance.context ~= own.attendance.context
+      return elsewhere and awaited.call == own.call and ADVICE.groups or ADVICE.collective
     end
   end
   if not cycle and shown[1] and witness.look(shown[1]).activity == "send" then

@@ -35,6 +35,16 @@ function words.ranks(ranks)
   return (#ranks == 1 and "rank " or "ranks ") .. list
 end
 
+---@param members integer[] in the group's order, which tells groups of the same ranks apart
+---@return string as "group {2, 0, 1}"; a long list is cut short
+function words.members(members)
+  local list = text.ranges(members)
+  if #list > LONGEST_LIST then
+    list = ("%s, ... (%d in all)"):format(list:sub(1, LONGEST_LIST):gsub(",[^,]*$", ""), #members)
+  end
+  return ("group {%s}"):format(list)
+end
+
 ---@param ranks any[]
 ---@param one string
 ---@param several string
