@@ -48,7 +48,7 @@ end
 ---@param result any what `xpcall` gave; Lua calls no handler when it is out of memory
 ---@return ranklab.Caught
 function raised.caught(result)
-  if getmetatable(result) == Caught then
+  if rawequal(getmetatable(result), Caught) then
     return result
   elseif rawequal(result, errors.OUT_OF_MEMORY) then
     result = errors.new("no_memory", "there is not enough memory", nil, 0)
@@ -61,7 +61,7 @@ end
 ---@return string
 function raised.show(value)
   local metatable = debug.getmetatable(value)
-  if type(value) == "table" and not (metatable and metatable.__tostring) then
+  if type(value) == "table" and not (metatable and rawget(metatable, "__tostring")) then
     local shown, plain = core.values.unobserved(function()
       return require("luaunit").prettystr(value)
     end)

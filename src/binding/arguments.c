@@ -155,11 +155,12 @@ struct match check_receive(lua_State *L, unsigned style, int64_t size, double *t
 
 int push_received(lua_State *L, unsigned style, const ranklab_message *message, uint32_t source)
 {
+    uint64_t tag = message->tag; /* a finalizer may free the message once it is copied */
     lua_pushlstring(L, (const char *)message->data, message->length);
     if (!(style & RECEIVE_ANY))
         return 1;
     lua_pushinteger(L, source);
-    lua_pushinteger(L, (lua_Integer)message->tag);
+    lua_pushinteger(L, (lua_Integer)tag);
     return 3;
 }
 

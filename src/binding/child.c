@@ -3,6 +3,7 @@
 #include "nursery.h"
 #include "runtime/parking.h"
 #include "streams.h"
+#include "view.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -126,6 +127,8 @@ static int become_rank(lua_State *L)
 
 static int call_method(lua_State *L)
 {
+    if (lua_gc(L, LUA_GCISRUNNING) < 0)
+        view_refuse_outsider(L);
     lua_pushvalue(L, lua_upvalueindex(1));
     lua_pushinteger(L, (lua_Integer)site_find(L, 1));
     lua_pushboolean(L, !lone.unyieldable && lua_isyieldable(L));

@@ -42,9 +42,10 @@ static int join_session(lua_State *L)
 
 static int session_transport(lua_State *L)
 {
-    ranklab_session *session = handle_check(L, 1, HANDLE_SESSION)->object;
+    handle_check(L, 1, HANDLE_SESSION);
     lua_Integer rank = check_integer(L, 2, "rank");
     struct handle *handle = handle_push(L, HANDLE_TRANSPORT);
+    ranklab_session *session = handle_check(L, 1, HANDLE_SESSION)->object;
     ranklab_transport *transport = NULL;
     ranklab_error error;
     ranklab_status status = ranklab_session_transport(session, rank, &transport, &error);
@@ -96,12 +97,13 @@ static int open_tcp(lua_State *L)
     options.peers = text_option(L, "peers");
     options.master_addr = text_option(L, "master_addr");
     options.token = text_option(L, "token");
-    if (lua_getfield(L, 1, "listener") != LUA_TNIL)
-        options.listener = handle_check(L, lua_gettop(L), HANDLE_LISTENER)->object;
+    int listener = lua_getfield(L, 1, "listener") != LUA_TNIL ? lua_gettop(L) : 0;
     double timeout = field_number(L, 1, "timeout", RANKLAB_DEFAULT_TIMEOUT);
 
     struct handle *handle = handle_push(L, HANDLE_TRANSPORT);
     handle->timeout = timeout;
+    if (listener)
+        options.listener = handle_check(L, listener, HANDLE_LISTENER)->object;
     ranklab_transport *transport = NULL;
     ranklab_error error;
     ranklab_status status = ranklab_tcp_open(&options, &transport, &error);

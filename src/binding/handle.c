@@ -95,6 +95,14 @@ static int handle_close(lua_State *L)
     return 0;
 }
 
+/* The session's handle may still be in use, and if not is collected by itself. */
+static int handle_collect(lua_State *L)
+{
+    to_handle(L, 1);
+    close_at(L, 1);
+    return 0;
+}
+
 /* Merely reading `t.session` must not keep the session's name taken, so that handle
  * closes with the transport's. */
 static int push_session_of(lua_State *L, const struct handle *handle)
@@ -102,10 +110,12 @@ static int push_session_of(lua_State *L, const struct handle *handle)
     if (lua_getiuservalue(L, 1, SESSION_HANDLE) == LUA_TUSERDATA &&
         (((struct handle *)lua_touserdata(L, -1))->object || !handle->object))
         return 1;
+    struct handle *made = handle_push(L, HANDLE_SESSION);
     ranklab_session *session = handle->object ? transport_session(handle->object) : NULL;
     if (!session)
         return 0;
-    handle_push_retained(L, HANDLE_SESSION, session);
+    made->object = ranklab_session_retain(session);
+    handle_complete(L);
     lua_pushvalue(L, -1);
     lua_setiuservalue(L, 1, SESSION_HANDLE);
     return 1;
@@ -162,10 +172,11 @@ static struct handle *push_with_owner(lua_State *L, enum handle_kind kind, bool 
 static int handle_share(lua_State *L)
 {
     const struct handle *handle = to_handle(L, 1);
-    struct token token = {handle->object, handle->timeout, handle->kind};
-    lua_pushlstring(L, (const char *)&token, sizeof token);
     struct handle *keeper = push_with_owner(L, handle->kind, false);
     keeper->object = handle->object ? retain(handle->kind, handle->object) : NULL;
+    struct token token = {keeper->object, handle->timeout, handle->kind};
+    lua_pushlstring(L, (const char *)&token, sizeof token);
+    lua_insert(L, -2);
     return 2;
 }
 
@@ -176,16 +187,14 @@ static int handle_revive(lua_State *L)
     struct token token;
     luaL_argcheck(L, length == sizeof token, 1, "no handle's token");
     memcpy(&token, bytes, sizeof token);
-    struct handle *handle = token.object ? handle_push_retained(L, token.kind, token.object)
-                                         : handle_push(L, token.kind);
-    handle->timeout = token.timeout;
+    handle_push_retained(L, token.kind, &token.object)->timeout = token.timeout;
     return 1;
 }
 
 void handle_define(lua_State *L, enum handle_kind kind, const luaL_Reg *methods,
                    void (*describe)(lua_State *L, void *object))
 {
-    static const luaL_Reg events[] = {{"__gc", handle_close},    {"__close", handle_close},
+    static const luaL_Reg events[] = {{"__gc", handle_collect},  {"__close", handle_close},
                                       {"__eq", handle_equal},    {"__tostring", handle_tostring},
                                       {"__share", handle_share}, {NULL, NULL}};
     luaL_newmetatable(L, TYPE_NAMES[kind]);
@@ -207,7 +216,7 @@ void handle_define(lua_State *L, enum handle_kind kind, const luaL_Reg *methods,
 /* Owners are ranks, from 0 up, and scopes, from -1 down. */
 static void give_to_owner(lua_State *L)
 {
-    struct rank *rank = current_rank();
+    struct rank *rank = calling_rank(L);
     lua_getfield(L, LUA_REGISTRYINDEX, SCOPE);
     lua_Integer owner = rank ? rank->id : lua_tointeger(L, -1);
     lua_pop(L, 1);
@@ -258,10 +267,12 @@ void handle_complete(lua_State *L)
     lua_setiuservalue(L, -2, FIELDS);
 }
 
-struct handle *handle_push_retained(lua_State *L, enum handle_kind kind, void *object)
+struct handle *handle_push_retained(lua_State *L, enum handle_kind kind, void *const *object)
 {
     struct handle *handle = handle_push(L, kind);
-    handle->object = retain(kind, object);
+    if (!*object)
+        return handle;
+    handle->object = retain(kind, *object);
     handle_complete(L);
     return handle;
 }

@@ -2,7 +2,10 @@
  *
  * A handle holds one reference, until it is closed or collected. It belongs to the
  * rank that made it, or else to the current scope, and can be closed with the rest
- * of its owner's. */
+ * of its owner's.
+ *
+ * Whatever allocates may run a finalizer that closes a handle, so no copy of `object`
+ * may be kept across an allocation. */
 #ifndef RANKLAB_HANDLE_H
 #define RANKLAB_HANDLE_H
 
@@ -35,8 +38,8 @@ void handle_define(lua_State *L, enum handle_kind kind, const luaL_Reg *methods,
 struct handle *handle_push(lua_State *L, enum handle_kind kind);
 void handle_complete(lua_State *L);
 
-/* Pushes a handle with a new reference to `object`. */
-struct handle *handle_push_retained(lua_State *L, enum handle_kind kind, void *object);
+/* Pushes a handle with a new reference to `*object`, or a closed one if that is NULL by then. */
+struct handle *handle_push_retained(lua_State *L, enum handle_kind kind, void *const *object);
 
 /* Raises unless the value is an open handle of that kind. */
 struct handle *handle_check(lua_State *L, int index, enum handle_kind kind);

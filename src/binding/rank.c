@@ -89,8 +89,9 @@ static int wrap_method(lua_State *L)
 
 static int current(lua_State *L)
 {
-    if (current_rank())
-        lua_pushinteger(L, current_rank()->id);
+    const struct rank *rank = calling_rank(L);
+    if (rank)
+        lua_pushinteger(L, rank->id);
     else
         lua_pushnil(L);
     return 1;
@@ -156,7 +157,9 @@ void rank_register(lua_State *L)
     luaL_setfuncs(L, VIEW_PRIMITIVES, 0);
     luaL_setfuncs(L, MESSAGE_PRIMITIVES, 0);
 
-    luaL_newmetatable(L, RANK_METATABLE);
+    view_define(L);
+    /* A change to it would outlive its rank and its world. */
+    set_text(L, "__metatable", RANK_METATABLE);
     set_text(L, "__uncopyable", "a rank's handle");
     lua_pushcfunction(L, rank_tostring);
     lua_setfield(L, -2, "__tostring");

@@ -311,6 +311,8 @@ void request_define(lua_State *L)
     lua_setfield(L, -2, "__index");
     lua_pushliteral(L, "a request");
     lua_setfield(L, -2, "__uncopyable");
+    lua_pushstring(L, REQUEST_METATABLE);
+    lua_setfield(L, -2, "__metatable");
     lua_pop(L, 1);
 }
 

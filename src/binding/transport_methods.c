@@ -49,8 +49,9 @@ static bool prepare_send(lua_State *L, ranklab_transport *transport, nanos deadl
     if (transport_prepare_send(transport, lua_tointeger(L, 2), deadline, &ready, &error) ==
         RANKLAB_OK)
         return ready;
-    if (current_rank())
-        end_foreign_wait(current_rank());
+    struct rank *rank = calling_rank(L);
+    if (rank)
+        end_foreign_wait(rank);
     raise_library(L, &error);
 }
 
@@ -87,7 +88,7 @@ static int transport_send(lua_State *L)
     check_bytes(L, 4, "payload", &length);
     if (prepare_send(L, transport, 0))
         return send_now(L, transport);
-    if (current_rank())
+    if (calling_rank(L))
         return send_once_dialled(L, LUA_OK, 0);
     while (!prepare_send(L, transport, clock_now() + INTERRUPT_INTERVAL))
         interrupt_check(L);
@@ -113,11 +114,10 @@ static ranklab_status take(struct handle *handle, const struct wait *wait, unsig
 
 static int conclude(lua_State *L, struct handle *handle, const struct wait *wait, unsigned style)
 {
-    ranklab_message *message = handle->in_hand;
-    if (message) {
-        int results = push_received(L, style, message, message->source);
+    if (handle->in_hand) {
+        int results = push_received(L, style, handle->in_hand, handle->in_hand->source);
+        ranklab_message_free(handle->in_hand);
         handle->in_hand = NULL;
-        ranklab_message_free(message);
         return results;
     }
     if (style & RECEIVE_TRY) {
@@ -167,7 +167,7 @@ static int receive(lua_State *L, unsigned style)
     const struct handle *handle = handle_check(L, 1, HANDLE_TRANSPORT);
     struct wait wait = {.timeout = handle->timeout};
     wait.match = check_receive(L, style, ranklab_transport_size(handle->object), &wait.timeout);
-    struct rank *rank = current_rank();
+    struct rank *rank = calling_rank(L);
     if (!rank)
         return receive_blocking(L, &wait, style);
     begin_foreign_wait(L, rank, wait.match, wait.timeout);
@@ -196,9 +196,9 @@ static int transport_try_recv_any(lua_State *L)
 
 static int transport_with_timeout(lua_State *L)
 {
-    void *transport = handle_check(L, 1, HANDLE_TRANSPORT)->object;
+    const struct handle *handle = handle_check(L, 1, HANDLE_TRANSPORT);
     double timeout = check_duration(L, 2, "timeout");
-    handle_push_retained(L, HANDLE_TRANSPORT, transport)->timeout = timeout;
+    handle_push_retained(L, HANDLE_TRANSPORT, &handle->object)->timeout = timeout;
     return 1;
 }
 

@@ -13,11 +13,25 @@ static const char ROSTER_METATABLE[] = "ranklab.roster";
 /* Its address is the key of a handle's view. */
 static const struct view WHOLE_WORLD = {.timeout = -1};
 
+/* Of this thread's state. */
+static _Thread_local const void *handle_metatable;
+
+void view_define(lua_State *L)
+{
+    luaL_newmetatable(L, RANK_METATABLE);
+    handle_metatable = lua_topointer(L, -1);
+}
+
+void view_refuse_outsider(lua_State *L)
+{
+    raise_kind(L, "closed", "a rank's handle works only while its rank runs, and not in __gc");
+}
+
 struct rank *view_running_rank(lua_State *L)
 {
-    struct rank *rank = current_rank();
-    if (!rank || L == rank->engine->L)
-        raise_kind(L, "closed", "a rank's handle works only while its rank runs");
+    struct rank *rank = calling_rank(L);
+    if (!rank)
+        view_refuse_outsider(L);
     if (rank->halted)
         parking_halt(L, rank);
     return rank;
@@ -31,9 +45,10 @@ const struct view *view_at(lua_State *L, int index)
     return view;
 }
 
+/* A table that only inherits from a handle has no view, and would act on the whole world. */
 static void check_handle(lua_State *L)
 {
-    if (!lua_istable(L, 1) || !lua_getmetatable(L, 1))
+    if (!lua_istable(L, 1) || !lua_getmetatable(L, 1) || lua_topointer(L, -1) != handle_metatable)
         raise_argument(L, 1, "the first argument",
                        "a rank (call methods with a colon, as in me:send)");
     lua_pop(L, 1);

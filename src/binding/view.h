@@ -28,6 +28,12 @@ struct view {
     bool closed;
 };
 
+/* Pushes the handles' metatable, which it makes. */
+void view_define(lua_State *L);
+
+/* Raises the error for a handle that is used by no rank. */
+_Noreturn void view_refuse_outsider(lua_State *L);
+
 /* The running rank. Raises if there is none, and leaves one that is halted. */
 struct rank *view_running_rank(lua_State *L);
 

@@ -155,6 +155,16 @@ static inline struct rank *current_rank(void)
     return running_engine ? running_engine->current : NULL;
 }
 
+/* The rank whose code `L` runs. A finalizer has none: it interrupts whichever rank
+ * allocates, even inside a call of the engine. Only there does lua_gc answer -1. */
+static inline struct rank *calling_rank(lua_State *L)
+{
+    struct rank *rank = current_rank();
+    if (!rank || (!rank->unyieldable && lua_isyieldable(L)))
+        return rank;
+    return L == rank->engine->L || lua_gc(L, LUA_GCISRUNNING) < 0 ? NULL : rank;
+}
+
 /* NULL for a rank on another worker. */
 static inline struct rank *engine_rank(struct engine *engine, uint32_t id)
 {

@@ -115,6 +115,38 @@ void parking_follow(struct lone_rank *rank)
     lone_rank = rank;
 }
 
+/* Makes `L` the coroutine that a signal interrupts, and returns the one that was. That is
+ * not always the caller, which may be a finalizer's thread that nothing keeps alive. */
+static lua_State *switch_to(lua_State *L, int unyieldable)
+{
+    struct rank *rank = current_rank();
+    lua_State *previous = NULL;
+    if (rank) {
+        previous = rank->engine->pacer->running;
+        rank->unyieldable += unyieldable;
+        rank->innermost = L;
+        parking_enter(rank, L);
+    } else if (lone_rank) {
+        previous = lone_rank->running;
+        *lone_rank = (struct lone_rank){L, lone_rank->unyieldable + unyieldable};
+    }
+    return previous;
+}
+
+/* Runs the coroutine's __close methods, and leaves any error on its stack. */
+static int reset(lua_State *coroutine)
+{
+    lua_State *previous = switch_to(coroutine, 1);
+    int status = lua_resetthread(coroutine);
+    switch_to(previous, -1);
+    return status;
+}
+
+static bool is_held(lua_State *coroutine)
+{
+    return *parking_hold(coroutine) && lua_status(coroutine) == LUA_YIELD;
+}
+
 enum style { AS_RESUME, AS_WRAP };
 
 static int report_error(lua_State *L, lua_State *coroutine, enum style style)
@@ -126,7 +158,7 @@ static int report_error(lua_State *L, lua_State *coroutine, enum style style)
     }
     int status = lua_status(coroutine);
     if (status != LUA_OK && status != LUA_YIELD) {
-        status = lua_resetthread(coroutine);
+        status = reset(coroutine);
         lua_xmove(coroutine, L, 1);
     }
     if (status != LUA_ERRMEM && lua_type(L, -1) == LUA_TSTRING) {
@@ -143,26 +175,15 @@ static int resume_again(lua_State *L, int status, lua_KContext style);
 static int resume_coroutine(lua_State *L, int arguments, enum style style)
 {
     lua_State *coroutine = lua_tothread(L, 1);
-    struct rank *rank = current_rank();
-    bool barrier = !lua_isyieldable(L);
-    if (rank) {
-        rank->unyieldable += barrier;
-        rank->innermost = coroutine;
-        parking_enter(rank, coroutine);
-    } else if (lone_rank) {
-        *lone_rank = (struct lone_rank){coroutine, lone_rank->unyieldable + barrier};
-    }
-    int results = 0;
+    const struct rank *rank = current_rank();
+    int barrier = !lua_isyieldable(L), results = 0;
+    lua_State *previous = switch_to(coroutine, barrier);
     int status = lua_resume(coroutine, L, arguments, &results);
-    if (rank) {
-        rank->unyieldable -= barrier;
-        if (status == LUA_YIELD && rank->engine->parking)
-            return lua_yieldk(L, 0, style, resume_again);
-        rank->innermost = L;
-        parking_enter(rank, L);
-    } else if (lone_rank) {
-        *lone_rank = (struct lone_rank){L, lone_rank->unyieldable - barrier};
+    if (status == LUA_YIELD && !barrier && rank && rank->engine->parking) {
+        *parking_hold(coroutine) = true;
+        return lua_yieldk(L, 0, style, resume_again);
     }
+    switch_to(previous, -barrier);
     if (status != LUA_OK && status != LUA_YIELD) {
         lua_xmove(coroutine, L, 1);
         return report_error(L, coroutine, style);
@@ -177,6 +198,7 @@ static int resume_coroutine(lua_State *L, int arguments, enum style style)
 static int resume_again(lua_State *L, int status, lua_KContext style)
 {
     (void)status;
+    *parking_hold(lua_tothread(L, 1)) = false;
     return resume_coroutine(L, 0, (enum style)style);
 }
 
@@ -185,6 +207,10 @@ static int start_resume(lua_State *L, enum style style)
     luaL_checktype(L, 1, LUA_TTHREAD);
     lua_State *coroutine = lua_tothread(L, 1);
     int arguments = lua_gettop(L) - 1;
+    if (is_held(coroutine)) {
+        lua_pushliteral(L, "cannot resume a coroutine in which a rank waits");
+        return report_error(L, coroutine, style);
+    }
     if (!lua_checkstack(coroutine, arguments)) {
         lua_pushliteral(L, "too many arguments to resume");
         return report_error(L, coroutine, style);
@@ -215,10 +241,30 @@ static int coroutine_wrap(lua_State *L)
     return 1;
 }
 
+static int coroutine_close(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TTHREAD);
+    lua_State *coroutine = lua_tothread(L, 1);
+    lua_Debug frame;
+    if (is_held(coroutine))
+        return luaL_error(L, "cannot close a coroutine in which a rank waits");
+    if (lua_status(coroutine) == LUA_OK && lua_getstack(coroutine, 0, &frame))
+        return luaL_error(L, "cannot close a %s coroutine", coroutine == L ? "running" : "normal");
+    bool clean = reset(coroutine) == LUA_OK;
+    lua_pushboolean(L, clean);
+    lua_xmove(coroutine, L, !clean);
+    return 1 + !clean;
+}
+
 void parking_wrap_coroutines(lua_State *L)
 {
-    static const luaL_Reg functions[] = {
-        {"resume", coroutine_resume}, {"wrap", coroutine_wrap}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"resume", coroutine_resume},
+                                         {"wrap", coroutine_wrap},
+                                         {"close", coroutine_close},
+                                         {NULL, NULL}};
+    lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+    *parking_hold(lua_tothread(L, -1)) = false; /* which every new coroutine copies */
+    lua_pop(L, 1);
     lua_getglobal(L, "coroutine");
     luaL_setfuncs(L, functions, 0);
     lua_pop(L, 1);

@@ -13,6 +13,12 @@ static inline bool parking_possible(const struct rank *rank, lua_State *L)
     return !rank->unyieldable && lua_isyieldable(L);
 }
 
+/* Set on a coroutine that only the engine may resume. */
+static inline bool *parking_hold(lua_State *L)
+{
+    return lua_getextraspace(L);
+}
+
 /* The rest are the tail of a C function: `return parking_...`. */
 
 /* Parks on `rank->wait`, and goes on in `resume` after a wake-up. Raises where Lua
@@ -25,8 +31,8 @@ int parking_rest(lua_State *L, struct rank *rank, nanos span);
 /* Leaves a halted rank, which no pcall can prevent. */
 int parking_halt(lua_State *L, struct rank *rank);
 
-/* Replaces coroutine.resume and coroutine.wrap with versions that pass the engine's
- * yields on. */
+/* Replaces coroutine.resume, wrap and close with versions that pass the engine's yields
+ * on, and whose code can be interrupted. */
 void parking_wrap_coroutines(lua_State *L);
 
 /* A rank that has a process to itself, and no engine there. */

@@ -59,6 +59,7 @@ static void make_thread(struct rank *rank)
 {
     struct engine *engine = rank->engine;
     rank->thread = rank->innermost = lua_newthread(engine->L);
+    *parking_hold(rank->thread) = true;
     anchor_thread(rank);
     engine_push_hook(engine, rank->thread, "main");
     lua_pushinteger(rank->thread, rank->id);
@@ -148,12 +149,26 @@ void rank_abort(struct rank *rank)
     fail(rank, false);
 }
 
+/* The `main` hook catches the rank's errors, but the rank can break that too, with a
+ * debug hook or by the error that it raises. */
+static void fail_uncaught(struct rank *rank)
+{
+    struct engine *engine = rank->engine;
+    engine_push_hook(engine, engine->L, "uncaught");
+    lua_pushinteger(engine->L, rank->id);
+    lua_xmove(rank->thread, engine->L, 1);
+    engine_call_hook(engine, 2);
+    fail(rank, false);
+}
+
 /* The `main` hook returns whether the rank succeeded, and if not, whether it died of a wait. */
 static void finish(struct rank *rank, int status, int results)
 {
     lua_State *thread = rank->thread;
-    if (status != LUA_OK || results != 2) {
-        engine_out_of_memory(rank->engine); /* the hook catches all else */
+    if (status == LUA_ERRMEM || (status == LUA_OK && results != 2)) {
+        engine_out_of_memory(rank->engine);
+    } else if (status != LUA_OK) {
+        fail_uncaught(rank);
     } else if (lua_toboolean(thread, -2)) {
         board_set(rank->entry, ACTIVITY_RETURNED);
         event_of_rank(rank, EVENT_RETURN);

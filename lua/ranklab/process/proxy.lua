@@ -92,7 +92,7 @@ end
 ---@param ... any
 function Proxy:answer(ok, ...)
   local value = ...
-  local is_handle = getmetatable(value) == runtime.metatable
+  local is_handle = debug.getmetatable(value) == runtime.metatable
   if ok and (is_handle or type(value) == "userdata") then
     self.made = self.made + 1
     self.objects[self.made] = value

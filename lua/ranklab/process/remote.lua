@@ -29,7 +29,6 @@ local start
 local numbers = setmetatable({}, { __mode = "k" })
 local closed = setmetatable({}, { __mode = "k" })
 local released, known_files = {}, { [0] = true }
-local in_call = false
 
 ---@param ... any
 local function tell(...)
@@ -99,10 +98,6 @@ end
 ---@param ... any
 ---@return any ...
 local function call(name, site, can_wait, target, ...)
-  if in_call then
-    errors.raise("unsupported", "a finalizer cannot use a rank's handle during another call")
-  end
-  in_call = true
   introduce(site)
   if released[1] then
     local list = released
@@ -111,14 +106,13 @@ local function call(name, site, can_wait, target, ...)
   end
   tell("call", name, site, can_wait, target, ...)
   local answer = listen()
-  in_call = false
   return conclude(answer, site)
 end
 
 ---@param handle any
 ---@return integer|false
 local function number_of(handle)
-  return rawequal(getmetatable(handle), runtime.metatable) and (numbers[handle] or 0)
+  return rawequal(debug.getmetatable(handle), runtime.metatable) and (numbers[handle] or 0)
 end
 
 ---@param name string

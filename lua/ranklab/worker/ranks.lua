@@ -166,6 +166,14 @@ function ranks.main(rank, restarts)
   return settle(rank, raised.caught(result))
 end
 
+---The engine's `uncaught` hook. It cannot be interrupted, so it calls no metamethod of the value.
+---@param rank integer
+---@param value any
+function ranks.fail_uncaught(rank, value)
+  local text = type(value) == "string" and value or "it raised a " .. type(value)
+  ranks.fail(rank, rank_error(rank, { value = text, site = 0, frames = {} }, text))
+end
+
 ---@param site ranklab.Site
 ---@param ... any
 local function log(site, _, ...)

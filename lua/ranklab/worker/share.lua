@@ -20,6 +20,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---What the engine calls.
 ---@class ranklab.Hooks
 ---@field main fun(rank: integer, restarts: integer): boolean, boolean ok, and died of a wait
+---@field uncaught fun(rank: integer, value: any) `main` itself raised
 ---@field ended fun(rank: integer) of a rank that was halted or had handles
 ---@field wait_error fun(kind: string, rank: integer, timeout: number): ranklab.Error
 ---@field hung_up? fun(rank: integer) a stream that it watches has, while it waits for something else
@@ -54,6 +55,7 @@ local current
 ---@type ranklab.Hooks
 local HOOKS = {
   main = ranks.main,
+  uncaught = ranks.fail_uncaught,
   ended = core.close_handles,
   wait_error = function(kind, rank, timeout)
     return waits.explain(current, kind, rank, timeout)
@@ -69,7 +71,10 @@ end
 
 ---@param plugins {module: string, settings: any}[]
 function Share:attach(plugins)
-  self.hooks = { main = HOOKS.main, ended = HOOKS.ended, wait_error = HOOKS.wait_error }
+  self.hooks = {}
+  for name, hook in core.values.raw_next, HOOKS do
+    self.hooks[name] = hook
+  end
   for _, plugin in ipairs(plugins) do
     local calls = require(plugin.module).attach(self, plugin.settings)
     table.insert(self.attachments, { module = plugin.module, calls = calls or {} })
