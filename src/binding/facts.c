@@ -88,6 +88,22 @@ static void set_leftovers(lua_State *L, struct engine *engine)
     set_integer(L, "unread_count", leftovers.counts[0]);
 }
 
+static void set_polls(lua_State *L, const struct polls *polls)
+{
+    lua_createtable(L, 0, 8);
+    set_text(L, "activity", ACTIVITY_NAMES[polls->activity]);
+    set_integer(L, "site", (lua_Integer)polls->where);
+    set_number(L, "first", nanos_to_seconds(polls->first));
+    set_number(L, "last", nanos_to_seconds(polls->last));
+    set_flag(L, "overtime", polls->overtime);
+    set_flag(L, "grouped", polls->match.context != 0);
+    if (!polls->match.any_source)
+        set_integer(L, "peer", polls->match.source);
+    if (!polls->match.any_tag)
+        set_integer(L, "tag", (lua_Integer)polls->match.tag);
+    lua_setfield(L, -2, "polls");
+}
+
 static void push_rank(lua_State *L, struct rank *rank)
 {
     board_push(L, rank->engine->board, rank->id);
@@ -121,6 +137,8 @@ static void set_ranks(lua_State *L, struct engine *engine)
         if (rank->state == RANK_RETURNED)
             continue;
         push_rank(L, rank);
+        if (rank->polls.last > rank->polls.first)
+            set_polls(L, &rank->polls);
         lua_rawseti(L, -2, rank->id);
     }
     lua_setfield(L, -2, "ranks");

@@ -39,6 +39,16 @@ struct wait {
     bool expired;
 };
 
+/* A run of receives, all for the same message, that found nothing. At the time
+ * limit it tells what a rank that never blocks for good has been waiting for. */
+struct polls {
+    struct match match;
+    site where;
+    nanos first, last; /* their deadlines; `last` is 0 if there is no such run */
+    enum activity activity;
+    bool overtime; /* the last came after the time limit */
+};
+
 struct rank {
     struct engine *engine;
     lua_State *thread;    /* NULL unless started and alive */
@@ -47,6 +57,7 @@ struct rank {
     struct board_entry *entry;
     struct mailbox inbox;
     struct wait wait;
+    struct polls polls;
     struct timer timer;
     site where;      /* of its latest call */
     site spoken_for; /* replaces the caller's site, unless NO_SITE */

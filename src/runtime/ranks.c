@@ -71,6 +71,7 @@ static void make_thread(struct rank *rank)
     };
     rank->unyieldable = 0;
     rank->lost_peer = NOBODY;
+    rank->polls.last = 0;
     rank->where = NO_SITE;
     board_set(rank->entry, ACTIVITY_BUSY);
     event_of_rank(rank, EVENT_START);

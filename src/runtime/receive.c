@@ -5,6 +5,7 @@
 #include "explorer.h"
 #include "give_ups.h"
 #include "links.h"
+#include "pacer.h"
 #include "requests.h"
 #include "scheduler.h"
 #include "stand_in.h"
@@ -48,6 +49,7 @@ static enum receive_outcome complete(struct rank *rank, ranklab_message *message
         receive_drop(engine);
     engine->in_hand = message;
     engine->progress++;
+    rank->polls.last = 0;
     board_set(rank->entry, ACTIVITY_BUSY);
     if (rank->wait.request)
         requests_finish(rank, rank->wait.request);
@@ -88,6 +90,24 @@ ranklab_message *receive_peek(struct rank *rank)
     return rank->wait.request ? rank->wait.request->message : mailbox_find(&rank->inbox, &match);
 }
 
+static bool is_same_match(const struct match *one, const struct match *other)
+{
+    return one->context == other->context && one->any_source == other->any_source &&
+           one->any_tag == other->any_tag && (one->any_source || one->source == other->source) &&
+           (one->any_tag || one->tag == other->tag);
+}
+
+static void note_empty_poll(struct rank *rank)
+{
+    const struct wait *wait = &rank->wait;
+    if (!rank->polls.last || !is_same_match(&rank->polls.match, &wait->match))
+        rank->polls = (struct polls){.match = wait->match, .first = wait->deadline};
+    rank->polls.where = rank->where;
+    rank->polls.activity = wait->activity;
+    rank->polls.last = wait->deadline;
+    rank->polls.overtime = pacer_pace(rank->engine->pacer) != PACE_NORMAL;
+}
+
 /* The board keeps showing a wait that failed, so that a chain of timeouts can
  * still be followed to its end. */
 static enum receive_outcome give_up(struct rank *rank, enum receive_outcome outcome)
@@ -104,6 +124,9 @@ static enum receive_outcome give_up(struct rank *rank, enum receive_outcome outc
     if (outcome == RECEIVE_TIMED_OUT && !is_try(wait) && !wait->request &&
         wait->activity != ACTIVITY_COLLECTIVE)
         give_ups_add(rank, receive_match(rank), false);
+    if (outcome == RECEIVE_TIMED_OUT && wait->activity != ACTIVITY_COLLECTIVE &&
+        !(wait->request && wait->request->sending))
+        note_empty_poll(rank);
     return outcome;
 }
 

@@ -296,3 +296,52 @@ scenario("a rank that asks one which has returned is shown its unread request", 
   })
   lu.assertStrContains(failure.message, "0 never read its tag 1, sent at " .. suite.line("join"))
 end)
+
+scenario("a rank that keeps polling is told why nothing comes", suite.SIM, function()
+  for _, pause in ipairs({ false, 0.01 }) do
+    local failure = stopped_after_starting({
+      suite.sends(1, 2, "wrong tag"),
+      function(me)
+        local misses = 0
+        while not me:try_recv(0, 1) do -- @empty_poll
+          if pause then
+            me:sleep(pause)
+          end
+          misses = misses + 1
+          if misses == 10 then
+            me:record("started")
+          end
+        end
+      end,
+    })
+    lu.assertEquals(failure.culprits, { 1 })
+    lu.assertStrContains(failure.message, "waits for rank 0, which has returned; rank 1 was still")
+    lu.assertStrContains(failure.message, suite.line("empty_poll") .. "  try_recv from 0, tag 1")
+    lu.assertStrContains(failure.message, "unread from 0: tag 2")
+  end
+end)
+
+scenario("polls that are over, or are answered, explain no time limit", suite.SIM, function()
+  local function spins_after_polls(me)
+    for _ = 1, 5 do
+      me:try_recv(0, 0, 1)
+    end
+    me:record("started")
+    while true do end
+  end
+  local function plays_ping_pong(me)
+    for round = 1, math.huge do
+      me:send(1 - me.rank, 0, "")
+      repeat until me:try_recv(1 - me.rank, 0)
+      if round == 50 then
+        me:record("started")
+      end
+    end
+  end
+  for _, programs in ipairs({
+    { suite.idles, spins_after_polls },
+    { plays_ping_pong, plays_ping_pong },
+  }) do
+    lu.assertNotStrContains(stopped_after_starting(programs).message, "polling")
+  end
+end)

@@ -5,6 +5,7 @@ local errors = require("ranklab.errors")
 local evidence = require("ranklab.diagnosis.evidence")
 local latecomers = require("ranklab.collectives.latecomers")
 local misses = require("ranklab.diagnosis.misses")
+local polls = require("ranklab.diagnosis.polls")
 local words = require("ranklab.diagnosis.words")
 
 local stalls = {}
@@ -21,6 +22,8 @@ local ADVICE = {
   cycle = "each waits before it sends; let one of them send first",
   collective = "a rank cannot reach the collective until another has left it; reorder their calls",
   groups = "they make this call in different groups; use one list in one order, or reorder calls",
+  polls = "try_recv gives nil for a dead peer, so the loop never ends; recv raises peer_lost",
+  slow_polls = "if the loop works between its polls and is only slow, raise time_limit",
   itself = "a rank cannot send to itself; check the rank that the receive names",
 }
 
@@ -186,14 +189,20 @@ end
 
 local STUCK = { parked = true, paused = true, unstarted = true }
 
----@param scene ranklab.Scene
----@return ranklab.Error
-function stalls.deadlock(scene)
+---@class (private) ranklab.Hang
+---@field found ranklab.Chains
+---@field cause string
+---@field lines string[]
+---@field advice? string
+---@field site? ranklab.Site
+
+---@param scene ranklab.Scene with its latecomers
+---@return ranklab.Hang
+local function explain_hang(scene)
   local stuck = select_ranks(scene, function(entry)
     return STUCK[entry.state] and not entry.daemon
   end)
   local witness = { size = scene.plan.size, look = scene.look, note = misses.finder(scene) }
-  latecomers.add_to(scene)
   local found = chains.follow(stuck, scene.look, scene.plan.size)
   local parties = sort_waiters(found, witness)
   local shown = join(parties.cyclic, parties.facing, found.ends, parties.telling)
@@ -205,10 +214,24 @@ function stalls.deadlock(scene)
   if parties.behind[1] then
     lines[#lines + 1] = ("  %s behind them"):format(words.subject(parties.behind, "waits", "wait"))
   end
-  local cause = name_fault(shown, witness) or name_cause(found, parties, scene.look)
-  local fields = { culprits = found.culprits, cycle = cycle, waits = list_waits(scene) }
-  local message = evidence.compose(cause, lines, advise(shown, found, witness))
-  return errors.new("deadlock", message, fields, shown[1] and scene.look(shown[1]).site)
+  return {
+    found = found,
+    cause = name_fault(shown, witness) or name_cause(found, parties, scene.look),
+    lines = lines,
+    advice = advise(shown, found, witness),
+    site = shown[1] and scene.look(shown[1]).site,
+  }
+end
+
+---@param scene ranklab.Scene
+---@return ranklab.Error
+function stalls.deadlock(scene)
+  latecomers.add_to(scene)
+  local hang = explain_hang(scene)
+  local found = hang.found
+  local fields = { culprits = found.culprits, cycle = found.cycle, waits = list_waits(scene) }
+  local message = evidence.compose(hang.cause, hang.lines, hang.advice)
+  return errors.new("deadlock", message, fields, hang.site)
 end
 
 local CAN_MOVE_LATER = { parked = true, paused = true, unstarted = true, crashed = true }
@@ -279,6 +302,24 @@ local function select_failures_unheard(scene)
 end
 
 ---@param scene ranklab.Scene
+---@param running integer[]
+---@return ranklab.Hang? hang if all that ran, but for daemons, kept polling in vain
+---@return integer[]? pollers
+local function find_hang_of_pollers(scene, running)
+  local view, pollers = polls.as_waits(scene, running)
+  local is_poller, found = set_of(pollers), false
+  for _, rank in ipairs(running) do
+    if not scene.look(rank).daemon then
+      if not is_poller[rank] then
+        return nil
+      end
+      found = true
+    end
+  end
+  return found and explain_hang(view) or nil, pollers
+end
+
+---@param scene ranklab.Scene
 ---@return ranklab.Error
 function stalls.time_limit(scene)
   local running, lines = survey(scene)
@@ -297,6 +338,13 @@ function stalls.time_limit(scene)
   if hang then
     cause = ("%s; only daemons were still running after %s"):format(hang, limit)
     advice = "a daemon's timers keep a hung world alive; a timeout on the others shows it sooner"
+  end
+  local polled, pollers = find_hang_of_pollers(scene, running)
+  if polled and pollers then
+    local who = words.subject(pollers, "was", "were")
+    cause, lines = ("%s; %s still polling after %s"):format(polled.cause, who, limit), polled.lines
+    local step = polled.advice == ADVICE.crashed and ADVICE.polls or polled.advice
+    advice = step and ("%s\n        %s"):format(step, ADVICE.slow_polls) or advice
   end
   local message = evidence.compose(cause, lines, advice)
   local first = running[1] and scene.look(running[1])

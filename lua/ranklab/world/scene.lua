@@ -23,6 +23,13 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field timed? boolean
 ---@field grouped? boolean
 ---@field lost_peer? integer the first whose death it was told of
+---@field polls? ranklab.Polls
+
+---A rank's latest receives, if they all asked for the same message and found nothing.
+---@class ranklab.Polls: ranklab.Entry
+---@field first number when the first of them gave up
+---@field last number
+---@field overtime? boolean the last came after the time limit
 
 ---@class ranklab.Mail
 ---@field from integer
