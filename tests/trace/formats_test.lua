@@ -121,3 +121,21 @@ function test_a_long_payload_is_cut_between_characters()
   event.preview = "a" .. ("€"):rep(27)
   lu.assertStrContains(text.diagram({ event }), '"a' .. ("€"):rep(7) .. '"... (900 bytes)')
 end
+
+function test_an_encoded_payload_is_shown_as_its_value()
+  local project = command.project([[
+ranklab.scenario("s", function()
+  local world = ranklab.world(2, { unread = "allow" })
+  world:spawn(0, function(me)
+    me:send(1, 1, ranklab.encode({ step = 3, note = "\27[2J" }))
+    me:send(1, 2, "\xB7 is not enough")
+  end)
+  world:run()
+end)]])
+  for _, extension in ipairs({ "txt", "json", "html" }) do
+    command.expect(0, project, "run a.lua --trace t." .. extension)
+    local drawn = shell.read(project .. "/t." .. extension)
+    lu.assertStrContains(drawn, "encoded { note = .-x1B%[2J.-, step = 3 }", true)
+    lu.assertStrContains(drawn, "xB7 is not enough")
+  end
+end

@@ -11,6 +11,7 @@ local pretty = {}
 
 local WIDTH, DEEPEST, MOST_ITEMS, LONGEST_STRING, MOST_VALUES = 96, 6, 100, 2000, 2000
 local ESCAPES = { ['"'] = '\\"', ["\\"] = "\\\\", ["\n"] = "\\n", ["\t"] = "\\t", ["\r"] = "\\r" }
+local ENCODED_MARK = 0xB7
 local KEY_ORDER = { number = 1, string = 2, boolean = 3 }
 
 ---@class (private) ranklab.cli.Walk
@@ -180,6 +181,17 @@ function pretty.value(value, indent)
     end
   end
   return show(value, indent or "", { open = {}, budget = MOST_VALUES })
+end
+
+---@param preview string the start of a payload
+---@param length integer of the whole
+---@return string? value on one line, if the preview is all that `ranklab.encode` made
+function pretty.encoded(preview, length)
+  if #preview ~= length or preview:byte() ~= ENCODED_MARK then
+    return nil
+  end
+  local decoded, value = pcall(core.values.decode, preview)
+  return decoded and "encoded " .. pretty.value(value, " "):gsub("%s*\n%s*", " ") or nil
 end
 
 ---@param list {n: integer} as `table.pack` makes it

@@ -18,8 +18,7 @@ local function contents(item)
     return "part of a collective"
   end
   local preview = item.preview or ""
-  local decoded, value = pcall(core.values.decode, #preview == item.bytes and preview or "")
-  local payload = decoded and "encoded " .. pretty.value(value, " "):gsub("%s*\n%s*", " ")
+  local payload = pretty.encoded(preview, item.bytes)
     or preview == "" and item.bytes > 0 and words.count(item.bytes, "byte")
     or pretty.quote(preview, item.bytes, LONGEST_PAYLOAD)
   local tag = words.tag(item --[[@as ranklab.Mail]])

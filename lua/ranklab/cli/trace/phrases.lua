@@ -1,6 +1,7 @@
 ---Events in words. Whatever comes from the user is made printable here, for every format.
 local core = require("ranklab.core")
 local lfs = require("lfs")
+local pretty = require("ranklab.cli.pretty")
 local text = require("ranklab.text")
 local words = require("ranklab.diagnosis.words")
 
@@ -67,10 +68,15 @@ end
 
 ---@param event ranklab.trace.Event
 ---@param most? integer bytes to show
----@return string? payload in quotes, or its size when that is all that is known
+---@return string? payload decoded or in quotes, or its size when that is all that is known
 function phrases.payload(event, most)
   if not event.bytes or event.kind == "fault" or (event.collective and event.bytes == 0) then
     return nil
+  end
+  local value = event.kind ~= "log" and pretty.encoded(event.preview or "", event.bytes)
+  if value then
+    local cut = most and utf8.offset(value, 2 * most)
+    return text.one_line(cut and cut <= #value and value:sub(1, cut - 1) .. "..." or value)
   end
   local shown = (event.preview or ""):sub(1, most)
   if shown == "" and event.bytes > 0 then
