@@ -50,7 +50,7 @@ static void check_handle(lua_State *L)
 {
     if (!lua_istable(L, 1) || !lua_getmetatable(L, 1) || lua_topointer(L, -1) != handle_metatable)
         raise_argument(L, 1, "the first argument",
-                       "a rank (call methods with a colon, as in me:send)");
+                       "a rank's handle (call methods with a colon, as in me:send)");
     lua_pop(L, 1);
 }
 

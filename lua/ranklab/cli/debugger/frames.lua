@@ -1,10 +1,14 @@
 ---The user's frames on a stack, their variables, and expressions among them.
 local core = require("ranklab.core")
+local errors = require("ranklab.errors")
 local installation = require("ranklab.installation")
 local pretty = require("ranklab.cli.pretty")
 local text = require("ranklab.text")
 
 local frames = {}
+
+local CANNOT_ACT = "an expression cannot call a rank's methods; `mail` shows its inbox, `trace` "
+  .. "the time, and `send` sends for it"
 
 local DEEPEST_LEVEL, INSTRUCTIONS_BETWEEN_LOOKS = 200, 1000
 
@@ -225,7 +229,13 @@ function frames.evaluate(stack, number, source)
     error("that is no expression: " .. (problem or ""):gsub("^expression:%d+: ", ""), 0)
   end
   local varargs = frame and frame.varargs or { n = 0 }
-  return table.pack(chunk(table.unpack(varargs, 1, varargs.n)))
+  local results = table.pack(pcall(chunk, table.unpack(varargs, 1, varargs.n)))
+  if not results[1] then
+    local raised = results[2]
+    local acted = errors.is_error(raised) and raised.message:find("only while its rank runs")
+    error(acted and CANNOT_ACT or raised, 0)
+  end
+  return table.pack(table.unpack(results, 2, results.n))
 end
 
 ---@param stack ranklab.debugger.Frame[]

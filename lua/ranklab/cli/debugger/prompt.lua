@@ -13,6 +13,17 @@ for at, command in ipairs(commands) do
 end
 by_word.exit, by_word.where, by_word.backtrace = by_word.quit, by_word.bt, by_word.bt
 
+---What to type in place of other debuggers' commands.
+local INSTEAD = {
+  run = "`continue` runs the scenario",
+  restart = "`back N` goes back N events, or to the start",
+  up = "`bt` numbers the frames, `frame N` selects one",
+  finish = "`next` runs a line, `break LINE` stops at one",
+  info = "`locals`, `ranks`, `mail` and `break` show what there is",
+  thread = "`rank R` selects a rank",
+}
+INSTEAD.down = INSTEAD.up
+
 ---On a terminal an empty line repeats these.
 local REPEATED = { step = true, next = true, back = true }
 
@@ -27,7 +38,8 @@ local function parse(line)
   end
   if not command then
     local nearest, distance = text.nearest(word, names)
-    local hint = distance <= math.min(2, #word // 2) and ("did you mean '%s'?"):format(nearest)
+    local hint = INSTEAD[word] and INSTEAD[word] .. ", and"
+      or distance <= math.min(2, #word // 2) and ("did you mean '%s'?"):format(nearest)
       or "`print EXPR` evaluates Lua, and"
     usage.fail("unknown command '%s'; %s `help` lists the commands", line:match("^%S+"), hint)
   elseif rest ~= "" and command.arguments == "" then
