@@ -239,8 +239,20 @@ static void give_to_owner(lua_State *L)
     lua_pop(L, 2);
 }
 
+/* A dropped handle and its entry in the owner's set count as live for one more cycle, so
+ * the collector would wait longer each time. Overstating their size keeps it ahead. */
+static void press_collector(lua_State *L)
+{
+    enum { HANDLES_PER_KIB = 2 };
+    static _Thread_local unsigned made;
+    if (++made % HANDLES_PER_KIB == 0 && lua_gc(L, LUA_GCISRUNNING) > 0)
+        lua_gc(L, LUA_GCSTEP, 1);
+}
+
 static struct handle *push_with_owner(lua_State *L, enum handle_kind kind, bool owned)
 {
+    if (owned)
+        press_collector(L);
     struct handle *handle = lua_newuserdatauv(L, sizeof *handle, 2);
     *handle = (struct handle){.kind = kind, .timeout = RANKLAB_DEFAULT_TIMEOUT};
     luaL_setmetatable(L, TYPE_NAMES[kind]);

@@ -49,3 +49,13 @@ function test_a_session_in_use_outlives_the_transport_that_gave_it()
   collectgarbage()
   lu.assertEquals(session:transport(1).rank, 1)
 end
+
+function test_dropped_handles_do_not_pile_up()
+  local transport <close> = ranklab.transports(1)[0]
+  collectgarbage()
+  local before = collectgarbage("count")
+  for _ = 1, 50000 do
+    transport:with_timeout(1)
+  end
+  lu.assertTrue(collectgarbage("count") < 2 * before + 1024, collectgarbage("count"))
+end
