@@ -96,7 +96,7 @@ function latecomers.add_to(scene)
     if call and group then
       call.members = group.members
     end
-    if call and call.needs then
+    if call and group and call.needs then
       local key = ("%d %d %s"):format(call.context, call.position, call.needs)
       if lists[key] == nil then
         lists[key] = select_late(call.needs, group.members, scene.plan.size, function(member)

@@ -150,7 +150,7 @@ local function advise(shown, found, witness)
   for at, rank in ipairs(cycle or {}) do
     if witness.look(rank).activity == "send" then
       return ADVICE.sends
-    elseif witness.look(rank).latecomers then
+    elseif cycle and witness.look(rank).latecomers then
       local own, awaited = witness.look(rank), witness.look(cycle[at % #cycle + 1])
       local elsewhere = awaited.attendance and awaited.attendance.context ~= own.attendance.context
       return elsewhere and awaited.call == own.call and ADVICE.groups or ADVICE.collective
