@@ -25,11 +25,11 @@ exec ip netns exec "%s-$host" unshare --uts --mount \
   sh -c "hostname host$host && mount --bind '$0.hosts$host' /etc/hosts || exit; $*"
 ]]
 
--- Runs when its input closes, so also if the test is killed. Only the test has put processes in
--- these namespaces.
+-- Runs at an empty line or the end of its input, so also if the test is killed. Only the test has
+-- put processes in these namespaces.
 local SWEEPER = [[
 trap '' INT TERM HUP
-for name in $(cat); do
+for name in $(sed '/^$/q'); do
   ip netns pids "$name" | xargs -r kill -KILL
   ip netns delete "$name"
 done
@@ -129,7 +129,7 @@ function Network:kill(host)
 end
 
 function Network:close()
-  self.sweeper:close()
+  self.sweeper:write("\n"):close()
 end
 Network.__close = Network.close
 
