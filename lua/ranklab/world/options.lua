@@ -117,7 +117,9 @@ return function(size, given)
   end
   given = check.options(given, NAMES, "world")
   local chosen, workers = read_backend(given), read_workers(given)
-  workers = context.job and context.job.count or workers
+  if context.job then
+    workers = math.min(given.workers and workers or math.maxinteger, context.job.count)
+  end
   local default_seed = context.run and context.run.seed or context.DEFAULT_SEED
   ---@type ranklab.EngineSettings
   local settings = {
