@@ -66,6 +66,14 @@ end
 function test_a_file_without_scenarios_does_not_pass()
   local run = command.run(2, command.project(""), "a.lua")
   lu.assertEquals(run.report.problems, {
-    { kind = "nothing_selected", message = "no scenarios in a.lua" },
+    {
+      kind = "nothing_selected",
+      message = "no scenarios in a.lua; declare one with ranklab.scenario(name, fn)",
+    },
   })
+end
+
+function test_help_is_a_command_too()
+  lu.assertStrContains(command.expect(0, ".", "help").stdout, "repl")
+  lu.assertStrContains(command.expect(0, ".", "help run").stdout, "--backend")
 end

@@ -345,3 +345,13 @@ scenario("polls that are over, or are answered, explain no time limit", suite.SI
     lu.assertNotStrContains(stopped_after_starting(programs).message, "polling")
   end
 end)
+
+scenario("separate cycles are not told as one", function()
+  local world = ranklab.world(4)
+  world:spawn_all(function(me)
+    me:recv(me.rank ~ 1, 0)
+  end)
+  local failure = ranklab.expect("deadlock", world.run, world)
+  lu.assertEquals({ failure.culprits, failure.cycle }, { { 0, 1, 2, 3 }, { 0, 1 } })
+  lu.assertStrContains(failure.message, "ranks 0-3 wait in more than one cycle\n")
+end)

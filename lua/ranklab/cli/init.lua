@@ -61,6 +61,9 @@ local function dispatch(arguments)
     io.stderr:write(parser:get_help(), "\n")
     return usage.STATUS
   end
+  if arguments[1] == "help" then
+    arguments = { arguments[2] or "--help", "--help" }
+  end
   local parsed, options = parser:pparse(arguments)
   if not parsed then
     local is_path = arguments[1]:find("[./]") and options:find("^unknown command")

@@ -116,7 +116,8 @@ end
 function plan.why_nothing_selected(files, paths, filters)
   local nearest = filters[1] and text.nearest(filters[1], names_of(plan.select(files, {})))
   if not nearest then
-    return "no scenarios in " .. table.concat(paths, ", ")
+    local advice = "; declare one with ranklab.scenario(name, fn)"
+    return "no scenarios in " .. table.concat(paths, ", ") .. advice
   end
   local wanted = table.concat(filters, "' or '")
   return ("no scenario matches '%s'; the nearest name is '%s'"):format(wanted, nearest)

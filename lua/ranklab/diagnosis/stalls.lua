@@ -87,10 +87,14 @@ local function sort_waiters(found, witness)
 end
 
 ---@param cyclic integer[]
----@param entry ranklab.Entry of the first of them
+---@param cycle integer[]? one cycle among them
+---@param look fun(rank: integer): ranklab.Entry
 ---@return string
-local function describe_cycle(cyclic, entry)
-  if #cyclic > 1 then
+local function describe_cycle(cyclic, cycle, look)
+  local entry = look(cyclic[1])
+  if cycle and #cycle < #cyclic and entry.peer and not entry.latecomers then
+    return words.ranks(cyclic) .. " wait in more than one cycle"
+  elseif #cyclic > 1 then
     return words.ranks(cyclic) .. " wait for each other"
   end
   local alone = entry.peer and "from itself" or "but there is no other rank"
@@ -103,7 +107,7 @@ end
 ---@return string
 local function name_cause(found, parties, look)
   local causes = {}
-  causes[1] = parties.cyclic[1] and describe_cycle(parties.cyclic, look(parties.cyclic[1]))
+  causes[1] = parties.cyclic[1] and describe_cycle(parties.cyclic, found.cycle, look)
   if found.ends[1] and not parties.facing[1] then
     local paused = words.state_of(look(found.ends[#found.ends])) == "paused"
     causes[#causes + 1] = words.states(found.ends, look, " ") .. (paused and " for ever" or "")
