@@ -292,20 +292,6 @@ local function find_hang_beside_daemons(scene, running)
 end
 
 ---@param scene ranklab.Scene
----@return integer[] ranks that failed, and whose errors were lost with their worker
-local function select_failures_unheard(scene)
-  local heard = {}
-  for _, failure in ipairs(scene.failures) do
-    heard[failure.rank] = true
-  end
-  local unheard = {}
-  for _, rank in ipairs(scene.unfinished) do
-    unheard[#unheard + 1] = scene.status[rank] == "failed" and not heard[rank] and rank or nil
-  end
-  return unheard
-end
-
----@param scene ranklab.Scene
 ---@param running integer[]
 ---@return ranklab.Hang? hang if all that ran, but for daemons, kept polling in vain
 ---@return integer[]? pollers
@@ -331,11 +317,6 @@ function stalls.time_limit(scene)
   local cause = ("the world had not ended after %s"):format(limit)
   if running[1] then
     cause = ("%s still running after %s"):format(words.subject(running, "was", "were"), limit)
-  end
-  local unheard = select_failures_unheard(scene)
-  if unheard[1] then
-    local note = "  %s had failed, on a worker that was too stuck to say why"
-    lines[#lines + 1] = note:format(words.ranks(unheard))
   end
   local advice = "look for a loop that never ends; if the work is only slow, raise time_limit"
   local hang = find_hang_beside_daemons(scene, running)

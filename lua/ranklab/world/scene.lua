@@ -213,6 +213,25 @@ local function set_status(scene)
   end
 end
 
+---The engine's word that a rank failed stands, even if its error never came: its worker was
+---stuck, or a rank had replaced a function that reports errors.
+---@param scene ranklab.Scene
+local function add_lost_failures(scene)
+  local told = {}
+  for _, failure in ipairs(scene.failures) do
+    told[failure.rank] = true
+  end
+  for _, rank in ipairs(scene.unfinished) do
+    if scene.status[rank] == "failed" and not told[rank] then
+      local value = "its worker could not say why"
+      local fields = { rank = rank, value = value, traceback = "stack traceback:" }
+      local message = ("rank %d failed, but %s"):format(rank, value)
+      local problem = errors.new("rank_error", message, fields, scene.ranks[rank].site)
+      table.insert(scene.failures, { rank = rank, error = problem })
+    end
+  end
+end
+
 ---The order of arrival is a race, which no diagnosis may show.
 ---@param one ranklab.Mail
 ---@param other ranklab.Mail
@@ -303,6 +322,9 @@ return function(plan, blocks, refusals, board, shift)
   table.sort(scene.unread, comes_before)
   table.sort(scene.excused, comes_before)
   set_status(scene)
+  if scene.unfinished[1] and not scene.breakdowns[1] then
+    add_lost_failures(scene)
+  end
   add_empty_journals(scene)
   if scene.logs[1] then
     order_logs(scene.logs)

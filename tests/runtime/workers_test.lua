@@ -1,5 +1,4 @@
--- Workers that the coordinator gives up on. Each case has a process to itself, since it leaves a
--- thread behind.
+-- Workers that are stuck or broken. Each case has a process to itself, since it spoils one.
 local command = require("support.command")
 local lu = require("luaunit")
 local shell = require("support.shell")
@@ -7,11 +6,10 @@ local shell = require("support.shell")
 local function run(source)
   local result = shell.run({ "lua", "a.lua" }, { cwd = command.project(source) })
   lu.assertEquals(result.status, 0, result.output)
-  return result.stdout
 end
 
 function test_a_stuck_daemon_cannot_hide_a_failure_on_its_worker()
-  local output = run([[
+  run([[
     ranklab.world(2, { workers = 2 }):run() -- so that the limit is not spent on starting them
     local world = ranklab.world(4, { workers = 2, time_limit = 1 })
     world:spawn(0, function(me) me:recv(3, 0) end)
@@ -26,10 +24,20 @@ function test_a_stuck_daemon_cannot_hide_a_failure_on_its_worker()
     local report = world:try_run()
     io.open("over", "w"):close()
     lu.assertFalse(report.ok)
-    lu.assertEquals(report.error.kind, "time_limit")
-    print(report.error)
+    lu.assertEquals({ report.error.kind, report.error.rank }, { "rank_error", 2 })
+    lu.assertEquals({ report.errors[2].kind, report.errors[2].culprits }, { "time_limit", { 3 } })
   ]])
-  lu.assertStrContains(output, "rank 2 had failed, on a worker that was too stuck to say why")
+end
+
+function test_a_rank_that_breaks_its_workers_library_still_fails()
+  run([[
+    local world = ranklab.world(1)
+    world:spawn(0, function()
+      table.insert = function() end
+      error("on purpose")
+    end)
+    lu.assertEquals(ranklab.expect("rank_error", world.run, world).rank, 0)
+  ]])
 end
 
 -- The interpreter raises Ctrl-C from a hook, as here.
