@@ -173,6 +173,6 @@ scenario("an error that is hard to catch or to read is still the rank's", functi
     end,
   }) do
     local failure, report = suite.fails("rank_error", suite.world({ program, suite.idles }))
-    lu.assertEquals({ failure.rank, report.status[0], report.status[1] }, { 0, "failed", "returned" })
+    lu.assertEquals({ failure.rank, report.status }, { 0, { [0] = "failed", "returned" } })
   end
 end)

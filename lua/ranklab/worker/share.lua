@@ -23,7 +23,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field uncaught fun(rank: integer, value: any) `main` itself raised
 ---@field ended fun(rank: integer) of a rank that was halted or had handles
 ---@field wait_error fun(kind: string, rank: integer, timeout: number): ranklab.Error
----@field hung_up? fun(rank: integer) a stream that it watches has, while it waits for something else
+---@field hung_up? fun(rank: integer) a stream that it watches has, during another wait
 ---@field paused? fun(rank: integer) only on a worker that has stand-ins
 ---@field event? fun(event: table)
 ---@field line? fun(rank: integer, site: ranklab.Site) needs `event`
@@ -71,10 +71,11 @@ end
 
 ---@param plugins {module: string, settings: any}[]
 function Share:attach(plugins)
-  self.hooks = {}
+  local hooks = {}
   for name, hook in core.values.raw_next, HOOKS do
-    self.hooks[name] = hook
+    hooks[name] = hook
   end
+  self.hooks = hooks
   for _, plugin in ipairs(plugins) do
     local calls = require(plugin.module).attach(self, plugin.settings)
     table.insert(self.attachments, { module = plugin.module, calls = calls or {} })

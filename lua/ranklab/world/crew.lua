@@ -69,7 +69,7 @@ function Crew:dismiss(member)
     end
   end
   pool():abandon(member.slot)
-  local lent = self.plan.lent
+  local lent = assert(self.plan.lent)
   kept_for_ever[#kept_for_ever + 1], lent.keepers = lent.keepers, {}
   for _, spawn in ipairs(self.plan.spawns) do
     local program = spawn.program

@@ -52,7 +52,7 @@ local MOST_LOG_LINES = 200
 local Lent = {}
 Lent.__index = Lent
 
----@param handle userdata?
+---@param handle ranklab.Handle?
 ---@return string? token
 function Lent:lend(handle)
   if handle then
