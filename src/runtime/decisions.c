@@ -74,6 +74,10 @@ struct finding explorer_arbitrate(struct rank *rank, struct finding found)
     wait->expired |= rank->engine->now >= wait->deadline;
     if (found.lost && state->verdict <= VERDICT_WANTED)
         rule_on_death(rank);
+    if (state->verdict <= VERDICT_WANTED && !state->passed_over && explorer_misses_restart(rank)) {
+        explorer_heard_death(rank);
+        state->verdict = VERDICT_LOST;
+    }
     if (state->verdict == VERDICT_TAKE)
         return (struct finding){.message = state->taken};
     if (state->verdict == VERDICT_LOST)

@@ -9,13 +9,27 @@ static uint64_t news_key(uint32_t peer, enum envelope_kind kind)
     return (uint64_t)kind << 32 | peer;
 }
 
-/* The news is put on a link only when a rank asks, so its own time says when it came. */
-void explorer_told(struct rank *rank, const struct envelope *news)
+void explorer_note_delivery(struct rank *rank, uint32_t sender)
 {
     struct explorer *explorer = rank->engine->explorer;
     struct pair_entry *entry =
+        pair_map_obtain(&explorer->news, rank->id, news_key(sender, ENVELOPE_DATA));
+    if (engine_checked(rank->engine, entry))
+        entry->number = explorer->epoch << 32;
+}
+
+/* The news is put on a link only when a rank asks. It came at its own time, or else
+ * with the message that a fault held up in front of it. */
+void explorer_told(struct rank *rank, const struct envelope *news)
+{
+    struct explorer *explorer = rank->engine->explorer;
+    const struct pair_entry *ahead =
+        pair_map_find(&explorer->news, rank->id, news_key(news->from, ENVELOPE_DATA));
+    bool fresh =
+        news->due >= explorer->epoch_start || (ahead && ahead->number == explorer->epoch << 32);
+    uint64_t epoch = explorer->epoch - !fresh;
+    struct pair_entry *entry =
         pair_map_obtain(&explorer->news, rank->id, news_key(news->from, news->kind));
-    uint64_t epoch = explorer->epoch - (news->due < explorer->epoch_start);
     if (engine_checked(rank->engine, entry))
         entry->number = epoch << 32 | news->serial;
 }
@@ -62,6 +76,8 @@ static bool choose_to_miss(struct rank *rank, const struct pair_entry *news, enu
            engine_checked(engine, pair_map_obtain(&explorer->missed, key, rank->where));
 }
 
+/* Also for a rank that was waiting already, since a link may release both pieces of news at once.
+ */
 bool explorer_misses_restart(struct rank *rank)
 {
     if (!can_hear_news(rank) || deaths_known(rank, rank->wait.match.source))
@@ -70,7 +86,10 @@ bool explorer_misses_restart(struct rank *rank)
     const ranklab_message *message = receive_peek(rank);
     if (!news || (message && envelope_of(message)->serial < (uint32_t)news->number))
         return false;
-    return choose_to_miss(rank, news, CHOICE_RESTART);
+    struct explored_rank *state = &rank->engine->explorer->ranks[rank->id];
+    uint64_t weighed = state->restart_weighed;
+    state->restart_weighed = (uint64_t)(uint32_t)news->number + 1;
+    return state->restart_weighed != weighed && choose_to_miss(rank, news, CHOICE_RESTART);
 }
 
 bool explorer_misses_death(struct rank *rank)

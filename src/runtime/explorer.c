@@ -171,6 +171,8 @@ void explorer_delivered(struct rank *rank, const ranklab_message *message)
         return;
     struct explored_message *note = explorer_note_of(engine->explorer, message);
     note->epoch = engine->explorer->epoch;
+    if (engine->faults)
+        explorer_note_delivery(rank, message->source);
     find_races(engine, rank->id, message->source, note->clock, message);
 }
 
@@ -247,6 +249,7 @@ void explorer_begin_receive(struct rank *rank)
     struct explored_rank *state = &explorer->ranks[rank->id];
     state->verdict = VERDICT_NONE;
     state->passed_over = NULL;
+    state->restart_weighed = 0;
     state->early_position = NO_POSITION;
     const struct request *request = rank->wait.request;
     if (request && request->sending && rank->wait.timeout == 0 &&
@@ -254,9 +257,7 @@ void explorer_begin_receive(struct rank *rank)
         remark_add(rank->engine, (struct remark){.kind = REMARK_UNEXPLORED_SEND,
                                                  .rank = rank->id,
                                                  .where = rank->where});
-    if (explorer_misses_restart(rank))
-        state->verdict = VERDICT_LOST;
-    if (rank->engine->failed || state->verdict || !may_fire_early(rank))
+    if (rank->engine->failed || !may_fire_early(rank))
         return;
     struct choice offer = explorer_offer(rank, CHOICE_EARLY, 1);
     offer.has_extra = true;

@@ -38,6 +38,7 @@ struct explored_rank {
     ranklab_message *taken;
     const struct senders *passed_over; /* NULL unless it waits for a later message */
     size_t deferred_position, early_position;
+    uint64_t restart_weighed; /* 1 + the serial of the news that it has chosen not to miss */
 
     uint32_t next_listed;
     bool listed;
@@ -96,6 +97,7 @@ bool explorer_is_sure_of_death(struct rank *rank);
 bool explorer_misses_death(struct rank *rank);
 bool explorer_misses_restart(struct rank *rank);
 void explorer_heard_death(struct rank *rank);
+void explorer_note_delivery(struct rank *rank, uint32_t sender);
 
 const struct vector_clock *explorer_clock_of(const struct explorer *explorer, uint32_t rank);
 

@@ -52,7 +52,7 @@ local RARE = {
   deaths = { 69 },
   deaths_that_tie = { 17, 35 },
   polled_requests = { 238 },
-  restarts = { 100 },
+  restarts = { 100, 1651, 3816 },
 }
 
 local function differences(expected, found)
