@@ -1,4 +1,4 @@
--- Runs the test files named, or all of them, each in a process of its own, two at a time.
+-- Runs the test files named, or all of them, each in a process of its own, four at a time.
 -- Every file reports in TAP. One that crashes, hangs or breaks its plan counts as a failure.
 package.path = "tests/?.lua;" .. package.path
 local lfs = require("lfs")
@@ -91,7 +91,7 @@ end
 
 local passed, failed, skipped, finished = 0, 0, 0, 0
 local pool = assert(io.popen(("seq %d | xargs -P %d -I{} sh %s/{}.sh"):format(
-  #paths, tonumber(os.getenv("TEST_JOBS")) or 2, shell.quote(folder))))
+  #paths, tonumber(os.getenv("TEST_JOBS")) or 4, shell.quote(folder))))
 for line in pool:lines() do
   local number, status, milliseconds = line:match("^(%d+) (%d+) (%-?%d+)$")
   local counts = report(

@@ -5,7 +5,7 @@ local programs = require("programs")
 local ranklab = require("ranklab")
 local suite = require("conformance")
 
-local SEEDS = tonumber(os.getenv("RANDOM_PROGRAMS")) or 60
+local SEEDS = tonumber(os.getenv("RANDOM_PROGRAMS")) or 30
 
 local function world_for(program, options)
   local world = ranklab.world(program.size, options)

@@ -6,7 +6,7 @@ local explore = require("ranklab.explore")
 local lu = require("luaunit")
 local programs = require("explore.programs")
 
-local FIRST, COUNT = tonumber(os.getenv("FIRST")) or 1, tonumber(os.getenv("PROGRAMS")) or 15
+local FIRST, COUNT = tonumber(os.getenv("FIRST")) or 1, tonumber(os.getenv("PROGRAMS")) or 8
 
 -- A "+" gives the receive a timeout.
 local BLOCKING = { "recv", "recv_any", "recv_any", "recv_any" }

@@ -4,7 +4,7 @@ local lu = require("luaunit")
 local ranklab = require("ranklab")
 local shell = require("support.shell")
 
-local SCHEDULES = tonumber(os.getenv("SCHEDULES")) or 12000
+local SCHEDULES = tonumber(os.getenv("SCHEDULES")) or 50000
 
 local function resident_kib()
   collectgarbage()
@@ -12,7 +12,6 @@ local function resident_kib()
 end
 
 function test_memory_does_not_grow_with_the_schedules()
-  lu.skipIf((os.getenv("SANITIZE") or "") ~= "", "a sanitizer holds on to freed memory")
   local early, late
   local outcome = explore.run(function()
     local world = ranklab.world(4)
