@@ -67,8 +67,9 @@ for _, backend in ipairs({ "sim", "threads" }) do
   tenfold("ten times the ranks in a hang" .. on, "seconds", 15, 3, 100000, function(ranks)
     return worlds("hang", backend, ranks)
   end)
+  -- A ping-pong makes garbage with every message, so both runs see many collections.
   tenfold("ten million messages" .. on, "peak_MiB", 1.1, 1, 10000000, function(messages)
-    return whole(worlds("ring", backend, 1000, messages // 1000))
+    return whole(worlds("ring", backend, 2, messages // 2))
   end)
 end
 
