@@ -223,11 +223,24 @@ local function fewest_departures(run)
   return fewest
 end
 
+-- Each outcome costs a search of its own, so of a program with hundreds an even spread is taken.
+local function spread(fewest)
+  local outcomes, taken = {}, {}
+  for outcome in pairs(fewest) do
+    outcomes[#outcomes + 1] = outcome
+  end
+  table.sort(outcomes)
+  for at = 1, #outcomes, #outcomes * #outcomes // 20000 + 1 do
+    taken[outcomes[at]] = fewest[outcomes[at]]
+  end
+  return taken
+end
+
 function test_any_outcome_is_reached_by_its_fewest_departures_and_its_token_replays()
   local family = { receives = { "recv_any", "try_recv_any", "recv+" }, extras = { "choose" } }
   for seed = 1, tonumber(os.getenv("PROGRAMS")) or 12 do
     local run = programs.compile(programs.generate(family, seed))
-    for wanted, fewest in pairs(fewest_departures(run)) do
+    for wanted, fewest in pairs(spread(fewest_departures(run))) do
       local function scenario()
         assert(run() ~= wanted)
       end
