@@ -131,18 +131,21 @@ function check.list(value, name)
   return value
 end
 
+---@param problem string
+---@param word string
+---@param candidates string[]
+local function refuse_misspelling(problem, word, candidates)
+  local shown, nearest = text.one_line(word:sub(1, LONGEST_QUOTED)), text.nearest(word, candidates)
+  errors.raise("invalid_argument", ('%s "%s"; did you mean "%s"?'):format(problem, shown, nearest))
+end
+
 ---@param value any
 ---@param choices string[]
 ---@param name string
 ---@return string
 function check.choice(value, choices, name)
   if not contains(choices, check.type(value, name, "string")) then
-    local message = ('%s cannot be "%s"; did you mean "%s"?'):format(
-      name,
-      text.one_line(value:sub(1, LONGEST_QUOTED)),
-      text.nearest(value, choices)
-    )
-    errors.raise("invalid_argument", message)
+    refuse_misspelling(name .. " cannot be", value, choices)
   end
   return value
 end
@@ -168,12 +171,7 @@ function check.options(options, names, what)
     end
   end
   if unknown then
-    local message = ('%s has no option "%s"; did you mean "%s"?'):format(
-      what,
-      text.one_line(unknown:sub(1, LONGEST_QUOTED)),
-      text.nearest(unknown, names)
-    )
-    errors.raise("invalid_argument", message)
+    refuse_misspelling(what .. " has no option", unknown, names)
   end
   return options
 end

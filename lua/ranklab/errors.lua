@@ -67,6 +67,9 @@ errors.KINDS = {
   "assertion",
 }
 
+---The kinds that a failed wait raises.
+errors.OF_A_WAIT = { recv_timeout = true, peer_lost = true }
+
 ---@param kind ranklab.ErrorKind
 ---@param message string
 ---@param fields? table becomes the error

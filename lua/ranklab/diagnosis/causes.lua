@@ -120,14 +120,7 @@ local function section(heading, findings)
   local groups = words.group(findings, function(finding)
     return finding.error.kind .. (finding.error.where or "")
   end)
-  local rows = {}
-  for at = 1, math.min(#groups, MOST_ROWS) do
-    rows[at] = summarise(groups[at])
-  end
-  local lines = evidence.align(rows)
-  if #groups > MOST_ROWS then
-    lines[#lines + 1] = "    and errors at " .. words.count(#groups - MOST_ROWS, "more line")
-  end
+  local lines = evidence.tabulate(groups, summarise, MOST_ROWS, "    and errors at ")
   return lines[1] and ("\n\n  %s\n%s"):format(heading, table.concat(lines, "\n")) or ""
 end
 

@@ -161,6 +161,24 @@ function evidence.align(rows)
   return lines
 end
 
+---@generic T
+---@param groups T[] each from one line of the script
+---@param row_of fun(group: T): ranklab.Row
+---@param most integer
+---@param rest string what stands before the number of lines left out
+---@return string[] lines
+function evidence.tabulate(groups, row_of, most, rest)
+  local rows = {}
+  for at = 1, math.min(#groups, most) do
+    rows[at] = row_of(groups[at])
+  end
+  local lines = evidence.align(rows)
+  if #groups > most then
+    lines[#lines + 1] = rest .. words.count(#groups - most, "more line")
+  end
+  return lines
+end
+
 ---@param ranks integer[] the most telling first
 ---@param witness ranklab.Witness
 ---@return string[] lines

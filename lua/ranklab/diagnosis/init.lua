@@ -1,5 +1,6 @@
 ---Finds everything that went wrong in a world, and which of it caused the rest.
 local causes = require("ranklab.diagnosis.causes")
+local errors = require("ranklab.errors")
 local leftovers = require("ranklab.diagnosis.leftovers")
 local mismatch = require("ranklab.collectives.mismatch")
 local misses = require("ranklab.diagnosis.misses")
@@ -18,7 +19,6 @@ local diagnosis = {}
 ---@field mismatch? ranklab.Finding
 
 local NONE = {}
-local WAIT_ERRORS = { recv_timeout = true, peer_lost = true }
 
 ---@param inquiry ranklab.Inquiry
 ---@param problem ranklab.Error
@@ -50,7 +50,7 @@ end
 local function add_failures(inquiry)
   for _, failure in ipairs(inquiry.scene.failures) do
     local problem, rank = failure.error, failure.rank
-    local of_a_wait = problem.rank == rank and WAIT_ERRORS[problem.kind]
+    local of_a_wait = problem.rank == rank and errors.OF_A_WAIT[problem.kind]
     local class = failure.skip and "skip" or of_a_wait and problem.kind or "own"
     inquiry.of_rank[rank] = add(inquiry, problem, class, rank)
     inquiry.of_rank[rank].time = failure.time
@@ -66,7 +66,7 @@ local function cause_among(inquiry, ranks, own_only)
   for _, rank in ipairs(ranks) do
     local absent = inquiry.scene.status[rank] == "absent"
     local cause = absent and inquiry.refusal or inquiry.of_rank[rank]
-    if not cause or (own_only and WAIT_ERRORS[cause.class]) then
+    if not cause or (own_only and errors.OF_A_WAIT[cause.class]) then
       unexplained = true
     elseif cause.class == "skip" then
       skip = cause

@@ -52,15 +52,7 @@ local function tabulate(messages)
   local groups = words.group(messages, function(message)
     return #messages <= MOST_ROWS and message or message.site
   end)
-  local rows = {}
-  for at = 1, math.min(#groups, MOST_ROWS) do
-    rows[at] = make_row(groups[at])
-  end
-  local lines = evidence.align(rows)
-  if #groups > MOST_ROWS then
-    lines[#lines + 1] = "  and from " .. words.count(#groups - MOST_ROWS, "more line")
-  end
-  return lines
+  return evidence.tabulate(groups, make_row, MOST_ROWS, "  and from ")
 end
 
 ---A rank that has not finished may yet have read its mail, and a daemon's last words are a matter

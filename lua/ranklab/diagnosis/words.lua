@@ -21,6 +21,15 @@ local STATES = {
   waiting = { "is waiting", "are waiting" },
 }
 
+---What each kind of fault does to a message.
+words.STRUCK = {
+  delay = "delayed",
+  drop = "dropped",
+  duplicate = "duplicated",
+  corrupt = "corrupted",
+  partition = "held by a partition",
+}
+
 local MOVING = { ready = true, running = true }
 
 ---@param ranks integer[] sorted

@@ -19,9 +19,6 @@ local story = {}
 
 local MOST_TOLD = 12
 
-local STRUCK =
-  { drop = "dropped", duplicate = "duplicated", corrupt = "corrupted", delay = "delayed" }
-
 ---@param departure ranklab.Departure
 ---@param where string
 ---@return string
@@ -55,7 +52,7 @@ local function tell(departure)
   elseif kind == "choose" then
     return ("me:choose at %s gave %d"):format(where, departure.option + 1)
   end
-  local fate = kind == "delay" and "delayed by the longest time" or STRUCK[departure.fault]
+  local fate = kind == "delay" and "delayed by the longest time" or words.STRUCK[departure.fault]
   return ("the message to rank %d, sent at %s, was %s"):format(departure.peer, where, fate)
 end
 

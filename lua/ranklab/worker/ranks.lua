@@ -18,8 +18,6 @@ local MOST_LOG_LINES, LONGEST_LOG_LINE = 200, 2000
 -- Looking for a changed copy costs as much as making it, so a large world is only sampled.
 local MOST_WATCHED = 32
 
-local WAIT_ERRORS = { recv_timeout = true, peer_lost = true }
-
 ---@type ranklab.Share
 local share
 
@@ -135,7 +133,7 @@ end
 local function settle(rank, caught)
   local value = caught.value
   if errors.is_error(value) then
-    local of_a_wait = WAIT_ERRORS[value.kind] and value.rank == rank or false
+    local of_a_wait = errors.OF_A_WAIT[value.kind] and value.rank == rank or false
     if not of_a_wait then
       local place, callers = value.where and " at " .. value.where or "", raised.callers(caught)
       value.message = ("rank %d failed%s: %s%s"):format(rank, place, value.message, callers)

@@ -38,14 +38,6 @@ local function wait_of(event)
   return ("%s %s %s, %s"):format(event.call, joint, event.peer or "any rank", tag)
 end
 
-local FAULTS = {
-  delay = "delayed",
-  drop = "dropped",
-  duplicate = "duplicated",
-  corrupt = "corrupted",
-  partition = "held by a partition",
-}
-
 local EVENTS = {
   start = "$rank starts",
   send = "$rank sends $message to $peer: $contents",
@@ -71,7 +63,7 @@ function views.event(event)
     peer = event.peer and "rank " .. event.peer,
     message = event.serial and "message " .. event.serial + 1,
     contents = event.serial and contents(event),
-    fault = FAULTS[event.fault],
+    fault = words.STRUCK[event.fault],
     wait = event.call and wait_of(event),
     text = event.kind == "log" and pretty.quote(event.preview or "", event.bytes),
   }

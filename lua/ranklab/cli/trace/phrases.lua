@@ -30,13 +30,6 @@ local OF_WAIT = {
   ["end"] = "is left waiting in %s",
 }
 local CALLS = { send = "send to ", wait = "a request with " }
-local STRUCK = {
-  delay = "delayed",
-  drop = "dropped",
-  duplicate = "duplicated",
-  corrupt = "corrupted",
-  partition = "held by a partition",
-}
 
 ---@param event ranklab.trace.Event
 ---@return string
@@ -52,7 +45,7 @@ function phrases.action(event)
   if OF_MESSAGE[kind] then
     return OF_MESSAGE[kind]:format(address(event))
   elseif kind == "fault" then
-    return ("has its message to %s, %s"):format(address(event), STRUCK[event.fault])
+    return ("has its message to %s, %s"):format(address(event), words.STRUCK[event.fault])
   elseif call == "sleep" then
     return "sleeps"
   elseif call == "foreign" then
