@@ -1,0 +1,53 @@
+-- The program behind the stored reports and the stored trace.
+local lu = require("luaunit")
+local ranklab = require("ranklab")
+
+local function gather()
+  local world = ranklab.world(3)
+  world:spawn(0, function(me)
+    return me:recv_any() .. me:recv_any()
+  end)
+  world:spawn_all(function(me)
+    me:send(0, 1, tostring(me.rank))
+  end)
+  return world:run()[0]
+end
+
+ranklab.scenario("passes \"quoted\" é \255", gather)
+ranklab.scenario("is explored", { explore = true }, gather)
+ranklab.scenario("is incomplete", { explore = { max_schedules = 1 } }, gather)
+ranklab.scenario("is skipped", { backends = { "tcp" } }, gather)
+
+ranklab.scenario("has a race", { explore = true }, function()
+  lu.assertEquals(gather(), "12")
+end)
+
+ranklab.scenario("warns", function()
+  local world = ranklab.world(2)
+  world:drop({ tag = 9 })
+  world:spawn_all(function() end)
+  world:run()
+end)
+
+ranklab.scenario("hangs", function()
+  local world = ranklab.world(3, { latency = 0.001 })
+  world:drop({ tag = 2 })
+  world:crash(2, { at = 3 })
+  world:spawn(0, function(me)
+    me:send(1, 1, "hello")
+    me:send(1, 2, "lost")
+    me:log("sent both")
+    me:try_recv(1, 3, 1)
+    me:recv(1, 4)
+  end)
+  world:spawn(1, function(me)
+    me:send(0, 5, me:recv(0, 1))
+    me:recv(0, 2)
+  end)
+  world:spawn(2, function(me)
+    me:sleep(10)
+  end)
+  world:run()
+end)
+
+ranklab.scenario("comes last", gather)
