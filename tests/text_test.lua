@@ -1,5 +1,5 @@
 local lu = require("luaunit")
-local text = require("ranklab.text")
+local text = require("ranklab.base.text")
 
 function test_printable_keeps_ordinary_text()
   lu.assertEquals(text.printable("café 世界 🙂\n\tnext"), "café 世界 🙂\n\tnext")

@@ -1,10 +1,10 @@
 ---ranklab tests rank-based message passing. This module is all of its public Lua interface.
-require("ranklab.installation")
+require("ranklab.base.installation")
 
-local check = require("ranklab.check")
+local check = require("ranklab.base.check")
 local core = require("ranklab.core")
-local errors = require("ranklab.errors")
-local raised = require("ranklab.raised")
+local errors = require("ranklab.base.errors")
+local raised = require("ranklab.base.raised")
 local transports = require("ranklab.transports")
 
 local ranklab = {

@@ -1,9 +1,9 @@
 ---Declaring scenarios.
-local backend = require("ranklab.backend")
-local check = require("ranklab.check")
-local context = require("ranklab.context")
+local backend = require("ranklab.world.backend")
+local check = require("ranklab.base.check")
+local context = require("ranklab.base.context")
 local core = require("ranklab.core")
-local errors = require("ranklab.errors")
+local errors = require("ranklab.base.errors")
 
 local scenario = {}
 
@@ -68,7 +68,7 @@ local function run_alone(declared)
     outcome = require("ranklab.explore").run(declared.fn, settings)
   else
     settings.backend = declared.backends and declared.backends[1]
-    outcome = require("ranklab.execution").run(declared.fn, settings)
+    outcome = require("ranklab.world.execution").run(declared.fn, settings)
   end
   for _, warning in ipairs(outcome.warnings) do
     io.stderr:write("warning: ", warning.message, "\n")

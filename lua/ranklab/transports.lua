@@ -1,8 +1,8 @@
 ---Sessions, listeners and transports, for use with or without a world.
-local check = require("ranklab.check")
-local context = require("ranklab.context")
+local check = require("ranklab.base.check")
+local context = require("ranklab.base.context")
 local core = require("ranklab.core")
-local errors = require("ranklab.errors")
+local errors = require("ranklab.base.errors")
 
 local transports = {}
 

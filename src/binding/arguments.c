@@ -1,7 +1,7 @@
 #include "arguments.h"
 
-#include "runtime/fields.h"
-#include "runtime/raise.h"
+#include "host/fields.h"
+#include "host/raise.h"
 #include "transport/embedding.h"
 
 #include <lauxlib.h>

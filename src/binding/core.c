@@ -1,14 +1,14 @@
 /* The Lua module `ranklab.core`: mechanism and argument checks, with no policy. It is
  * private; scripts use `ranklab`. */
 #include "arguments.h"
+#include "binding/os/process.h"
 #include "handle.h"
+#include "host/fields.h"
+#include "host/interrupt.h"
+#include "host/raise.h"
+#include "host/small_blocks.h"
 #include "modules.h"
-#include "process.h"
-#include "runtime/fields.h"
-#include "runtime/interrupt.h"
-#include "runtime/raise.h"
-#include "runtime/small_blocks.h"
-#include "runtime/values/values.h"
+#include "values/values.h"
 
 #include <sched.h>
 #include <unistd.h>
@@ -136,7 +136,7 @@ int luaopen_ranklab_core(lua_State *L)
     launch_register(L);
     pmix_register(L);
     streams_register(L);
-    stand_in_register(L);
+    proxy_register(L);
     children_register(L);
     child_register(L);
     values_open(L);

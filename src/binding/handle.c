@@ -1,9 +1,9 @@
 #include "handle.h"
 
 #include "arguments.h"
-#include "runtime/engine.h"
-#include "runtime/raise.h"
-#include "runtime/schedule.h"
+#include "engine/engine.h"
+#include "engine/explore/schedule.h"
+#include "host/raise.h"
 
 #include <string.h>
 
@@ -11,8 +11,8 @@
 enum { FIELDS = 1, SESSION_HANDLE = 2 };
 
 static const char *const TYPE_NAMES[] = {"ranklab.session", "ranklab.listener", "ranklab.transport",
-                                         "ranklab.board", "ranklab.schedule"};
-static const char *const NOUNS[] = {"session", "listener", "transport", "board", "schedule"};
+                                         "ranklab.status_table", "ranklab.schedule"};
+static const char *const NOUNS[] = {"session", "listener", "transport", "status_table", "schedule"};
 
 /* Registry keys: owner to the weak set of its handles, and the current scope. */
 static const char OWNERS[] = "ranklab.handle_owners";
@@ -38,8 +38,8 @@ static void *retain(enum handle_kind kind, void *object)
         return ranklab_listener_retain(object);
     case HANDLE_TRANSPORT:
         return ranklab_transport_retain(object);
-    case HANDLE_BOARD:
-        return board_retain(object);
+    case HANDLE_STATUS_TABLE:
+        return status_table_retain(object);
     default:
         return schedule_retain(object);
     }
@@ -57,8 +57,8 @@ static void release(enum handle_kind kind, void *object)
     case HANDLE_TRANSPORT:
         ranklab_transport_release(object);
         break;
-    case HANDLE_BOARD:
-        board_release(object);
+    case HANDLE_STATUS_TABLE:
+        status_table_release(object);
         break;
     default:
         schedule_release(object);

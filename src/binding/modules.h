@@ -16,7 +16,7 @@ void editor_register(lua_State *L);
 void launch_register(lua_State *L);
 void pmix_register(lua_State *L);
 void streams_register(lua_State *L);
-void stand_in_register(lua_State *L);
+void proxy_register(lua_State *L);
 void children_register(lua_State *L);
 void child_register(lua_State *L);
 

@@ -26,9 +26,9 @@ say = $(if $(V),,@printf '  %-5s %s\n' $(1) $@;) mkdir -p $(@D);
 # $(call keep,TEXT) writes the target only when TEXT differs, so that its time means something.
 keep = @mkdir -p $(@D); printf '%s\n' $(1) | cmp -s - $@ || printf '%s\n' $(1) >$@
 
-TRANSPORT_SOURCES := $(call files,src/transport,*.c)
+TRANSPORT_SOURCES := $(call files,src/base src/transport,*.c)
 TRANSPORT_OBJECTS := $(call objects,$(TRANSPORT_SOURCES))
-MODULE_OBJECTS := $(TRANSPORT_OBJECTS) $(call objects,$(call files,src/runtime src/binding,*.c))
+MODULE_OBJECTS := $(TRANSPORT_OBJECTS) $(call objects,$(call files,src/engine src/host src/values src/binding,*.c))
 
 BUILD_PATH := $(if $(filter /%,$(BUILD)),,$(CURDIR)/)$(BUILD)
 MODULE := $(BUILD)/lib/lua/5.4/ranklab/core.so

@@ -4,7 +4,7 @@
 #ifndef RANKLAB_EMBEDDING_H
 #define RANKLAB_EMBEDDING_H
 
-#include "clock.h"
+#include "base/clock.h"
 #include "mailbox.h"
 
 /* Carrying messages between workers */

@@ -4,7 +4,7 @@
  * an index the list is searched: slower, but just as right. */
 #include "mailbox.h"
 
-#include "hash.h"
+#include "base/hash.h"
 
 #include <stdlib.h>
 

@@ -9,7 +9,7 @@
 #ifndef BENCH_PAIR_H
 #define BENCH_PAIR_H
 
-#include "transport/clock.h"
+#include "base/clock.h"
 
 #include <stdbool.h>
 #include <stdio.h>

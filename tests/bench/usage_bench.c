@@ -1,5 +1,5 @@
 /* Runs a command, and prints its time from start to exit and its peak resident memory. */
-#include "transport/clock.h"
+#include "base/clock.h"
 
 #include <spawn.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 -- Workloads on worlds with default settings: worlds.lua WORKLOAD BACKEND NUMBER...
 -- Each checks what its ranks received, and prints its figure.
 local explore = require("ranklab.explore")
-local execution = require("ranklab.execution")
+local execution = require("ranklab.world.execution")
 local ranklab = require("ranklab")
 
 local TAG <const> = 7

@@ -1,7 +1,7 @@
 #include "check.h"
 
+#include "base/hash.h"
 #include "faults.h"
-#include "transport/hash.h"
 
 #include <dirent.h>
 #include <stdio.h>

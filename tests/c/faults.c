@@ -1,6 +1,6 @@
 #include "faults.h"
 
-#include "transport/hash.h"
+#include "base/hash.h"
 
 #include <errno.h>
 #include <netdb.h>

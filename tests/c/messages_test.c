@@ -1,6 +1,6 @@
 /* What both kinds of transport promise. Each test runs in process and then over TCP. */
+#include "base/hash.h"
 #include "mesh.h"
-#include "transport/hash.h"
 
 #include <math.h>
 #include <signal.h>

@@ -64,7 +64,7 @@ function test_each_file_has_its_own_globals_and_helpers_from_any_folder()
   end
   local folder = shell.quote(shell.temporary_folder(files))
   local run = command.run(0, shell.temporary_folder(), folder .. " --backend all")
-  lu.assertEquals(#run.scenarios, 2 * #require("ranklab.backend").names)
+  lu.assertEquals(#run.scenarios, 2 * #require("ranklab.world.backend").names)
   lu.assertEquals(run.scenarios[1].name, "l'été 1")
 end
 

@@ -1,4 +1,4 @@
-local backends = require("ranklab.backend").names
+local backends = require("ranklab.world.backend").names
 local command = require("support.command")
 local lu = require("luaunit")
 local shell = require("support.shell")

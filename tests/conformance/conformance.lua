@@ -17,7 +17,7 @@ function conformance.except(...)
   for _, name in ipairs({ ... }) do
     left_out[name] = true
   end
-  for _, name in ipairs(require("ranklab.backend").names) do
+  for _, name in ipairs(require("ranklab.world.backend").names) do
     backends[#backends + 1] = not left_out[name] and name or nil
   end
   return { backends = backends }

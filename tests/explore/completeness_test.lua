@@ -1,7 +1,7 @@
 -- Exploration and a brute-force enumerator must find the same outcomes of random programs.
 -- PROGRAMS=N tries more of each family, and FIRST=SEED starts elsewhere.
 local enumerate = require("explore.enumerator")
-local execution = require("ranklab.execution")
+local execution = require("ranklab.world.execution")
 local explore = require("ranklab.explore")
 local lu = require("luaunit")
 local programs = require("explore.programs")

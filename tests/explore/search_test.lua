@@ -1,5 +1,5 @@
 local core = require("ranklab.core")
-local execution = require("ranklab.execution")
+local execution = require("ranklab.world.execution")
 local explore = require("ranklab.explore")
 local lu = require("luaunit")
 local programs = require("explore.programs")

@@ -1,7 +1,7 @@
 /* Any bytes either decode or raise a ranklab error, and what decodes has one
  * encoding, which decodes to the same again. */
-#include "runtime/raise.h"
-#include "runtime/values/values.h"
+#include "host/raise.h"
+#include "values/values.h"
 
 #include <lauxlib.h>
 #include <stdlib.h>

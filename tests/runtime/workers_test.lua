@@ -43,7 +43,7 @@ end
 -- The interpreter raises Ctrl-C from a hook, as here.
 function test_a_worker_may_read_its_order_after_the_coordinator_has_left()
   run([[
-    local core, lead = require("ranklab.core"), require("ranklab.world.crew").Crew.lead
+    local core, lead = require("ranklab.core"), require("ranklab.world.coordinator").Coordinator.lead
     local world = ranklab.world(2, { workers = 2 })
     world:spawn_all(function() end)
     debug.sethook(function()

@@ -2,7 +2,7 @@
 local lu = require("luaunit")
 local ranklab = require("ranklab")
 
-local support = { BACKENDS = require("ranklab.backend").names }
+local support = { BACKENDS = require("ranklab.world.backend").names }
 
 ---A test class with a copy of each case for each backend. A case gets `new_world(size, options)`.
 function support.on_every_backend(cases)

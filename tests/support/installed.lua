@@ -40,7 +40,7 @@ end
 function installed.assert_runs(program)
   local script = shell.quote(program) .. " run ring.lua --backend all --jobs 2"
   local output = installed.sh(script, installed.elsewhere())
-  lu.assertStrContains(output, #require("ranklab.backend").names .. " passed, 0 failed")
+  lu.assertStrContains(output, #require("ranklab.world.backend").names .. " passed, 0 failed")
 end
 
 return installed

@@ -1,5 +1,5 @@
 -- A plug-in that counts the messages which a world's ranks received, a collective's included.
-local execution = require("ranklab.execution")
+local execution = require("ranklab.world.execution")
 
 local MODULE = "support.receipts"
 

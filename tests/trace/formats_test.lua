@@ -1,9 +1,9 @@
-local backend = require("ranklab.backend")
+local backend = require("ranklab.world.backend")
 local command = require("support.command")
 local dkjson = require("dkjson")
 local lu = require("luaunit")
 local shell = require("support.shell")
-local text = require("ranklab.cli.trace.text")
+local text = require("ranklab.trace.text")
 local traced = require("support.traced")
 
 local folder = command.project(traced.SOURCE)

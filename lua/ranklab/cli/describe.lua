@@ -1,7 +1,7 @@
 ---The words for a result, shared by the reporters. Nothing here is escaped but the commands.
 local invocation = require("ranklab.cli.invocation")
 local plan = require("ranklab.cli.plan")
-local text = require("ranklab.text")
+local text = require("ranklab.base.text")
 
 local describe = {}
 

@@ -4,7 +4,7 @@ local exit = os.exit -- taken before LuaUnit and the scenario traps replace it
 local argparse = require("argparse")
 local core = require("ranklab.core")
 local invocation = require("ranklab.cli.invocation")
-local text = require("ranklab.text")
+local text = require("ranklab.base.text")
 local usage = require("ranklab.cli.usage")
 
 local cli = {}
@@ -17,8 +17,8 @@ local cli = {}
 ---@type ranklab.cli.Command[]
 local COMMANDS = {
   (require("ranklab.cli.run")),
-  (require("ranklab.cli.debugger.command")),
-  (require("ranklab.cli.repl.command")),
+  (require("ranklab.debugger.command")),
+  (require("ranklab.repl.command")),
 }
 
 ---@param message string

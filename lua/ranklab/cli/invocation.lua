@@ -1,7 +1,7 @@
 ---How this command was started, for starting it again and for printing commands to paste.
 local Output = require("ranklab.cli.output")
 local lfs = require("lfs")
-local text = require("ranklab.text")
+local text = require("ranklab.base.text")
 
 local invocation = {}
 

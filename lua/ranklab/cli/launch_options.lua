@@ -1,6 +1,6 @@
 ---The options that take this process's place from a launcher: `--launched` and `--shard auto`.
 local core = require("ranklab.core")
-local launcher = require("ranklab.launched.launcher")
+local launcher = require("ranklab.cluster.launcher")
 local lfs = require("lfs")
 local usage = require("ranklab.cli.usage")
 

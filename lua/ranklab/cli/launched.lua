@@ -1,12 +1,12 @@
 ---The runner's side of `--launched`: every process runs the same cases and reaches the same
 ---verdicts, and process 0 reports them.
-local agreement = require("ranklab.launched.agreement")
-local context = require("ranklab.context")
+local agreement = require("ranklab.cluster.agreement")
+local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 local describe = require("ranklab.cli.describe")
 local hash = require("ranklab.collectives.hash")
-local roll_call = require("ranklab.launched.roll_call")
-local text = require("ranklab.text")
+local rendezvous = require("ranklab.cluster.rendezvous")
+local text = require("ranklab.base.text")
 local usage = require("ranklab.cli.usage")
 
 local launched = {}
@@ -160,7 +160,7 @@ function launched.execute(options, stages)
   local launcher = options.launcher --[[@as ranklab.Launcher]]
   core.catch_signals(true)
   local job <close>, trouble =
-    roll_call.hold(launcher, options.rendezvous, options.launch_timeout or DEFAULT_TIMEOUT)
+    rendezvous.hold(launcher, options.rendezvous, options.launch_timeout or DEFAULT_TIMEOUT)
   local report = launcher.index == 0 and stages.open_report() or launched.silent_report()
   if options.tap and launcher.index > 0 then
     core.process.take_stdout() -- the launcher would mix what scenarios print into the TAP

@@ -1,8 +1,8 @@
 ---Loads scenario files. One that does not load becomes a problem, and spoils no other.
-local Context = require("ranklab.cli.context")
+local Context = require("ranklab.cli.file_env")
 local core = require("ranklab.core")
 local discovery = require("ranklab.cli.discovery")
-local execution = require("ranklab.execution")
+local execution = require("ranklab.world.execution")
 local invocation = require("ranklab.cli.invocation")
 local lu = require("luaunit")
 local luaunit_tests = require("ranklab.cli.luaunit_tests")

@@ -1,6 +1,6 @@
 ---Decides what runs: which scenarios, on which backends, with which seeds.
-local backend = require("ranklab.backend")
-local text = require("ranklab.text")
+local backend = require("ranklab.world.backend")
+local text = require("ranklab.base.text")
 local usage = require("ranklab.cli.usage")
 
 local plan = {}

@@ -1,8 +1,8 @@
 ---Values as a person at a prompt wants to read them. Every result is safe for a terminal.
 local core = require("ranklab.core")
-local errors = require("ranklab.errors")
-local installation = require("ranklab.installation")
-local text = require("ranklab.text")
+local errors = require("ranklab.base.errors")
+local installation = require("ranklab.base.installation")
+local text = require("ranklab.base.text")
 local words = require("ranklab.diagnosis.words")
 
 local raw_next = core.values.raw_next

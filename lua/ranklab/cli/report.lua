@@ -1,7 +1,7 @@
 ---Gathers a run's results, passes them to the reporters, and works out the exit status.
 local Progress = require("ranklab.cli.progress")
 local core = require("ranklab.core")
-local text = require("ranklab.text")
+local text = require("ranklab.base.text")
 local usage = require("ranklab.cli.usage")
 
 local SOME_FAILED, SOME_INCOMPLETE, SIGNALLED = 1, 3, 128

@@ -1,9 +1,9 @@
 ---The options of `ranklab run`, and which of them go together.
-local backend = require("ranklab.backend")
+local backend = require("ranklab.world.backend")
 local launch_options = require("ranklab.cli.launch_options")
 local plan = require("ranklab.cli.plan")
-local text = require("ranklab.text")
-local trace = require("ranklab.cli.trace")
+local text = require("ranklab.base.text")
+local trace = require("ranklab.trace")
 local usage = require("ranklab.cli.usage")
 
 local run_options = {}

@@ -1,8 +1,8 @@
 ---Runs one case over its seeds, in this process.
-local context = require("ranklab.context")
+local context = require("ranklab.base.context")
 local core = require("ranklab.core")
-local execution = require("ranklab.execution")
-local trace = require("ranklab.cli.trace")
+local execution = require("ranklab.world.execution")
+local trace = require("ranklab.trace")
 
 local sweep = {}
 

@@ -1,7 +1,7 @@
 ---Checks on the arguments of collectives. A call that fails them takes no position.
-local check = require("ranklab.check")
-local errors = require("ranklab.errors")
-local text = require("ranklab.text")
+local check = require("ranklab.base.check")
+local errors = require("ranklab.base.errors")
+local text = require("ranklab.base.text")
 local values = require("ranklab.core").values
 
 local arguments = {}

@@ -4,8 +4,8 @@
 ---block, and `mismatch` finds out why. Messages go only between members that are a power of two
 ---apart, so a rank that learns of a death can warn everyone who may ever wait for it.
 local core = require("ranklab.core")
-local errors = require("ranklab.errors")
-local latecomers = require("ranklab.collectives.latecomers")
+local errors = require("ranklab.base.errors")
+local stragglers = require("ranklab.collectives.stragglers")
 local log = require("ranklab.collectives.log")
 
 local runtime = core.rank
@@ -109,7 +109,7 @@ function Exchange:begin(call, signature, site, timeout)
   end
   local calls = self.log
   log.append(calls, signature, site)
-  runtime.show_mark(latecomers.mark(self.group.context, calls.position))
+  runtime.show_mark(stragglers.mark(self.group.context, calls.position))
   self.timeout, self.deadline = timeout, timeout and runtime.now() + timeout
   self.tag = calls.history << HISTORY_SHIFT | calls.position & POSITION_MASK
   self.sites = calls.sites % SITES_MASK + 1

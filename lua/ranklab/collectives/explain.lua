@@ -3,7 +3,7 @@ local arguments = require("ranklab.collectives.arguments")
 local core = require("ranklab.core")
 local reduction = require("ranklab.collectives.reduction")
 local signature = require("ranklab.collectives.signature")
-local text = require("ranklab.text")
+local text = require("ranklab.base.text")
 
 local MOST_ROWS, LONGEST_LIST = 6, 40
 

@@ -1,7 +1,7 @@
 ---Groups. Making one sends nothing: members that list the same ranks in the same order, on the
 ---same parent, work out the same context.
 local arguments = require("ranklab.collectives.arguments")
-local check = require("ranklab.check")
+local check = require("ranklab.base.check")
 local core = require("ranklab.core")
 local hash = require("ranklab.collectives.hash")
 

@@ -1,6 +1,6 @@
 ---Finds, in the logs of ranks that have stopped, the first position at which their calls differ.
 local core = require("ranklab.core")
-local errors = require("ranklab.errors")
+local errors = require("ranklab.base.errors")
 local explain = require("ranklab.collectives.explain")
 local log = require("ranklab.collectives.log")
 local signature = require("ranklab.collectives.signature")

@@ -28,7 +28,7 @@ local WAITS = {
   collective = true,
 }
 
----The board alone keeps showing the wait that a rank died of, as a link in a chain of timeouts.
+---The status table alone keeps showing the wait that a rank died of, as a link in a chain of timeouts.
 ---@param entry ranklab.Entry
 ---@return boolean whether it waits for another rank
 function chains.is_waiting(entry)
@@ -38,10 +38,10 @@ end
 ---@param entry ranklab.Entry one that waits
 ---@return integer[] ranks that it waits for; none for a wildcard
 function chains.awaited(entry)
-  return entry.latecomers or { entry.peer }
+  return entry.stragglers or { entry.peer }
 end
 
----A list of latecomers is a node too, so that n ranks that wait for m make n + m edges.
+---A list of stragglers is a node too, so that n ranks that wait for m make n + m edges.
 ---@param search ranklab.Search
 ---@param node integer|integer[]
 ---@param nth integer
@@ -53,7 +53,7 @@ local function successor(search, node, nth)
   return nth == 1 and search.awaits[node] or nil
 end
 
----Reads each entry once, since a live board may change under it.
+---Reads each entry once, since a live status_table may change under it.
 ---@param search ranklab.Search
 ---@param rank integer
 local function visit(search, rank)
@@ -64,7 +64,7 @@ local function visit(search, rank)
     table.insert(found.culprits, rank)
     return
   end
-  search.awaits[rank] = entry.latecomers or entry.peer
+  search.awaits[rank] = entry.stragglers or entry.peer
   if search.by_name then
     table.insert(found.waiters, rank)
     found.wildcards[#found.wildcards + 1] = not entry.peer and rank or nil

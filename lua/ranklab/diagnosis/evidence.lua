@@ -76,11 +76,11 @@ end
 local function describe_wait(ranks, witness)
   local entry, peer = witness.look(ranks[1]), name_peer(ranks, witness)
   local call = (entry.call or "a collective") .. name_group(ranks, witness)
-  local same_latecomers = all_alike(ranks, function(rank)
-    return witness.look(rank).latecomers
+  local same_stragglers = all_alike(ranks, function(rank)
+    return witness.look(rank).stragglers
   end)
-  if entry.latecomers and same_latecomers then
-    local late = words.subject(entry.latecomers, "has", "have")
+  if entry.stragglers and same_stragglers then
+    local late = words.subject(entry.stragglers, "has", "have")
     return ("%s, which %s not entered"):format(call, late)
   elseif entry.activity == "collective" then
     return ("%s, waiting for %s"):format(call, peer)

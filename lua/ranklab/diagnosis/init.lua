@@ -1,9 +1,9 @@
 ---Finds everything that went wrong in a world, and which of it caused the rest.
 local causes = require("ranklab.diagnosis.causes")
-local errors = require("ranklab.errors")
-local leftovers = require("ranklab.diagnosis.leftovers")
+local errors = require("ranklab.base.errors")
+local leftovers = require("ranklab.diagnosis.unread")
 local mismatch = require("ranklab.collectives.mismatch")
-local misses = require("ranklab.diagnosis.misses")
+local misses = require("ranklab.diagnosis.near_misses")
 local refusals = require("ranklab.diagnosis.refusals")
 local stalls = require("ranklab.diagnosis.stalls")
 local warnings = require("ranklab.diagnosis.warnings")
@@ -12,7 +12,7 @@ local words = require("ranklab.diagnosis.words")
 local diagnosis = {}
 
 ---@class (private) ranklab.Inquiry
----@field scene ranklab.Scene
+---@field final ranklab.FinalState
 ---@field findings ranklab.Finding[]
 ---@field of_rank table<integer, ranklab.Finding> what took each rank out of the world
 ---@field refusal? ranklab.Finding the first
@@ -33,22 +33,22 @@ end
 
 ---@param inquiry ranklab.Inquiry
 local function add_refusals(inquiry)
-  local scene = inquiry.scene
-  for _, refusal in ipairs(scene.refusals) do
-    local finding = add(inquiry, refusals.explain(scene, refusal), "refusal", refusal.rank)
+  local final = inquiry.final
+  for _, refusal in ipairs(final.refusals) do
+    local finding = add(inquiry, refusals.explain(final, refusal), "refusal", refusal.rank)
     if not inquiry.refusal or refusal.rank < inquiry.refusal.rank then
       inquiry.refusal = finding
     end
   end
   if inquiry.refusal then
-    causes.add_evidence(inquiry.refusal.error, refusals.roll_call(scene))
+    causes.add_evidence(inquiry.refusal.error, refusals.rendezvous(final))
   end
 end
 
 ---A skip must never hide a failure, so it comes last unless it caused it.
 ---@param inquiry ranklab.Inquiry
 local function add_failures(inquiry)
-  for _, failure in ipairs(inquiry.scene.failures) do
+  for _, failure in ipairs(inquiry.final.failures) do
     local problem, rank = failure.error, failure.rank
     local of_a_wait = problem.rank == rank and errors.OF_A_WAIT[problem.kind]
     local class = failure.skip and "skip" or of_a_wait and problem.kind or "own"
@@ -64,7 +64,7 @@ end
 local function cause_among(inquiry, ranks, own_only)
   local skip, unexplained = nil, false
   for _, rank in ipairs(ranks) do
-    local absent = inquiry.scene.status[rank] == "absent"
+    local absent = inquiry.final.status[rank] == "absent"
     local cause = absent and inquiry.refusal or inquiry.of_rank[rank]
     if not cause or (own_only and errors.OF_A_WAIT[cause.class]) then
       unexplained = true
@@ -79,9 +79,9 @@ end
 
 ---@param inquiry ranklab.Inquiry
 local function link_failures(inquiry)
-  local scene, by_culprits = inquiry.scene, {} -- many timeouts may share one long list
-  for _, failure in ipairs(scene.failures) do
-    local finding, entry = inquiry.of_rank[failure.rank], scene.look(failure.rank)
+  local final, by_culprits = inquiry.final, {} -- many timeouts may share one long list
+  for _, failure in ipairs(final.failures) do
+    local finding, entry = inquiry.of_rank[failure.rank], final.look(failure.rank)
     local lost = finding.class == "peer_lost" and finding.error.peer or entry.lost_peer
     finding.cause = lost and lost ~= failure.rank and inquiry.of_rank[lost] or nil
     if finding.class == "own" and finding.cause and finding.cause.class == "skip" then
@@ -101,38 +101,38 @@ end
 local MOST_FAULT_NOTES = 4
 
 ---A timeout's worker could not see what faults did to messages on other workers.
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@param timeout ranklab.Error
-local function add_fault_evidence(scene, timeout)
-  local find_note, ranks = misses.finder(scene), { timeout.rank }
+local function add_fault_evidence(final, timeout)
+  local find_note, ranks = misses.finder(final), { timeout.rank }
   for at, culprit in ipairs(timeout.culprits or NONE) do
     ranks[#ranks + 1] = at <= MOST_FAULT_NOTES and culprit ~= timeout.rank and culprit or nil
   end
   for _, rank in ipairs(ranks) do
     local note, reason = find_note(rank)
     local news = reason == "dropped" or (reason == "held" and rank ~= timeout.rank)
-    if scene.status[rank] ~= "returned" and news then
+    if final.status[rank] ~= "returned" and news then
       causes.add_evidence(timeout, ("\n  at rank %d, %s"):format(rank, note))
     end
   end
 end
 
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@param loss ranklab.Error a `peer_lost`
-local function add_crash_evidence(scene, loss)
-  for at, fault in ipairs(scene.plan.settings.faults) do
-    if fault.kind == "crash" and fault.rank == loss.peer and scene.matched[at] then
+local function add_crash_evidence(final, loss)
+  for at, fault in ipairs(final.plan.settings.faults) do
+    if fault.kind == "crash" and fault.rank == loss.peer and final.matched[at] then
       local where = words.place(fault.site)
       causes.add_evidence(loss, ("\n  the fault at %s crashed rank %d"):format(where, loss.peer))
     end
   end
 end
 
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@return boolean whether the simulator set aside a rank that would not stop
-local function has_running_rank(scene)
-  for _, rank in ipairs(scene.unfinished) do
-    if scene.ranks[rank].state == "running" then
+local function has_running_rank(final)
+  for _, rank in ipairs(final.unfinished) do
+    if final.ranks[rank].state == "running" then
       return true
     end
   end
@@ -141,39 +141,39 @@ end
 
 ---@param inquiry ranklab.Inquiry
 local function add_stall(inquiry)
-  local scene = inquiry.scene
-  if scene.ending == "interrupted" then
-    add(inquiry, stalls.interrupted(scene), "interrupted")
-  elseif scene.breakdowns[1] then
+  local final = inquiry.final
+  if final.ending == "interrupted" then
+    add(inquiry, stalls.interrupted(final), "interrupted")
+  elseif final.breakdowns[1] then
     return
-  elseif scene.ending == "stopped" or has_running_rank(scene) and scene.ending == "idle" then
-    add(inquiry, stalls.time_limit(scene), "time_limit")
-  elseif scene.ending == "idle" then
-    local finding = add(inquiry, stalls.deadlock(scene), "deadlock")
+  elseif final.ending == "stopped" or has_running_rank(final) and final.ending == "idle" then
+    add(inquiry, stalls.time_limit(final), "time_limit")
+  elseif final.ending == "idle" then
+    local finding = add(inquiry, stalls.deadlock(final), "deadlock")
     finding.cause = inquiry.mismatch or cause_among(inquiry, finding.error.culprits)
   end
 end
 
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@return ranklab.Error[] errors first cause first
 ---@return ranklab.Warning[] warnings
-function diagnosis.examine(scene)
+function diagnosis.examine(final)
   ---@type ranklab.Inquiry
-  local inquiry = { scene = scene, findings = {}, of_rank = {} }
-  for _, breakdown in ipairs(scene.breakdowns) do
+  local inquiry = { final = final, findings = {}, of_rank = {} }
+  for _, breakdown in ipairs(final.breakdowns) do
     add(inquiry, breakdown, breakdown.kind == "peer_lost" and "lost_worker" or "breakdown")
   end
   add_refusals(inquiry)
   add_failures(inquiry)
-  if scene.collectives[1] and #scene.facts == scene.plan.workers then
-    local problem = mismatch.find(scene.collectives, scene.status, scene.plan.size, scene.look)
+  if final.collectives[1] and #final.facts == final.plan.workers then
+    local problem = mismatch.find(final.collectives, final.status, final.plan.size, final.look)
     inquiry.mismatch = problem and add(inquiry, problem, "collective_mismatch")
   end
   link_failures(inquiry)
   add_stall(inquiry)
 
-  local found_warnings = warnings.find(scene)
-  local unread = leftovers.examine(scene, found_warnings)
+  local found_warnings = warnings.find(final)
+  local unread = leftovers.examine(final, found_warnings)
   if unread then
     add(inquiry, unread, "unread_messages").cause = cause_among(inquiry, { unread.unread[1].to })
   end
@@ -181,10 +181,10 @@ function diagnosis.examine(scene)
     return {}, found_warnings
   end
   local ordered = causes.order(inquiry.findings)
-  if ordered[1].class == "recv_timeout" and scene.plan.settings.faults[1] then
-    add_fault_evidence(scene, ordered[1].error)
+  if ordered[1].class == "recv_timeout" and final.plan.settings.faults[1] then
+    add_fault_evidence(final, ordered[1].error)
   elseif ordered[1].class == "peer_lost" then
-    add_crash_evidence(scene, ordered[1].error)
+    add_crash_evidence(final, ordered[1].error)
   end
   return causes.publish(ordered), found_warnings
 end

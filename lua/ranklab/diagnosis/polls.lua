@@ -23,24 +23,24 @@ local function keeps_polling(entry, time)
   return span >= LEAST_SHARE * time and time - run.last <= span
 end
 
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@param running integer[]
----@return ranklab.Scene view in which those of them that keep polling wait
+---@return ranklab.FinalState view in which those of them that keep polling wait
 ---@return integer[] pollers
-function polls.as_waits(scene, running)
-  local ranks, pollers = setmetatable({}, { __index = scene.ranks }), {}
+function polls.as_waits(final, running)
+  local ranks, pollers = setmetatable({}, { __index = final.ranks }), {}
   for _, rank in ipairs(running) do
-    local entry = scene.ranks[rank]
-    if keeps_polling(entry, scene.time) then
+    local entry = final.ranks[rank]
+    if keeps_polling(entry, final.time) then
       local wait = entry.polls --[[@as ranklab.Entry]]
       wait.state, wait.daemon = "parked", entry.daemon
       ranks[rank], pollers[#pollers + 1] = wait, rank
     end
   end
   local function look(rank)
-    return ranks[rank] or scene.look(rank)
+    return ranks[rank] or final.look(rank)
   end
-  return setmetatable({ ranks = ranks, look = look }, { __index = scene }), pollers
+  return setmetatable({ ranks = ranks, look = look }, { __index = final }), pollers
 end
 
 return polls

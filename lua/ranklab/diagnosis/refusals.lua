@@ -5,11 +5,11 @@ local words = require("ranklab.diagnosis.words")
 
 local refusals = {}
 
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@param refusal ranklab.Refusal
 ---@return string
-local function describe(scene, refusal)
-  local rank, spawn, size = refusal.rank, refusal.spawn, scene.plan.size
+local function describe(final, refusal)
+  local rank, spawn, size = refusal.rank, refusal.spawn, final.plan.size
   local here = words.place(spawn.site)
   if refusal.error.kind == "world_size_mismatch" then
     local message = "rank %d, spawned at %s, believes in %s, but the world has %d"
@@ -17,7 +17,7 @@ local function describe(scene, refusal)
   elseif refusal.error.kind == "rank_out_of_range" then
     return ("rank %d, spawned at %s, is not among the ranks 0 to %d"):format(rank, here, size - 1)
   end
-  local holder = claims.find(scene.blocks, rank)
+  local holder = claims.find(final.blocks, rank)
   if not holder then
     return refusal.error.message
   elseif holder.spawn.site == spawn.site then
@@ -27,27 +27,27 @@ local function describe(scene, refusal)
   return message:format(rank, words.place(holder.spawn.site), here)
 end
 
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@param refusal ranklab.Refusal
 ---@return ranklab.Error
-function refusals.explain(scene, refusal)
+function refusals.explain(final, refusal)
   local problem = refusal.error
-  problem.message, problem.where = describe(scene, refusal), core.site_text(refusal.spawn.site)
+  problem.message, problem.where = describe(final, refusal), core.site_text(refusal.spawn.site)
   return problem
 end
 
 ---What the first refusal should add: a job with a rank twice often lacks another.
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@return string
-function refusals.roll_call(scene)
+function refusals.rendezvous(final)
   local repeated, absent = {}, {}
-  for _, refusal in ipairs(scene.refusals) do
+  for _, refusal in ipairs(final.refusals) do
     if refusal.error.kind == "duplicate_rank" and repeated[#repeated] ~= refusal.rank then
       repeated[#repeated + 1] = refusal.rank
     end
   end
-  for _, rank in ipairs(scene.unfinished) do
-    absent[#absent + 1] = scene.ranks[rank].state == "absent" and rank or nil
+  for _, rank in ipairs(final.unfinished) do
+    absent[#absent + 1] = final.ranks[rank].state == "absent" and rank or nil
   end
   local lines = {}
   lines[1] = repeated[2] and ("\n  %s are claimed more than once"):format(words.ranks(repeated))

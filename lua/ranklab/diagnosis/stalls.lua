@@ -1,10 +1,10 @@
 ---Explains a world that did not come to its end: a deadlock, the time limit, or an interrupt.
 local chains = require("ranklab.diagnosis.chains")
 local core = require("ranklab.core")
-local errors = require("ranklab.errors")
+local errors = require("ranklab.base.errors")
 local evidence = require("ranklab.diagnosis.evidence")
-local latecomers = require("ranklab.collectives.latecomers")
-local misses = require("ranklab.diagnosis.misses")
+local stragglers = require("ranklab.collectives.stragglers")
+local misses = require("ranklab.diagnosis.near_misses")
 local polls = require("ranklab.diagnosis.polls")
 local words = require("ranklab.diagnosis.words")
 
@@ -27,13 +27,13 @@ local ADVICE = {
   itself = "a rank cannot send to itself; check the rank that the receive names",
 }
 
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@param keep fun(entry: ranklab.Entry, status: ranklab.Status): boolean?
 ---@return integer[] sorted
-local function select_ranks(scene, keep)
+local function select_ranks(final, keep)
   local ranks = {}
-  for _, rank in ipairs(scene.unfinished) do
-    ranks[#ranks + 1] = keep(scene.ranks[rank], scene.status[rank]) and rank or nil
+  for _, rank in ipairs(final.unfinished) do
+    ranks[#ranks + 1] = keep(final.ranks[rank], final.status[rank]) and rank or nil
   end
   return ranks
 end
@@ -63,7 +63,7 @@ local function sort_waiters(found, witness)
   for _, rank in ipairs(found.culprits) do
     parties.cyclic[#parties.cyclic + 1] = not is_end[rank] and rank or nil
   end
-  local has_an_end = {} -- by list of latecomers, which many ranks share
+  local has_an_end = {} -- by list of stragglers, which many ranks share
   local function faces_an_end(entry)
     local awaited = chains.awaited(entry)
     if has_an_end[awaited] == nil then
@@ -92,7 +92,7 @@ end
 ---@return string
 local function describe_cycle(cyclic, cycle, look)
   local entry = look(cyclic[1])
-  if cycle and #cycle < #cyclic and entry.peer and not entry.latecomers then
+  if cycle and #cycle < #cyclic and entry.peer and not entry.stragglers then
     return words.ranks(cyclic) .. " wait in more than one cycle"
   elseif #cyclic > 1 then
     return words.ranks(cyclic) .. " wait for each other"
@@ -154,7 +154,7 @@ local function advise(shown, found, witness)
   for at, rank in ipairs(cycle or {}) do
     if witness.look(rank).activity == "send" then
       return ADVICE.sends
-    elseif cycle and witness.look(rank).latecomers then
+    elseif cycle and witness.look(rank).stragglers then
       local own, awaited = witness.look(rank), witness.look(cycle[at % #cycle + 1])
       local elsewhere = awaited.attendance and awaited.attendance.context ~= own.attendance.context
       return elsewhere and awaited.call == own.call and ADVICE.groups or ADVICE.collective
@@ -167,12 +167,12 @@ local function advise(shown, found, witness)
     or found.ends[1] and ADVICE[words.state_of(witness.look(found.ends[1]))]
 end
 
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@return table<integer, {call: string, peer: integer?, tag: integer?, where: string?}>
-local function list_waits(scene)
+local function list_waits(final)
   local waits = {}
-  for _, rank in ipairs(scene.unfinished) do
-    local entry = scene.ranks[rank]
+  for _, rank in ipairs(final.unfinished) do
+    local entry = final.ranks[rank]
     if entry.state == "parked" then
       local call, where = entry.call or entry.activity, core.site_text(entry.site)
       waits[rank] = { call = call, peer = entry.peer, tag = entry.tag, where = where }
@@ -200,14 +200,14 @@ local STUCK = { parked = true, paused = true, unstarted = true }
 ---@field advice? string
 ---@field site? ranklab.Site
 
----@param scene ranklab.Scene with its latecomers
+---@param final ranklab.FinalState with its stragglers
 ---@return ranklab.Hang
-local function explain_hang(scene)
-  local stuck = select_ranks(scene, function(entry)
+local function explain_hang(final)
+  local stuck = select_ranks(final, function(entry)
     return STUCK[entry.state] and not entry.daemon
   end)
-  local witness = { size = scene.plan.size, look = scene.look, note = misses.finder(scene) }
-  local found = chains.follow(stuck, scene.look, scene.plan.size)
+  local witness = { size = final.plan.size, look = final.look, note = misses.finder(final) }
+  local found = chains.follow(stuck, final.look, final.plan.size)
   local parties = sort_waiters(found, witness)
   local shown = join(parties.cyclic, parties.facing, found.ends, parties.telling)
   local lines = evidence.lines(shown, witness)
@@ -220,20 +220,20 @@ local function explain_hang(scene)
   end
   return {
     found = found,
-    cause = name_fault(shown, witness) or name_cause(found, parties, scene.look),
+    cause = name_fault(shown, witness) or name_cause(found, parties, final.look),
     lines = lines,
     advice = advise(shown, found, witness),
-    site = shown[1] and scene.look(shown[1]).site,
+    site = shown[1] and final.look(shown[1]).site,
   }
 end
 
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@return ranklab.Error
-function stalls.deadlock(scene)
-  latecomers.add_to(scene)
-  local hang = explain_hang(scene)
+function stalls.deadlock(final)
+  stragglers.add_to(final)
+  local hang = explain_hang(final)
   local found = hang.found
-  local fields = { culprits = found.culprits, cycle = found.cycle, waits = list_waits(scene) }
+  local fields = { culprits = found.culprits, cycle = found.cycle, waits = list_waits(final) }
   local message = evidence.compose(hang.cause, hang.lines, hang.advice)
   return errors.new("deadlock", message, fields, hang.site)
 end
@@ -241,65 +241,65 @@ end
 local CAN_MOVE_LATER = { parked = true, paused = true, unstarted = true, crashed = true }
 
 ---The ranks that kept running; if none did, those that something would have woken.
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@return integer[]
-local function find_running(scene)
-  local running = select_ranks(scene, function(entry, status)
+local function find_running(final)
+  local running = select_ranks(final, function(entry, status)
     return status == "running"
-      or (status == "blocked" and (entry.late or entry.activity == "foreign"))
+      or (status == "blocked" and (entry.late or entry.activity == "external"))
   end)
   return running[1] and running
-    or select_ranks(scene, function(entry)
+    or select_ranks(final, function(entry)
       return entry.timed and CAN_MOVE_LATER[entry.state]
     end)
 end
 
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@return integer[] running
 ---@return string[] lines
-local function survey(scene)
-  latecomers.add_to(scene)
-  local running = find_running(scene)
+local function survey(final)
+  stragglers.add_to(final)
+  local running = find_running(final)
   local is_running = set_of(running)
-  local blocked = select_ranks(scene, function(_, status)
+  local blocked = select_ranks(final, function(_, status)
     return status == "blocked"
   end)
   local shown = join(running)
   for _, rank in ipairs(blocked) do
     shown[#shown + 1] = not is_running[rank] and rank or nil
   end
-  local witness = { size = scene.plan.size, look = scene.look, note = misses.finder(scene) }
+  local witness = { size = final.plan.size, look = final.look, note = misses.finder(final) }
   return running, evidence.lines(shown, witness)
 end
 
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@param running integer[]
 ---@return string? cause of the other ranks' waits, if only daemons kept the world going
-local function find_hang_beside_daemons(scene, running)
+local function find_hang_beside_daemons(final, running)
   for _, rank in ipairs(running) do
-    if not scene.look(rank).daemon then
+    if not final.look(rank).daemon then
       return nil
     end
   end
-  local stuck = select_ranks(scene, function(entry)
+  local stuck = select_ranks(final, function(entry)
     return chains.is_waiting(entry) and not entry.daemon
   end)
   if running[1] and stuck[1] then
-    local witness = { size = scene.plan.size, look = scene.look, note = misses.finder(scene) }
-    local found = chains.follow(stuck, scene.look, scene.plan.size)
-    return name_cause(found, sort_waiters(found, witness), scene.look)
+    local witness = { size = final.plan.size, look = final.look, note = misses.finder(final) }
+    local found = chains.follow(stuck, final.look, final.plan.size)
+    return name_cause(found, sort_waiters(found, witness), final.look)
   end
 end
 
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@param running integer[]
 ---@return ranklab.Hang? hang if all that ran, but for daemons, kept polling in vain
 ---@return integer[]? pollers
-local function find_hang_of_pollers(scene, running)
-  local view, pollers = polls.as_waits(scene, running)
+local function find_hang_of_pollers(final, running)
+  local view, pollers = polls.as_waits(final, running)
   local is_poller, found = set_of(pollers), false
   for _, rank in ipairs(running) do
-    if not scene.look(rank).daemon then
+    if not final.look(rank).daemon then
       if not is_poller[rank] then
         return nil
       end
@@ -309,22 +309,22 @@ local function find_hang_of_pollers(scene, running)
   return found and explain_hang(view) or nil, pollers
 end
 
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@return ranklab.Error
-function stalls.time_limit(scene)
-  local running, lines = survey(scene)
-  local limit = words.seconds(scene.plan.time_limit)
+function stalls.time_limit(final)
+  local running, lines = survey(final)
+  local limit = words.seconds(final.plan.time_limit)
   local cause = ("the world had not ended after %s"):format(limit)
   if running[1] then
     cause = ("%s still running after %s"):format(words.subject(running, "was", "were"), limit)
   end
   local advice = "look for a loop that never ends; if the work is only slow, raise time_limit"
-  local hang = find_hang_beside_daemons(scene, running)
+  local hang = find_hang_beside_daemons(final, running)
   if hang then
     cause = ("%s; only daemons were still running after %s"):format(hang, limit)
     advice = "a daemon's timers keep a hung world alive; a timeout on the others shows it sooner"
   end
-  local polled, pollers = find_hang_of_pollers(scene, running)
+  local polled, pollers = find_hang_of_pollers(final, running)
   if polled and pollers then
     local who = words.subject(pollers, "was", "were")
     cause, lines = ("%s; %s still polling after %s"):format(polled.cause, who, limit), polled.lines
@@ -332,16 +332,16 @@ function stalls.time_limit(scene)
     advice = step and ("%s\n        %s"):format(step, ADVICE.slow_polls) or advice
   end
   local message = evidence.compose(cause, lines, advice)
-  local first = running[1] and scene.look(running[1])
+  local first = running[1] and final.look(running[1])
   local problem = errors.new("time_limit", message, { culprits = running }, first and first.site)
   problem.where = first and first.where or problem.where
   return problem
 end
 
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@return ranklab.Error
-function stalls.interrupted(scene)
-  local running, lines = survey(scene)
+function stalls.interrupted(final)
+  local running, lines = survey(final)
   local cause = core.interrupted() == 2 and "stopped by Ctrl-C" or "stopped by SIGTERM"
   return errors.new("interrupted", evidence.compose(cause, lines), { culprits = running })
 end

@@ -2,10 +2,10 @@
 local chains = require("ranklab.diagnosis.chains")
 local collectives = require("ranklab.collectives")
 local core = require("ranklab.core")
-local errors = require("ranklab.errors")
+local errors = require("ranklab.base.errors")
 local evidence = require("ranklab.diagnosis.evidence")
-local latecomers = require("ranklab.collectives.latecomers")
-local misses = require("ranklab.diagnosis.misses")
+local stragglers = require("ranklab.collectives.stragglers")
+local misses = require("ranklab.diagnosis.near_misses")
 local words = require("ranklab.diagnosis.words")
 
 local waits = {}
@@ -36,14 +36,14 @@ ADVICE.sleep = ADVICE.busy
 ---@field outdates? boolean an earlier one with long trails has been thrown away
 ---@field trails table<any, ranklab.Trail> by a rank on the trail, or by whom a wildcard may hear
 
----@param share ranklab.Share
+---@param share ranklab.LocalWorld
 ---@param rank integer
 ---@param entry ranklab.Entry
 ---@return fun(rank: integer): ranklab.Entry look which reads each rank once
 local function snapshot(share, rank, entry)
   local seen = { [rank] = entry }
   return function(other)
-    seen[other] = seen[other] or share.board:read(other)
+    seen[other] = seen[other] or share.status_table:read(other)
     return seen[other]
   end
 end
@@ -57,12 +57,12 @@ local function still_holds(trail, look)
 end
 
 ---Where ranks move between timeouts, no memo lasts. C follows a plain chain far more quickly.
----@param share ranklab.Share
+---@param share ranklab.LocalWorld
 ---@param rank integer
 ---@param entry ranklab.Entry
 ---@return ranklab.Trail?
 local function follow_plain(share, rank, entry)
-  local last, length = share.board:chain_end(rank)
+  local last, length = share.status_table:chain_end(rank)
   if last and length > LONGEST_FRESH_CHAIN then
     local found = { culprits = { last }, ends = { last }, wildcards = {}, reached = length + 1 }
     found.waiters = { rank, entry.peer }
@@ -70,7 +70,7 @@ local function follow_plain(share, rank, entry)
   end
 end
 
----@param share ranklab.Share
+---@param share ranklab.LocalWorld
 ---@param rank integer
 ---@param look fun(rank: integer): ranklab.Entry
 ---@return ranklab.Trail
@@ -83,7 +83,7 @@ local function follow(share, rank, look)
   end
   local entry = look(rank)
   local key = entry.peer or entry.members or "any"
-  if not entry.latecomers and still_holds(memo.trails[key], look) then
+  if not entry.stragglers and still_holds(memo.trails[key], look) then
     return memo.trails[key]
   end
   local plain = memo.outdates and follow_plain(share, rank, entry) or nil
@@ -93,7 +93,7 @@ local function follow(share, rank, look)
   local found = chains.follow({ rank }, look, share.order.size)
   local culprits = table.move(found.culprits, 1, #found.culprits, 1, {})
   local trail = { found = found, culprits = culprits, clauses = {} }
-  if found.reached > LONGEST_FRESH_CHAIN and not entry.latecomers then
+  if found.reached > LONGEST_FRESH_CHAIN and not entry.stragglers then
     memo.trails[key] = trail
     for _, waiter in ipairs(found.waiters) do
       memo.trails[waiter] = trail
@@ -163,7 +163,7 @@ local function clause_for(entry, trail, look)
   return trail.clauses[reach]
 end
 
----@param share ranklab.Share
+---@param share ranklab.LocalWorld
 ---@param rank integer
 ---@param entry ranklab.Entry
 ---@return string? note
@@ -178,7 +178,7 @@ local function find_miss(share, rank, entry)
   return misses.in_inbox(entry, share.engine:mail(rank, MOST_MAIL))
 end
 
----@param share ranklab.Share
+---@param share ranklab.LocalWorld
 ---@param rank integer
 ---@param entry ranklab.Entry
 ---@param timeout number
@@ -188,7 +188,7 @@ local function timed_out(share, rank, entry, timeout, exchange)
   local look, within = snapshot(share, rank, entry), ""
   if exchange then
     timeout = exchange.timeout or timeout -- the whole call's, and not what was left of it
-    entry.latecomers = latecomers.on_board(exchange, entry.peer, look)
+    entry.stragglers = stragglers.on_status_table(exchange, entry.peer, look)
     within = (" in %s (collective %d),"):format(exchange.call, exchange.log.position)
   end
   local trail = follow(share, rank, look)
@@ -204,7 +204,7 @@ local function timed_out(share, rank, entry, timeout, exchange)
     rank,
     words.seconds(timeout),
     within,
-    entry.peer and words.ranks(entry.latecomers or { entry.peer }) or "any rank",
+    entry.peer and words.ranks(entry.stragglers or { entry.peer }) or "any rank",
     clause_for(entry, trail, look)
   )
   local fields = { rank = rank, peer = entry.peer, tag = entry.tag, timeout = timeout }
@@ -215,12 +215,12 @@ local function timed_out(share, rank, entry, timeout, exchange)
   return errors.new("recv_timeout", message, fields, entry.site)
 end
 
----@param share ranklab.Share
+---@param share ranklab.LocalWorld
 ---@param rank integer
 ---@param entry ranklab.Entry
 ---@return ranklab.Error
 local function lost_peer(share, rank, entry)
-  local peer = share.board:read(entry.peer)
+  local peer = share.status_table:read(entry.peer)
   local message = ("rank %d lost rank %d, which %s, while it waited in %s"):format(
     rank,
     entry.peer,
@@ -234,7 +234,7 @@ local function lost_peer(share, rank, entry)
   return errors.new("peer_lost", message, { rank = rank, peer = entry.peer }, entry.site)
 end
 
----@param share ranklab.Share
+---@param share ranklab.LocalWorld
 ---@param kind string "recv_timeout" or "peer_lost"
 ---@param rank integer
 ---@param timeout number

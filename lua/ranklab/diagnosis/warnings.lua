@@ -22,7 +22,7 @@ function warnings.world_never_ran(site)
   return { kind = "world_never_ran", message = message:format(words.place(site)) }
 end
 
----@type table<string, fun(remark: ranklab.Remark): string>
+---@type table<string, fun(remark: ranklab.EngineWarning): string>
 local REMARKS = {
   stale_message = function(remark)
     local message = "rank %d's receive at %s took the message (from rank %d, tag %d) that the "
@@ -48,13 +48,13 @@ local REMARKS = {
 }
 
 ---Workers remark on their own ranks, and the result must not depend on how many there were.
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@param found ranklab.Warning[]
-local function add_remarks(scene, found)
+local function add_remarks(final, found)
   local function key_of(remark)
     return remark.kind .. words.place(remark.site) .. " " .. words.place(remark.other_site)
   end
-  local groups = words.group(scene.remarks, key_of)
+  local groups = words.group(final.warnings, key_of)
   table.sort(groups, function(one, other)
     return key_of(one[1]) < key_of(other[1])
   end)
@@ -63,7 +63,7 @@ local function add_remarks(scene, found)
     for _, remark in ipairs(group) do
       count = count + remark.count
     end
-    local matters = first.kind ~= "unordered_keys" or scene.plan.backend.virtual_time
+    local matters = first.kind ~= "unordered_keys" or final.plan.backend.virtual_time
     if REMARKS[first.kind] and matters then
       local message = REMARKS[first.kind](first)
       if count > 1 and not first.kind:find("^unexplored") then
@@ -74,19 +74,19 @@ local function add_remarks(scene, found)
   end
 end
 
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@return ranklab.Warning[]
-function warnings.find(scene)
+function warnings.find(final)
   local found = {}
-  for at, fault in ipairs(scene.plan.settings.faults) do
-    if not scene.matched[at] and #scene.facts == scene.plan.workers then
+  for at, fault in ipairs(final.plan.settings.faults) do
+    if not final.matched[at] and #final.facts == final.plan.workers then
       local message = "the %s at %s never matched anything, so it tested nothing"
       message = message:format(fault.kind, words.place(fault.site))
       found[#found + 1] = { kind = "unused_fault", message = message }
     end
   end
-  if scene.remarks[1] then
-    add_remarks(scene, found)
+  if final.warnings[1] then
+    add_remarks(final, found)
   end
   return found
 end

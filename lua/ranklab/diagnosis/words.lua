@@ -1,6 +1,6 @@
 ---The phrases that diagnoses are made of.
 local core = require("ranklab.core")
-local text = require("ranklab.text")
+local text = require("ranklab.base.text")
 
 local words = {}
 
@@ -17,7 +17,7 @@ local STATES = {
   failed = { "has failed", "have failed" },
   crashed = { "has crashed", "have crashed" },
   sleep = { "is asleep", "are asleep" },
-  foreign = { "waits on a transport of its own", "wait on transports of their own" },
+  external = { "waits on a transport of its own", "wait on transports of their own" },
   waiting = { "is waiting", "are waiting" },
 }
 

@@ -1,9 +1,9 @@
 ---Runs a scenario under every schedule that its ranks could tell apart, and replays one of them.
----The choices and their reduction are in the engine: see src/runtime/explorer.h.
-local context = require("ranklab.context")
+---The choices and their reduction are in the engine: see src/engine/explore/explorer.h.
+local context = require("ranklab.base.context")
 local core = require("ranklab.core")
-local errors = require("ranklab.errors")
-local execution = require("ranklab.execution")
+local errors = require("ranklab.base.errors")
+local execution = require("ranklab.world.execution")
 local story = require("ranklab.explore.story")
 local token = require("ranklab.explore.token")
 local words = require("ranklab.diagnosis.words")

@@ -3,8 +3,8 @@
 ---Version 1 is "r1-" and then, in base 32, these numbers as base-128 varints: the seed, the bounds
 ---on early timeouts and on crashes, the fingerprint, and for each departure its distance from the
 ---last and its option. Two bytes of checksum follow.
-local errors = require("ranklab.errors")
-local text = require("ranklab.text")
+local errors = require("ranklab.base.errors")
+local text = require("ranklab.base.text")
 
 local token = {}
 

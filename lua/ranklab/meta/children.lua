@@ -32,20 +32,20 @@ function streams.pipe() end
 function streams.readable(list) end
 
 ---For the running rank, when it acts for another process.
----@class ranklab.core.stand_in
+---@class ranklab.core.proxy
 ---@field watch fun(stream: ranklab.core.Stream): boolean?, string? its events become news
 ---@field relay fun(): boolean?, string? mail and deaths become news
 ---@field dead_peers fun(): table<integer, true>? as far as the rank has been told
 ---@field random_state fun(): integer of the rank's math.random
-local stand_in = {}
+local proxy = {}
 
 ---Parks until there is news, as a rank that is able to move. 0 only lets the others have a turn.
 ---@param seconds number?
-function stand_in.await(seconds) end
+function proxy.await(seconds) end
 
 ---From a hook: ends a parked rank as failed.
 ---@param rank integer
-function stand_in.abort(rank) end
+function proxy.abort(rank) end
 
 ---@class ranklab.core.Child
 ---@field kill fun(self: self) with its whole group
@@ -62,14 +62,14 @@ function stand_in.abort(rank) end
 ---@field allow_more_descriptors fun() raises this process's soft limit to the hard one
 local children = {}
 
----@param channel integer to a nursery
+---@param channel integer to a forkserver
 ---@param order string
 ---@param ... ranklab.core.Stream
 ---@return ranklab.core.Child? child
 ---@return string? reason
 function children.fork(channel, order, ...) end
 
----For a nursery and its children.
+---For a forkserver and its children.
 ---@class ranklab.core.child
 ---@field wrap_coroutines fun() as on a worker
 ---@field token fun(metatable: table): userdata an empty one
@@ -78,7 +78,7 @@ function children.fork(channel, order, ...) end
 ---@field exit fun() at once, with status 0
 local child = {}
 
----Makes this process a nursery. Returns only in each child.
+---Makes this process a forkserver. Returns only in each child.
 ---@param channel integer
 ---@return string order
 ---@return ranklab.core.Stream first

@@ -13,7 +13,7 @@
 ---@field launch ranklab.core.launch
 ---@field pmix ranklab.core.pmix
 ---@field streams ranklab.core.streams
----@field stand_in ranklab.core.stand_in
+---@field proxy ranklab.core.proxy
 ---@field children ranklab.core.children
 ---@field child ranklab.core.child
 ---@field worker ranklab.core.worker only in a worker's state
@@ -112,8 +112,8 @@ function core.lift_limits(transport) end
 
 ---@param size integer
 ---@param workers integer
----@return ranklab.core.Board
-function core.board(size, workers) end
+---@return ranklab.core.StatusTable
+function core.status_table(size, workers) end
 
 ---With `departures` it replays that one schedule.
 ---@param settings table early_timeouts, crashes, departures
@@ -128,10 +128,10 @@ function core.abandoned_workers() end
 
 ---@param settings ranklab.EngineSettings
 ---@param hooks ranklab.Hooks
----@param board ranklab.core.Board
+---@param status_table ranklab.core.StatusTable
 ---@param mesh? ranklab.Transport
 ---@param schedule? ranklab.core.Schedule
 ---@return ranklab.core.Engine
-function core.engine(settings, hooks, board, mesh, schedule) end
+function core.engine(settings, hooks, status_table, mesh, schedule) end
 
 return core

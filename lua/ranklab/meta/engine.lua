@@ -1,7 +1,7 @@
 ---@meta
 
 ---What every rank is doing, readable from any thread.
----@class ranklab.core.Board: ranklab.Handle
+---@class ranklab.core.StatusTable: ranklab.Handle
 ---@field read fun(self, rank: integer): ranklab.Entry
 ---@field chain_end fun(self, rank: integer): integer?, integer? of named waits, and its length
 ---@field block fun(self, worker: integer): integer, integer its first and last rank; from worker 0
@@ -42,7 +42,7 @@ local Engine = {}
 ---@param last integer
 ---@param after number
 ---@param daemon? boolean
-function Engine:enrol(first, last, after, daemon) end
+function Engine:add_ranks(first, last, after, daemon) end
 
 ---@param origin? number the reading of `core.now` at which the world's clock starts
 function Engine:start(origin) end
@@ -65,8 +65,8 @@ function Engine:drain(expected, seconds) end
 function Engine:rank(rank) end
 
 ---Call it once, when the world has stopped.
----@return ranklab.Facts
-function Engine:facts() end
+---@return ranklab.WorkerReport
+function Engine:report() end
 
 ---@param rank integer
 ---@param most integer

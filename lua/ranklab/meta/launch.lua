@@ -9,8 +9,8 @@
 ---@field set_address fun(transport: ranklab.Transport, peer: integer, address: string)
 ---@field next fun(transport: ranklab.Transport, seconds: number): string?, integer raises deaths
 ---@field interrupt fun(signal: integer) as if this process had been sent it
----@field export_block fun(board: ranklab.core.Board, worker: integer): string
----@field import_block fun(board: ranklab.core.Board, worker: integer, bytes: string?)
+---@field export_block fun(status_table: ranklab.core.StatusTable, worker: integer): string
+---@field import_block fun(status_table: ranklab.core.StatusTable, worker: integer, bytes: string?)
 
 ---Open MPI's name service. A failure is nil and a reason.
 ---@class ranklab.core.pmix: ranklab.NameService

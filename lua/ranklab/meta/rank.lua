@@ -63,7 +63,7 @@ function rank.take(context, peer, tag, timeout, site) end
 ---@param peer integer
 function rank.note_loss(peer) end
 
----Shows on the board which collective the running rank has entered.
+---Shows on the status table which collective the running rank has entered.
 ---@param mark integer
 function rank.show_mark(mark) end
 

@@ -1,9 +1,9 @@
----A worker thread's side of the conversation with the coordinator; see world/crew.lua.
+---A worker thread's side of the conversation with the coordinator; see world/coordinator.lua.
 require("ranklab")
 
-local Share = require("ranklab.worker.share")
+local LocalWorld = require("ranklab.worker.local_world")
 local core = require("ranklab.core")
-local errors = require("ranklab.errors")
+local errors = require("ranklab.base.errors")
 local ranks = require("ranklab.worker.ranks")
 
 local control, encode, decode = core.worker, core.values.encode, core.values.decode
@@ -55,7 +55,7 @@ local function await(op)
   end
 end
 
----@param share ranklab.Share
+---@param share ranklab.LocalWorld
 ---@return table command the first that is no question
 local function answer_questions(share)
   while true do
@@ -69,7 +69,7 @@ local function answer_questions(share)
 end
 
 ---Hands a lone worker's world to the plan's `on_pause`, and answers its questions meanwhile.
----@param share ranklab.Share
+---@param share ranklab.LocalWorld
 ---@param value any for `on_pause`
 ---@return any result of `on_pause`
 function worker.pause(share, value)
@@ -77,14 +77,14 @@ function worker.pause(share, value)
   return answer_questions(share).value
 end
 
----@param share ranklab.Share
+---@param share ranklab.LocalWorld
 ---@return {sent: integer[], received: integer[]}
 local function counts(share)
   local sent, received = share.engine:counts()
   return { sent = sent, received = received }
 end
 
----@param share ranklab.Share
+---@param share ranklab.LocalWorld
 ---@param expected integer[]
 local function drain(share, expected)
   if not share.engine:drain(expected, DRAIN_SECONDS) then
@@ -92,7 +92,7 @@ local function drain(share, expected)
   end
 end
 
----@param share ranklab.Share
+---@param share ranklab.LocalWorld
 ---@return string ending
 local function work_alone(share)
   local engine = share.engine
@@ -111,7 +111,7 @@ local function work_alone(share)
   end
 end
 
----@param share ranklab.Share
+---@param share ranklab.LocalWorld
 ---@return string ending
 local function work_together(share)
   reply("ready", true)
@@ -133,10 +133,10 @@ local function work_together(share)
   return "stopped"
 end
 
----@param order ranklab.Order
----@return ranklab.Facts? facts unless they have been sent
+---@param order ranklab.WorkerConfig
+---@return ranklab.WorkerReport? facts unless they have been sent
 local function carry_out(order)
-  local share <close> = Share.new(order)
+  local share <close> = LocalWorld.new(order)
   share:open()
   local facts = share:conclude(order.workers == 1 and work_alone(share) or work_together(share))
   if not share.answer then
@@ -147,7 +147,7 @@ local function carry_out(order)
   put_back = answer_questions(share)
 end
 
----@param order ranklab.Order
+---@param order ranklab.WorkerConfig
 ---@return nil
 local function answer(order)
   local facts = carry_out(order)
@@ -166,7 +166,7 @@ local function describe(problem)
 end
 
 local function serve_one()
-  local carried_out, result = pcall(answer, await("open") --[[@as ranklab.Order]])
+  local carried_out, result = pcall(answer, await("open") --[[@as ranklab.WorkerConfig]])
   if result == QUIT then
     error(QUIT, 0)
   elseif not carried_out then

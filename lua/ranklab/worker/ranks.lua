@@ -1,12 +1,12 @@
 ---The life of a rank on its worker, and the methods of `me` that are written in Lua.
-local check = require("ranklab.check")
+local check = require("ranklab.base.check")
 local claims = require("ranklab.world.claims")
 local collectives = require("ranklab.collectives")
-local context = require("ranklab.context")
+local context = require("ranklab.base.context")
 local core = require("ranklab.core")
-local errors = require("ranklab.errors")
+local errors = require("ranklab.base.errors")
 local isolation = require("ranklab.isolation")
-local raised = require("ranklab.raised")
+local raised = require("ranklab.base.raised")
 
 local runtime, encode, decode = core.rank, core.values.encode, core.values.decode
 local setmetatable, type, xpcall = setmetatable, type, xpcall
@@ -18,12 +18,12 @@ local MOST_LOG_LINES, LONGEST_LOG_LINE = 200, 2000
 -- Looking for a changed copy costs as much as making it, so a large world is only sampled.
 local MOST_WATCHED = 32
 
----@type ranklab.Share
+---@type ranklab.LocalWorld
 local share
 
----@param served ranklab.Share?
+---@param served ranklab.LocalWorld?
 function ranks.serve(served)
-  share = served --[[@as ranklab.Share]]
+  share = served --[[@as ranklab.LocalWorld]]
 end
 
 ---@param token string
@@ -191,7 +191,7 @@ local function log(site, _, ...)
   runtime.note(line, site)
 end
 
----@param served ranklab.Share
+---@param served ranklab.LocalWorld
 ---@return table[]
 function ranks.latest_logs(served)
   local first = math.max(served.log_count - MOST_LOG_LINES, 0) + 1

@@ -53,7 +53,7 @@ function claims.settle(plan)
   return granted, refused
 end
 
----@param blocks (ranklab.Block|ranklab.OrderBlock)[] by rank
+---@param blocks (ranklab.Block|ranklab.ConfigBlock)[] by rank
 ---@param rank integer
 ---@return table? block that holds the rank
 function claims.find(blocks, rank)

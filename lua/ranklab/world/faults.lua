@@ -1,7 +1,7 @@
 ---Reads a world's faults into the form that the engine applies.
-local check = require("ranklab.check")
+local check = require("ranklab.base.check")
 local core = require("ranklab.core")
-local errors = require("ranklab.errors")
+local errors = require("ranklab.base.errors")
 
 local faults = {}
 

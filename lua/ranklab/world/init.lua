@@ -1,8 +1,8 @@
 ---A world as scripts see it. It only gathers a plan; `world.launch` carries that out.
-local check = require("ranklab.check")
-local context = require("ranklab.context")
+local check = require("ranklab.base.check")
+local context = require("ranklab.base.context")
 local core = require("ranklab.core")
-local errors = require("ranklab.errors")
+local errors = require("ranklab.base.errors")
 local faults = require("ranklab.world.faults")
 local isolation = require("ranklab.isolation")
 local launch = require("ranklab.world.launch")
@@ -41,7 +41,7 @@ local read_options = require("ranklab.world.options")
 ---@field settings ranklab.EngineSettings
 ---@field spawns ranklab.Spawn[]
 ---@field plugins ranklab.Plugin[]
----@field on_pause? fun(value: any, member: ranklab.Member): any see `worker.pause`
+---@field on_pause? fun(value: any, member: ranklab.WorkerHandle): any see `worker.pause`
 ---@field all_spawned? boolean
 ---@field lent? ranklab.Lent while it runs
 ---@field unrun? {list: table, at: integer} its entry among the run's worlds that have yet to run
@@ -148,7 +148,7 @@ end
 function World:exec(who, command)
   local plan = plan_of(self)
   local spawn = read_claim(who)
-  spawn.command = require("ranklab.process").admit(plan, command)
+  spawn.command = require("ranklab.remote").admit(plan, command)
   spawn.program = { bytes = "", shared = {} }
   add_spawn(plan, spawn)
 end

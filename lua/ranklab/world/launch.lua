@@ -1,12 +1,12 @@
 ---Carries out a world's plan: claims, workers, diagnosis.
 local claims = require("ranklab.world.claims")
-local context = require("ranklab.context")
+local context = require("ranklab.base.context")
 local core = require("ranklab.core")
-local crew = require("ranklab.world.crew")
+local coordinator = require("ranklab.world.coordinator")
 local diagnosis = require("ranklab.diagnosis")
-local errors = require("ranklab.errors")
-local scene_of = require("ranklab.world.scene")
-local text = require("ranklab.text")
+local errors = require("ranklab.base.errors")
+local final_state_of = require("ranklab.world.final_state")
+local text = require("ranklab.base.text")
 
 ---@alias ranklab.Status "returned"|"failed"|"crashed"|"blocked"|"running"|"absent"
 
@@ -21,22 +21,22 @@ local text = require("ranklab.text")
 ---@field time number on the world's clock
 
 ---One worker's share of a plan, as plain data.
----@class ranklab.Order
+---@class ranklab.WorkerConfig
 ---@field op "open"
 ---@field settings ranklab.EngineSettings
 ---@field worker integer from 0
 ---@field workers integer
 ---@field size integer
 ---@field backend {name: string, shares_handles: boolean?, spread: boolean?}
----@field blocks ranklab.OrderBlock[]
+---@field blocks ranklab.ConfigBlock[]
 ---@field programs string[]
----@field board string these three are tokens for `core.revive`
+---@field status_table string these three are tokens for `core.revive`
 ---@field mesh? string
 ---@field schedule? string
 ---@field brief? boolean
 ---@field plugins? {module: string, settings: any}[]
 
----@class ranklab.OrderBlock
+---@class ranklab.ConfigBlock
 ---@field first integer
 ---@field last integer
 ---@field program integer
@@ -68,7 +68,7 @@ function Lent:__close()
   end
 end
 
----@param order ranklab.Order
+---@param order ranklab.WorkerConfig
 ---@param blocks ranklab.Block[]
 ---@param first integer
 ---@param last integer
@@ -95,10 +95,10 @@ end
 
 ---@param plan ranklab.Plan
 ---@param blocks ranklab.Block[]
----@param board ranklab.core.Board
+---@param status_table ranklab.core.StatusTable
 ---@param lent ranklab.Lent
----@return ranklab.Order[]
-local function write_orders(plan, blocks, board, lent)
+---@return ranklab.WorkerConfig[]
+local function write_orders(plan, blocks, status_table, lent)
   local run, backend, plugins = context.run, plan.backend, nil
   for _, plugin in ipairs(plan.plugins) do
     if plugin.module then
@@ -119,13 +119,13 @@ local function write_orders(plan, blocks, board, lent)
       backend = { name = backend.name, shares_handles = backend.shares_handles },
       blocks = {},
       programs = {},
-      board = lent:lend(board),
+      status_table = lent:lend(status_table),
       mesh = lent:lend(transport),
       schedule = lent:lend(run and run.schedule),
       brief = run and run.brief,
       plugins = plugins,
     }
-    add_blocks(orders[worker], blocks, board:block(worker - 1))
+    add_blocks(orders[worker], blocks, status_table:block(worker - 1))
   end
   return orders
 end
@@ -154,22 +154,22 @@ local function adapt(plan, run)
 end
 
 ---@param run ranklab.Run
----@param scene ranklab.Scene
+---@param final ranklab.FinalState
 ---@param report ranklab.Report
-local function tell_runner(run, scene, report)
-  run.seeded = run.seeded or (scene.seeded and not scene.plan.own_seed)
+local function tell_runner(run, final, report)
+  run.seeded = run.seeded or (final.seeded and not final.plan.own_seed)
   run.last_failure = report.error
   table.move(report.warnings, 1, #report.warnings, #run.warnings + 1, run.warnings)
-  table.move(scene.logs, 1, #scene.logs, #run.logs + 1, run.logs)
+  table.move(final.logs, 1, #final.logs, #run.logs + 1, run.logs)
   if #run.logs > 2 * MOST_LOG_LINES then
     run.logs = table.move(run.logs, #run.logs - MOST_LOG_LINES + 1, #run.logs, 1, {})
   end
-  if scene.changed and not run.hints[1] then
+  if final.changed and not run.hints[1] then
     local hint = "rank %d changed %s, but each rank works on its own copy of what it captures; "
       .. "return the value, or keep it with me:record"
-    run.hints[1] = hint:format(scene.changed.rank, scene.changed.name)
+    run.hints[1] = hint:format(final.changed.rank, final.changed.name)
   end
-  for _, failure in ipairs(scene.failures) do
+  for _, failure in ipairs(final.failures) do
     if failure.skip and failure.error == report.error then
       run.skip = { error = failure.error, reason = failure.skip }
     elseif failure.error.kind == "unsupported" and failure.error.backend then
@@ -185,39 +185,39 @@ return function(plan)
   leave_if_pruned(run)
   adapt(plan, run)
   local blocks, refusals = claims.settle(plan)
-  local board <close> = core.board(plan.size, plan.workers)
+  local status_table <close> = core.status_table(plan.size, plan.workers)
   local shift
   do
     local lent <close> = setmetatable({ keepers = {} }, Lent)
     plan.lent = lent
-    shift = (plan.backend.run or crew.run)(write_orders(plan, blocks, board, lent), plan, board)
+    shift = (plan.backend.run or coordinator.run)(write_orders(plan, blocks, status_table, lent), plan, status_table)
   end
   if shift.ending ~= "interrupted" then
     leave_if_pruned(run)
   end
-  local scene = scene_of(plan, blocks, refusals, board, shift)
-  local found, warnings = diagnosis.examine(scene)
+  local final = final_state_of(plan, blocks, refusals, status_table, shift)
+  local found, warnings = diagnosis.examine(final)
   ---@type ranklab.Report
   local report = {
     ok = not found[1],
     error = found[1],
     errors = found,
     warnings = warnings,
-    results = scene.results,
-    status = scene.status,
-    records = scene.records,
-    time = scene.time,
+    results = final.results,
+    status = final.status,
+    records = final.records,
+    time = final.time,
   }
   if run then
-    tell_runner(run, scene, report)
+    tell_runner(run, final, report)
   else
-    for _, line in ipairs(scene.logs) do
+    for _, line in ipairs(final.logs) do
       io.stderr:write(text.printable(line), "\n")
     end
   end
   for _, plugin in ipairs(plan.plugins) do
     if plugin.conclude then
-      plugin.conclude(plan, scene, report)
+      plugin.conclude(plan, final, report)
     end
   end
   if shift.ending == "interrupted" then

@@ -1,7 +1,7 @@
 ---Reads the options of a world.
-local backend = require("ranklab.backend")
-local check = require("ranklab.check")
-local context = require("ranklab.context")
+local backend = require("ranklab.world.backend")
+local check = require("ranklab.base.check")
+local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 
 ---@class ranklab.WorldOptions
@@ -92,7 +92,7 @@ local function read_backend(given)
     context.refuse_on("sim", message:format(name))
   end
   if name ~= "sim" and context.job then
-    return require("ranklab.launched.backend")(context.job, backend.get(name))
+    return require("ranklab.cluster.backend")(context.job, backend.get(name))
   end
   return backend.get(name)
 end

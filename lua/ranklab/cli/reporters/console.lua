@@ -1,6 +1,6 @@
 ---The report for people.
 local describe = require("ranklab.cli.describe")
-local text = require("ranklab.text")
+local text = require("ranklab.base.text")
 
 local RED, GREEN, YELLOW, BOLD = "1;31", "32", "33", "1"
 local LABELS = {

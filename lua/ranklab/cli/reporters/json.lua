@@ -1,7 +1,7 @@
 ---The JSON report. Within a version, fields may be added but never changed or removed.
 local describe = require("ranklab.cli.describe")
 local dkjson = require("dkjson")
-local text = require("ranklab.text")
+local text = require("ranklab.base.text")
 
 local VERSION = 1
 local KEY_ORDER = {

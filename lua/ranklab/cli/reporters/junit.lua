@@ -1,6 +1,6 @@
 ---JUnit XML: a suite for each file, and a test case for each scenario and backend.
 local describe = require("ranklab.cli.describe")
-local text = require("ranklab.text")
+local text = require("ranklab.base.text")
 
 local ENTITIES = { ["&"] = "&amp;", ["<"] = "&lt;", [">"] = "&gt;", ['"'] = "&quot;" }
 

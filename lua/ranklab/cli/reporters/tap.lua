@@ -1,6 +1,6 @@
 ---The Test Anything Protocol. The plan comes last, since a run can stop early.
 local describe = require("ranklab.cli.describe")
-local text = require("ranklab.text")
+local text = require("ranklab.base.text")
 
 ---@param output ranklab.cli.Output
 ---@param verbose boolean?

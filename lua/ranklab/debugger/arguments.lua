@@ -1,0 +1,94 @@
+---Reads the arguments of the debugger's commands, and refuses bad ones in words for the user.
+local sources = require("ranklab.debugger.sources")
+local usage = require("ranklab.cli.usage")
+local words = require("ranklab.diagnosis.words")
+
+local fail = usage.fail
+
+local arguments = {}
+
+-- Added to a position, it does not overflow.
+local MOST_COUNTED = 1 << 53
+
+---@param word string?
+---@param name string
+---@return integer
+function arguments.integer(word, name)
+  local digits = word and (word:match("^-?%d+$") or word:match("^0[xX]%x+$"))
+  local number = digits and tonumber(digits)
+  if math.type(number) ~= "integer" then
+    fail("%s is a whole number%s", name, (word or "") ~= "" and (", not '%s'"):format(word) or "")
+  end
+  return number --[[@as integer]]
+end
+
+---@param word string
+---@param otherwise integer for no word
+---@return integer
+function arguments.count(word, otherwise)
+  local count = word == "" and otherwise or arguments.integer(word, "the count")
+  if count < 1 then
+    fail("the count is 1 or more, not %d", count)
+  end
+  return math.min(count, MOST_COUNTED)
+end
+
+---@param session ranklab.debugger.Session
+---@return ranklab.debugger.World
+function arguments.world(session)
+  return session.world or fail("the scenario ran no world") --[[@as ranklab.debugger.World]]
+end
+
+---@param session ranklab.debugger.Session
+---@param word string?
+---@return integer
+function arguments.rank(session, word)
+  local rank, size = arguments.integer(word, "a rank"), arguments.world(session).plan.size
+  if rank < 0 or rank >= size then
+    fail("there is no rank %d; the ranks are 0 to %d", rank, size - 1)
+  end
+  return rank
+end
+
+---@param session ranklab.debugger.Session
+---@param place string
+---@return string file
+---@return integer line
+function arguments.place(session, place)
+  local typed, digits = place:match("^(.+):(%d+)$")
+  if not typed and not place:find("^%d+$") then
+    fail("usage: break FILE:LINE [rank R], or break send|recv [rank R] [tag T]")
+  end
+  local main = session.subject.file
+  local file = typed and (sources.find(typed, main) or fail("there is no file '%s'", typed)) or main
+  local lines, line = sources.lines(file) or {}, arguments.integer(digits or place, "a line")
+  if line < 1 or line > #lines then
+    fail("%s has %s", file, words.count(#lines, "line"))
+  end
+  while lines[line + 1] and (lines[line]:find("^%s*$") or lines[line]:find("^%s*%-%-[^[]")) do
+    line = line + 1
+  end
+  return file, line
+end
+
+---@param session ranklab.debugger.Session
+---@param rest string
+---@return ranklab.debugger.Breakpoint point with no number yet
+function arguments.breakpoint(session, rest)
+  local point = {}
+  for _ = 1, 2 do
+    local before, name, value = rest:match("^(.-)%s+(%a+)%s+(%S+)$")
+    if name == "rank" and not point.rank then
+      rest, point.rank = before, arguments.rank(session, value)
+    elseif name == "tag" and not point.tag then
+      rest, point.tag = before, arguments.integer(value, "a tag")
+    end
+  end
+  point.event = ({ send = "send", recv = "receive" })[rest]
+  if not point.event then
+    point.file, point.line = arguments.place(session, point.tag and "" or rest)
+  end
+  return point
+end
+
+return arguments

@@ -1,0 +1,109 @@
+---Reads the debugger's commands and carries them out. No mistake in one ends the debugging.
+local announcements = require("ranklab.debugger.announcements")
+local commands = require("ranklab.debugger.commands")
+local pretty = require("ranklab.cli.pretty")
+local terminal = require("ranklab.cli.terminal")
+local text = require("ranklab.base.text")
+local usage = require("ranklab.cli.usage")
+
+local names, by_word = {}, {}
+for at, command in ipairs(commands) do
+  names[at] = command.name
+  by_word[command.name], by_word[command.short or command.name] = command, command
+end
+by_word.exit, by_word.where, by_word.backtrace = by_word.quit, by_word.bt, by_word.bt
+
+---What to type in place of other debuggers' commands.
+local INSTEAD = {
+  run = "`continue` runs the scenario",
+  restart = "`back N` goes back N events, or to the start",
+  up = "`bt` numbers the frames, `frame N` selects one",
+  finish = "`next` runs a line, `break LINE` stops at one",
+  info = "`locals`, `ranks`, `mail` and `break` show what there is",
+  thread = "`rank R` selects a rank",
+}
+INSTEAD.down = INSTEAD.up
+
+---On a terminal an empty line repeats these.
+local REPEATED = { step = true, next = true, back = true }
+
+---@param line string
+---@return ranklab.debugger.Command command
+---@return string rest
+local function parse(line)
+  local word, rest = line:match("^(%a*)%s*(.*)$")
+  local command = by_word[word]
+  if command and line:find("^%a+[^%s%a]") and word ~= "print" then
+    command = nil
+  end
+  if not command then
+    local nearest, distance = text.nearest(word, names)
+    local hint = INSTEAD[word] and INSTEAD[word] .. ", and"
+      or distance <= math.min(2, #word // 2) and ("did you mean '%s'?"):format(nearest)
+      or "`print EXPR` evaluates Lua, and"
+    usage.fail("unknown command '%s'; %s `help` lists the commands", line:match("^%S+"), hint)
+  elseif rest ~= "" and command.arguments == "" then
+    usage.fail("%s takes no argument", command.name)
+  end
+  return command --[[@as ranklab.debugger.Command]], rest
+end
+
+---@param session ranklab.debugger.Session
+---@return ranklab.cli.Completer
+local function completer(session)
+  return function(before, word)
+    local first, found = before:match("^%s*(%a+)%s"), {}
+    local command = by_word[first] and by_word[first].name
+    local candidates = (not first or command == "help") and names
+      or command == "break" and { "send", "recv", "rank", "tag", session.subject.file }
+      or (command == "print" or command == "send") and session:ask_frame("names")
+      or {}
+    for _, candidate in ipairs(candidates) do
+      found[#found + 1] = candidate:sub(1, #word) == word and candidate or nil
+    end
+    return found
+  end
+end
+
+local previous = ""
+
+---@param session ranklab.debugger.Session
+---@param line string
+local function carry_out(session, line)
+  line = line:match("^%s*(.*%S)") or terminal.is_interactive() and previous or ""
+  previous = ""
+  if line ~= "" then
+    local command, rest = parse(line)
+    previous = REPEATED[command.name] and line or ""
+    command.run(session, rest)
+  end
+end
+
+---@param session ranklab.debugger.Session
+local function converse(session)
+  while not session.move do
+    local who = session.world and session.rank ~= "scenario" and "rank " .. session.rank
+    local line = terminal.read({
+      text = ("(%s) "):format(who or "scenario"),
+      history = "debugger",
+      complete = completer(session),
+    })
+    if line == nil then
+      session.move, session.out_of_input = "quit", true
+    elseif line then
+      local done, problem = pcall(carry_out, session, line)
+      if not done then
+        announcements.say(usage.message_of(problem) or pretty.error(problem))
+      end
+    end
+  end
+end
+
+---@type ranklab.debugger.Host
+return {
+  stopped = announcements.stopped,
+  world_failed = announcements.world_failed,
+  finished = announcements.finished,
+  diverged = announcements.diverged,
+  converse = converse,
+}

@@ -1,0 +1,287 @@
+---The debugger's words for ranks, waits, messages and events. Waits read as they do in a report.
+local chains = require("ranklab.diagnosis.chains")
+local core = require("ranklab.core")
+local evidence = require("ranklab.diagnosis.evidence")
+local misses = require("ranklab.diagnosis.near_misses")
+local pretty = require("ranklab.cli.pretty")
+local questions = require("ranklab.debugger.questions")
+local words = require("ranklab.diagnosis.words")
+
+local views = {}
+
+local MOST_ROWS, MOST_LINKS, LONGEST_PAYLOAD, MOST_MAIL_SEARCHED = 32, 12, 48, 10000
+
+---@param item ranklab.debugger.Event|ranklab.Mail
+---@return string its tag and payload; an encoded value is decoded
+local function contents(item)
+  if not item.tag then
+    return "part of a collective"
+  end
+  local preview = item.preview or ""
+  local payload = pretty.encoded(preview, item.bytes)
+    or preview == "" and item.bytes > 0 and words.count(item.bytes, "byte")
+    or pretty.quote(preview, item.bytes, LONGEST_PAYLOAD)
+  local tag = words.tag(item --[[@as ranklab.Mail]])
+  return ("%s%s, %s"):format(tag, item.grouped and " in a group" or "", payload)
+end
+
+---@param event ranklab.debugger.Event
+---@return string
+local function wait_of(event)
+  if event.collective then
+    return ("a collective, for rank %d"):format(event.peer)
+  elseif event.call == "sleep" or event.call == "external" then
+    return event.call == "sleep" and "sleep" or "a transport of its own"
+  end
+  local joint = event.call == "send" and "to" or event.call == "wait" and "for" or "from"
+  local tag = event.tag and words.tag(event --[[@as ranklab.Mail]]) or "any tag"
+  return ("%s %s %s, %s"):format(event.call, joint, event.peer or "any rank", tag)
+end
+
+local EVENTS = {
+  start = "$rank starts",
+  send = "$rank sends $message to $peer: $contents",
+  deliver = "$message from $peer reaches $rank: $contents",
+  receive = "$rank receives $message from $peer: $contents",
+  discard = "$message from $peer is lost, since $rank is dead",
+  fault = "$message from $rank to $peer is $fault",
+  park = "$rank waits in $wait",
+  timeout = "$rank times out in $wait",
+  peer_lost = "$rank learns that $peer is dead",
+  log = "$rank logs $text",
+  pause = "$rank is paused by a fault",
+  ["return"] = "$rank returns",
+  fail = "$rank fails",
+  crash = "$rank crashes",
+}
+
+---@param event ranklab.debugger.Event
+---@return string
+function views.event(event)
+  local parts = {
+    rank = "rank " .. event.rank,
+    peer = event.peer and "rank " .. event.peer,
+    message = event.serial and "message " .. event.serial + 1,
+    contents = event.serial and contents(event),
+    fault = words.STRUCK[event.fault],
+    wait = event.call and wait_of(event),
+    text = event.kind == "log" and pretty.quote(event.preview or "", event.bytes),
+  }
+  local what = (EVENTS[event.kind] or ("$rank: " .. event.kind)):gsub("%$(%a+)", parts)
+  return ("event %d: %s"):format(event.index, what)
+end
+
+---@param message ranklab.Mail
+---@return string
+local function whereabouts(message)
+  if not message.in_flight then
+    return "in the inbox"
+  end
+  return message.due and ("in flight, due at %.6f s"):format(message.due) or "held by a fault"
+end
+
+---@param messages ranklab.Mail[]
+---@param numbered boolean serials are unique only on one worker
+---@return string[] lines
+function views.mail(messages, numbered)
+  local rows = {}
+  for at, message in ipairs(messages) do
+    local number = numbered and ("message %d  "):format(message.serial + 1) or ""
+    rows[at] = {
+      ("%s%d -> %d"):format(number, message.from, message.to),
+      core.site_text(message.site) or "",
+      ("%s; %s"):format(contents(message), whereabouts(message)),
+    }
+  end
+  return evidence.align(rows)
+end
+
+---@param session ranklab.debugger.Session
+---@param look fun(rank: integer): ranklab.Entry
+---@return fun(rank: integer): string?, string? note on the message that it nearly has
+local function note_finder(session, look)
+  if session.world.final then
+    return misses.finder(session.world.final)
+  end
+  local boxes, faults = {}, session.world.plan.settings.faults
+  local latest = questions.events(session.world, 1)[1]
+  for _, message in ipairs((questions.messages(session.world, MOST_MAIL_SEARCHED))) do
+    local kind = not message.in_flight and "inbox" or message.due and "late" or "held"
+    boxes[message.to] = boxes[message.to] or { inbox = {}, late = {}, held = {} }
+    table.insert(boxes[message.to][kind], message)
+  end
+  return function(rank)
+    local box, entry = boxes[rank], look(rank)
+    if not box or entry.activity == "send" then
+      return nil
+    end
+    for _, kind in ipairs({ "late", "held" }) do
+      local time = kind == "late" and latest.time or math.huge
+      local note, reason = misses.on_the_way(entry, box[kind], faults, time)
+      if note then
+        return note, reason
+      end
+    end
+    return misses.in_inbox(entry, box.inbox)
+  end
+end
+
+---@param session ranklab.debugger.Session
+---@return ranklab.Witness
+local function witness_of(session)
+  local look = questions.look(session.world)
+  return { size = session.world.plan.size, look = look, note = note_finder(session, look) }
+end
+
+---A report calls all of these busy.
+---@param entry ranklab.Entry
+---@param count integer
+---@return string
+function views.state(entry, count)
+  local verb = count == 1 and "is" or "are"
+  if entry.state == "ready" and entry.activity == "unstarted" then
+    return words.state("unstarted", count)
+  elseif entry.state == "ready" or entry.state == "running" then
+    return verb .. (entry.state == "ready" and " ready to run" or " running")
+  end
+  return words.state(words.state_of(entry), count)
+end
+
+---@param ranks integer[] that are alike
+---@param witness ranklab.Witness
+---@return ranklab.Row
+local function row_of(ranks, witness)
+  local row, entry = evidence.row(ranks, witness), witness.look(ranks[1])
+  if entry.state == "ready" or entry.state == "running" then
+    row[3] = views.state(entry, #ranks)
+  elseif entry.timed and chains.is_waiting(entry) then
+    row[3] = row[3] .. ", with a timeout"
+  end
+  return row
+end
+
+---@param session ranklab.debugger.Session
+---@return string[] lines
+function views.ranks(session)
+  local witness, ranks = witness_of(session), {}
+  for rank = 0, witness.size - 1 do
+    ranks[rank + 1] = rank
+  end
+  local groups = words.group(ranks, function(rank)
+    if witness.size <= MOST_ROWS or rank == session.rank then
+      return rank
+    end
+    local entry = witness.look(rank)
+    local place = entry.where or entry.site
+    return ("%s %s %s %s"):format(entry.state, entry.activity, place, entry.timed)
+  end)
+  local rows, left_out, selected = {}, 0, nil
+  for at, group in ipairs(groups) do
+    if at <= MOST_ROWS or group[1] == session.rank then
+      rows[#rows + 1] = row_of(group, witness)
+      selected = group[1] == session.rank and #rows or selected
+    else
+      left_out = left_out + #group
+    end
+  end
+  local lines = evidence.align(rows)
+  if selected then
+    lines[selected] = "*" .. lines[selected]:sub(2)
+  end
+  lines[#lines + 1] = left_out > 0 and "  and " .. words.count(left_out, "more rank") or nil
+  return lines
+end
+
+---@param session ranklab.debugger.Session
+---@param rank integer
+---@return string
+function views.rank(session, rank)
+  return (evidence.align({ row_of({ rank }, witness_of(session)) })[1]:sub(3))
+end
+
+local ANSWERED = { activity = "answered", state = "answered" }
+
+---@param found ranklab.Chains
+---@param look fun(rank: integer): ranklab.Entry
+---@param awaited integer[]
+---@return string clause
+local function name_ends(found, look, awaited)
+  local function state_of(rank, count)
+    local entry = look(rank)
+    if entry == ANSWERED then
+      return count == 1 and "has its message on the way" or "have their messages on the way"
+    end
+    return views.state(entry, count or 1)
+  end
+  local parts = {}
+  for at, group in ipairs(words.group(found.ends, state_of)) do
+    parts[at] = ("%s, which %s"):format(words.ranks(group), state_of(group[1], #group))
+  end
+  if #found.culprits == 1 and #awaited == 1 and found.ends[1] == awaited[1] then
+    return ", which " .. state_of(awaited[1], 1)
+  elseif parts[1] then
+    return "; the waits end at " .. table.concat(parts, ", and at ")
+  elseif #found.culprits > 1 then
+    return ("; %s wait for each other"):format(words.ranks(found.culprits))
+  end
+  return "; no rank can send it that"
+end
+
+---@param rank integer
+---@param found ranklab.Chains
+---@param look fun(rank: integer): ranklab.Entry
+---@return integer[] ranks the first links, and then the first culprits
+---@return integer? cut how many come before the links that are left out
+local function links_from(rank, found, look)
+  local links, listed, cut = {}, {}, nil
+  local link = rank ---@type integer?
+  while link and not listed[link] and not cut do
+    links[#links + 1], listed[link] = link, true
+    local entry = look(link --[[@as integer]])
+    link = chains.is_waiting(entry) and chains.awaited(entry)[1] or nil
+    cut = link and not listed[link] and #links == MOST_LINKS and #links or nil
+  end
+  for at = 1, math.min(#found.culprits, MOST_LINKS) do
+    links[#links + 1] = not listed[found.culprits[at]] and found.culprits[at] or nil
+  end
+  return links, cut
+end
+
+---A rank whose message is on its way waits for no rank, so it closes no cycle.
+---@param session ranklab.debugger.Session
+---@param rank integer
+---@return string
+function views.why(session, rank)
+  local witness = witness_of(session)
+  local function look(other)
+    local entry = witness.look(other)
+    local reason = chains.is_waiting(entry) and select(2, witness.note(other))
+    return (reason == "late" or reason == "cut") and ANSWERED or entry
+  end
+  local entry = witness.look(rank)
+  if not chains.is_waiting(entry) then
+    local failure = entry.state == "failed"
+      and questions.ask(session.world, { about = "failure", rank = rank })
+    return failure or ("rank %d waits for no rank: it %s"):format(rank, views.state(entry, 1))
+  end
+  local found, awaited = chains.follow({ rank }, look, witness.size), chains.awaited(entry)
+  local cause = ("rank %d waits for %s%s"):format(
+    rank,
+    awaited[1] and words.ranks(awaited) or "any rank",
+    look(rank) == ANSWERED and ", and the message is on its way" or name_ends(found, look, awaited)
+  )
+  local links, cut = links_from(rank, found, look)
+  local rows, advice = {}, nil
+  for at, link in ipairs(links) do
+    rows[at] = row_of({ link }, witness)
+    local reason = chains.is_waiting(look(link)) and select(2, witness.note(link))
+    advice = advice or session.world.final and misses.ADVICE[reason]
+  end
+  local lines = evidence.align(rows)
+  if cut then
+    table.insert(lines, cut + 1, "  ...")
+  end
+  return evidence.compose(cause, lines, advice)
+end
+
+return views

@@ -1,0 +1,208 @@
+---Finds the message that a wait nearly matched.
+local words = require("ranklab.diagnosis.words")
+
+local misses = {}
+
+misses.ADVICE = {
+  tag = "the two sides disagree on the tag; compare the send's line with the receive's",
+  sender = "that tag came from another rank; the receive names the wrong one, or a send is missing",
+  group = "a group's messages reach only that group's handle; send and receive on the same one",
+  receiver = "the message may have gone to the wrong rank; check the rank that the send names",
+  unheard = "the peer returned without reading this rank's message; see why it stopped listening",
+  held = "a fault holds the message for ever; give the fault a duration, or the receive a timeout",
+  cut = "a partition holds the message for longer than the timeout allows",
+  late = "the message is on its way, but slower than the timeout allows",
+  dropped = "a fault dropped the message; to survive that takes a timeout and a resend",
+}
+
+---@param entry ranklab.Entry
+---@param message ranklab.Mail
+---@return boolean same_sender
+---@return boolean same_tag
+local function compare(entry, message)
+  local collective = entry.activity == "collective"
+  return (entry.peer or message.from) == message.from,
+    collective == not message.tag and (entry.tag or message.tag) == message.tag
+end
+
+---@param entry ranklab.Entry a receive that is unanswered
+---@param inbox ranklab.Mail[] oldest first
+---@return string? note
+---@return string? reason a key of ADVICE
+function misses.in_inbox(entry, inbox)
+  if entry.activity == "send" or entry.activity == "collective" then
+    return nil
+  end
+  local best, reason
+  for _, message in ipairs(inbox) do
+    local same_sender, same_tag = compare(entry, message)
+    if message.tag and same_sender and same_tag and message.grouped ~= entry.grouped then
+      best, reason = message, "group"
+      break
+    elseif message.tag and same_sender and not same_tag and reason ~= "tag" then
+      best, reason = message, "tag"
+    elseif same_tag and not same_sender and not best then
+      best, reason = message, "sender"
+    end
+  end
+  if best then
+    local note = "unread from %d: %s, sent at %s%s"
+    local context = reason == "group" and (best.grouped and " in a group" or " outside it") or ""
+    return note:format(best.from, words.tag(best), words.place(best.site), context), reason
+  end
+end
+
+---@param ranks integer[]
+---@param rank integer
+---@return boolean
+local function includes(ranks, rank)
+  for _, member in ipairs(ranks) do
+    if member == rank then
+      return true
+    end
+  end
+  return false
+end
+
+---@param faults ranklab.Fault[]
+---@param message ranklab.Mail
+---@param time number infinite at the end of a world
+---@return ranklab.Fault? partition that cuts the message's link at that time
+local function find_cut(faults, message, time)
+  for _, fault in ipairs(faults) do
+    local start, duration = fault.at or 0, fault.duration or math.huge
+    if fault.kind == "partition" and start <= time and time <= start + duration then
+      local one, other = fault.from, fault.to ---@type any, any
+      local outwards = includes(one, message.from) and includes(other, message.to)
+      if outwards or (includes(one, message.to) and includes(other, message.from)) then
+        return fault
+      end
+    end
+  end
+end
+
+---@param entry ranklab.Entry
+---@param inbound ranklab.Mail[] on their way to its rank
+---@param faults ranklab.Fault[]
+---@param time number infinite at the end of a world
+---@return string? note
+---@return string? reason
+---@return string? fate of the message, if a fault is to blame
+function misses.on_the_way(entry, inbound, faults, time)
+  for _, message in ipairs(inbound) do
+    local same_sender, same_tag = compare(entry, message)
+    if same_sender and same_tag then
+      local cut = find_cut(faults, message, time)
+      local holder = cut and "the partition at " .. words.place(cut.site)
+        or time == math.huge and "a delay"
+      local where = words.place(message.site)
+      local what = ("%s from %d, sent at %s"):format(words.tag(message), message.from, where)
+      if not holder then
+        return "still on its way: " .. what, "late"
+      end
+      local reason = time == math.huge and "held" or "cut"
+      return ("%s holds %s"):format(holder, what), reason, holder .. " holds for ever"
+    end
+  end
+end
+
+---@param entry ranklab.Entry
+---@param drops ranklab.EngineWarning[] of messages to its rank
+---@return string? note
+---@return string? reason
+---@return string? fate
+local function dropped(entry, drops)
+  for _, drop in ipairs(drops) do
+    local same_tag = drop.count > 1 or (entry.tag or drop.tag) == drop.tag -- only the last is kept
+    if (entry.peer or drop.rank) == drop.rank and same_tag then
+      local fate = ("the fault at %s dropped"):format(words.place(drop.other_site))
+      local what, where = words.count(drop.count, "message"), words.place(drop.site)
+      return ("%s %s from %d, sent at %s"):format(fate, what, drop.rank, where), "dropped", fate
+    end
+  end
+end
+
+---@param list table[]
+---@param field string
+---@param keep fun(item: table): boolean
+---@return table<any, table[]>
+local function index(list, field, keep)
+  local by_field = {}
+  for _, item in ipairs(list) do
+    if keep(item) then
+      by_field[item[field]] = by_field[item[field]] or {}
+      table.insert(by_field[item[field]], item)
+    end
+  end
+  return by_field
+end
+
+local NONE = {}
+
+-- Each of a sender's many waiters looks through its stray messages.
+local MOST_STRAYS = 16
+
+---@param rank integer
+---@param entry ranklab.Entry
+---@param strays ranklab.Mail[] that its peer sent and nobody read
+---@return string? note
+---@return string? reason
+local function went_elsewhere(rank, entry, strays)
+  for at = 1, entry.activity ~= "send" and math.min(#strays, MOST_STRAYS) or 0 do
+    local message = strays[at]
+    if message.tag == entry.tag and message.to ~= rank then
+      local note = "%d sent %s to %d instead, at %s"
+      return note:format(message.from, words.tag(message), message.to, words.place(message.site)),
+        "receiver"
+    end
+  end
+end
+
+---@param entry ranklab.Entry whose peer has returned
+---@param strays ranklab.Mail[] that its own rank sent and nobody read
+---@return string? note
+---@return string? reason
+local function went_unheard(entry, strays)
+  for at = 1, entry.activity ~= "send" and math.min(#strays, MOST_STRAYS) or 0 do
+    local message = strays[at]
+    if message.tag and message.to == entry.peer then
+      local note = "%d never read its %s, sent at %s"
+      return note:format(message.to, words.tag(message), words.place(message.site)), "unheard"
+    end
+  end
+end
+
+---@param final ranklab.FinalState
+---@return fun(rank: integer): string?, string?, string? note for a witness
+function misses.finder(final)
+  local function any()
+    return true
+  end
+  local inboxes, strays = index(final.unread, "to", any), index(final.unread, "from", any)
+  local held = index(final.excused, "to", function(message)
+    return message.excuse == "held"
+  end)
+  local drops = index(final.warnings, "peer", function(remark)
+    return remark.kind == "dropped"
+  end)
+  local faults = final.plan.settings.faults
+  return function(rank)
+    local entry = final.look(rank)
+    local note, reason, fate = misses.on_the_way(entry, held[rank] or NONE, faults, math.huge)
+    if not note then
+      note, reason, fate = dropped(entry, drops[rank] or NONE)
+    end
+    if not note then
+      note, reason = misses.in_inbox(entry, inboxes[rank] or NONE)
+    end
+    if not note and entry.peer and entry.tag then
+      note, reason = went_elsewhere(rank, entry, strays[entry.peer] or NONE)
+    end
+    if not note and entry.tag and final.status[entry.peer] == "returned" then
+      note, reason = went_unheard(entry, strays[rank] or NONE)
+    end
+    return note, reason, fate
+  end
+end
+
+return misses

@@ -1,0 +1,93 @@
+-- Gives each rank its own copy of a function, of what it captures and of the script's globals.
+-- The copying is C (src/values). Here is what it asks: which values belong to a library,
+-- and what stands for them in a rank.
+
+local factory = require("ranklab.isolation.factory")
+local library = require("ranklab.isolation.library")
+local modules = require("ranklab.isolation.modules")
+local values = require("ranklab.core").values
+
+local snapshots, raw_next = values.snapshots, values.raw_next
+local globals, package = _G, package
+local standard_name = library.standard_name
+
+-- The keys of `enum hidden_global`.
+local FALLBACK <const>, PRELOAD <const> = 1, 2
+
+---@type ranklab.IsolationPolicy
+local policy = {
+  references = library.references,
+  find_patch = library.find_patch,
+  standard = library.standard,
+  standard_names = library.standard_names,
+  own_globals = library.own_globals,
+  factory = factory.of_bytecode,
+  shared = modules.shared,
+  own = modules.own,
+  path = package.path,
+  cpath = package.cpath,
+}
+snapshots.set_policy(policy)
+
+local isolation = {
+  load = snapshots.load,
+  instantiate = snapshots.instantiate,
+  changed = snapshots.changed,
+}
+
+---@class (private) ranklab.GlobalsSurvey
+---@field fingerprint? integer
+---@field names string[] of the globals that are not standard, and the standard ones that are nil
+---@field kept table every name and standard value, so that no other gets its address
+
+---@type ranklab.GlobalsSurvey
+local survey = { names = {}, kept = {} }
+
+---Every spawn asks, and the answer seldom changes.
+---@return string[]
+local function unusual_names()
+  local fingerprint = snapshots.fingerprint(globals)
+  if fingerprint ~= survey.fingerprint then
+    local names, kept = {}, {}
+    for name, value in raw_next, globals do
+      kept[name] = standard_name[value] == name and value
+      names[#names + 1] = not kept[name] and type(name) == "string" and name or nil
+    end
+    for _, name in ipairs(library.standard_names) do
+      names[#names + 1] = kept[name] == nil and name or nil
+    end
+    survey = { fingerprint = fingerprint, names = names, kept = kept }
+  end
+  return survey.names
+end
+
+---The globals that differ from a fresh state's. The table stands in it for nil.
+---@return table
+local function script_globals()
+  local found = {}
+  for _, name in ipairs(unusual_names()) do
+    local value = rawget(globals, name)
+    if value == nil then
+      found[name] = found
+    elseif standard_name[value] ~= name then
+      found[name] = value
+    end
+  end
+  local metatable = debug.getmetatable(globals)
+  found[FALLBACK] = metatable and rawget(metatable, "__index")
+  found[PRELOAD] = library.script_preload()
+  return found
+end
+
+---Takes a snapshot of a function, its arguments and the script's globals.
+---@param fn function
+---@param ... any
+---@return string bytes for `load`, in any process of this build
+---@return ranklab.SharedHandles shared to keep alive while ranks may revive handles
+function isolation.capture(fn, ...)
+  library.refresh()
+  policy.path, policy.cpath = package.path, package.cpath
+  return snapshots.capture(script_globals(), fn, ...)
+end
+
+return isolation

@@ -1,0 +1,21 @@
+---`ranklab repl`.
+local core = require("ranklab.core")
+
+local command = { name = "repl" }
+
+local SIGNALLED = 128
+
+---@param parser table an argparse command
+function command.define(parser)
+  parser:description("Open a Lua prompt with ranklab loaded.")
+  parser:usage("Usage: ranklab repl")
+  parser:epilog("Lua comes from a terminal or a pipe; help() explains.")
+end
+
+---@return integer status
+function command.execute()
+  require("ranklab.repl").run()
+  return core.interrupted() and SIGNALLED + core.interrupted() or 0
+end
+
+return command

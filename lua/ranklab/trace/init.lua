@@ -1,0 +1,67 @@
+---`--trace`: records a run, and renders it in the format that the file's extension names.
+local Recorder = require("ranklab.trace.recorder")
+local describe = require("ranklab.cli.describe")
+local text = require("ranklab.base.text")
+
+local trace = {}
+
+local FORMATS = { txt = "text", json = "chrome", html = "html" }
+
+---What a format is given. All its text is printable.
+---@class ranklab.trace.Trace
+---@field title string
+---@field status string
+---@field diagnosis? string
+---@field notes string[]
+---@field worlds ranklab.trace.World[]
+
+---@alias ranklab.trace.Format {LIMIT: integer, render: fun(trace: ranklab.trace.Trace): string}
+
+---@param path string
+---@return string? name of its format
+function trace.format_of(path)
+  return FORMATS[(path:match("%.(%w+)$") or ""):lower()]
+end
+
+---@param name string
+---@return ranklab.trace.Format
+local function load_format(name)
+  return (require("ranklab.trace." .. name))
+end
+
+---@param name string of a format
+---@return ranklab.trace.Recorder
+function trace.recorder(name)
+  return Recorder.new(load_format(name).LIMIT)
+end
+
+---@param case ranklab.cli.Case
+---@param result ranklab.cli.Result
+---@param recorder? ranklab.trace.Recorder nil if the run left no record
+---@return string content
+function trace.render(case, result, recorder)
+  local worlds, notes, paragraphs = recorder and recorder.worlds or {}, {}, {}
+  if not worlds[1] then
+    notes[1] = "No world ran to its end, so there are no events."
+  elseif recorder and recorder.seen > #worlds then
+    local dropped = recorder.seen - #worlds
+    notes[1] = ("Left out: the first %d of %d worlds."):format(dropped, recorder.seen)
+  end
+  for _, world in ipairs(worlds) do
+    world.title = text.one_line(world.title)
+  end
+  local raised = result.error
+  paragraphs[1] = raised and raised.kind .. ": " .. raised.message or result.reason
+  paragraphs[#paragraphs + 1] = result.verdict
+  paragraphs[#paragraphs + 1] = result.replay and "replay token: " .. result.replay
+  local seed = describe.seed(case, result)
+  return load_format(case.mode.trace).render({
+    title = describe.place(case):sub(1, -2) .. (seed and ", seed " .. seed or "") .. ")",
+    status = result.status,
+    diagnosis = paragraphs[1] and text.printable(table.concat(paragraphs, "\n\n")),
+    notes = notes,
+    worlds = worlds,
+  })
+end
+
+return trace

@@ -1,0 +1,135 @@
+---Events in words. Whatever comes from the user is made printable here, for every format.
+local core = require("ranklab.core")
+local lfs = require("lfs")
+local pretty = require("ranklab.cli.pretty")
+local text = require("ranklab.base.text")
+local words = require("ranklab.diagnosis.words")
+
+local phrases = {}
+
+local LONGEST_SOURCE_LINE = 200
+
+local PLAIN = {
+  start = "starts",
+  log = "logs",
+  pause = "is paused",
+  ["return"] = "returns",
+  fail = "fails",
+  crash = "crashes",
+}
+local OF_MESSAGE = {
+  send = "sends to %s",
+  deliver = "has mail from %s",
+  receive = "receives from %s",
+  discard = "is dead, and loses a message from %s",
+}
+local OF_WAIT = {
+  park = "waits in %s",
+  timeout = "times out in %s",
+  peer_lost = "loses its peer in %s",
+  ["end"] = "is left waiting in %s",
+}
+local CALLS = { send = "send to ", wait = "a request with " }
+
+---@param event ranklab.trace.Event
+---@return string
+local function address(event)
+  local tag = event.tag and ", tag " .. event.tag or ""
+  return (event.peer or "any rank") .. (event.serial and event.collective and ", collective" or tag)
+end
+
+---@param event ranklab.trace.Event
+---@return string what its rank does, as in "sends to 1, tag 7"
+function phrases.action(event)
+  local kind, call = event.kind, event.call
+  if OF_MESSAGE[kind] then
+    return OF_MESSAGE[kind]:format(address(event))
+  elseif kind == "fault" then
+    return ("has its message to %s, %s"):format(address(event), words.STRUCK[event.fault])
+  elseif call == "sleep" then
+    return "sleeps"
+  elseif call == "external" then
+    return words.state(call, 1)
+  elseif call and event.collective then
+    local name = call == "collective" and "a collective" or call
+    return OF_WAIT[kind]:format(("%s, for rank %s"):format(name, event.peer))
+  elseif call then
+    return OF_WAIT[kind]:format((CALLS[call] or call .. " from ") .. address(event))
+  end
+  return PLAIN[kind] or words.state(event.state, 1)
+end
+
+---@param event ranklab.trace.Event
+---@param most? integer bytes to show
+---@return string? payload decoded or in quotes, or its size when that is all that is known
+function phrases.payload(event, most)
+  if not event.bytes or event.kind == "fault" or (event.collective and event.bytes == 0) then
+    return nil
+  end
+  local value = event.kind ~= "log" and pretty.encoded(event.preview or "", event.bytes)
+  if value then
+    local cut = most and utf8.offset(value, 2 * most)
+    return text.one_line(cut and cut <= #value and value:sub(1, cut - 1) .. "..." or value)
+  end
+  local shown = (event.preview or ""):sub(1, most)
+  if shown == "" and event.bytes > 0 then
+    return words.count(event.bytes, "byte")
+  elseif #shown == event.bytes then
+    return ('"%s"'):format(text.one_line(shown))
+  end
+  if not utf8.len(shown) then
+    shown = shown:gsub("[\194-\244][\128-\191]?[\128-\191]?$", "")
+  end
+  return ('"%s"... (%d bytes)'):format(text.one_line(shown), event.bytes)
+end
+
+---@param seconds number
+---@return string
+function phrases.time(seconds)
+  return ("%.6f"):format(seconds)
+end
+
+---@param fault ranklab.Fault a partition
+---@return string
+function phrases.partition(fault)
+  local window = fault.duration and "for " .. words.seconds(fault.duration) or "for ever"
+  return ("%s cut off from %s at %s, %s"):format(
+    words.ranks(fault.from), words.ranks(fault.to), words.seconds(fault.at or 0), window)
+end
+
+---@param path string
+---@return string[] lines none unless it is a regular file
+local function read_lines(path)
+  local file <close> = lfs.attributes(path, "mode") == "file" and io.open(path, "rb") or nil
+  local lines = {}
+  for line in (file and file:read("a") or ""):gmatch("[^\n]*") do
+    lines[#lines + 1] = line
+  end
+  return lines
+end
+
+---@class ranklab.trace.Place
+---@field where string "file:line"
+---@field brief string without the file's folder
+---@field source? string the text of that line
+
+---@return fun(site: ranklab.Site?): ranklab.trace.Place? place which reads each file once
+function phrases.places()
+  local places, files = {}, {}
+  return function(site)
+    local where = site and not places[site] and core.site_text(site)
+    if site and where then
+      local path, number = where:match("^(.*):(%d+)$")
+      files[path] = files[path] or read_lines(path)
+      local line = files[path][tonumber(number)]
+      places[site] = {
+        where = text.one_line(where),
+        brief = text.one_line(where:match("[^/]*$")),
+        source = line and text.one_line(line:sub(1, LONGEST_SOURCE_LINE):match("%S.*%S") or ""),
+      }
+    end
+    return places[site]
+  end
+end
+
+return phrases

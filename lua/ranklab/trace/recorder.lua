@@ -1,0 +1,197 @@
+---Gathers the events of one run's worlds. Past its limit it keeps the latest, where a failure is.
+local words = require("ranklab.diagnosis.words")
+
+local WORKER = "ranklab.trace.worker"
+local MOST_WORLDS = 32
+local WORKERS_AT_FULL_HISTORY = 4
+local EVENTS_AN_ENDING = 16
+
+---An engine's event, or one of kind "end", which says where an unfinished rank was left.
+---@class ranklab.trace.Event
+---@field kind string
+---@field time number
+---@field rank integer
+---@field site? ranklab.Site
+---@field index? integer
+---@field peer? integer
+---@field tag? integer
+---@field collective? boolean
+---@field serial? integer with the sender, it identifies a message
+---@field bytes? integer
+---@field preview? string the start of a payload or log line
+---@field call? string of a wait
+---@field fault? string
+---@field state? string of an end
+
+---@class ranklab.trace.World
+---@field title string
+---@field events ranklab.trace.Event[] in order of time
+---@field culprits integer[]
+---@field status table<integer, string> of the ranks that did not return
+---@field partitions ranklab.Fault[]
+---@field notes string[] what is left out
+
+---@class ranklab.trace.Recorder
+---@field plugin ranklab.Plugin
+---@field worlds ranklab.trace.World[]
+---@field seen integer worlds, including those no longer kept
+---@field private limit integer
+---@field private held integer events in `worlds`
+local Recorder = {}
+Recorder.__index = Recorder
+
+---@param one ranklab.trace.Event[]
+---@param other ranklab.trace.Event[]
+---@return ranklab.trace.Event[]
+local function merge(one, other)
+  local merged, left, right = {}, 1, 1
+  for at = 1, #one + #other do
+    if not other[right] or (one[left] and one[left].time <= other[right].time) then
+      merged[at], left = one[left], left + 1
+    else
+      merged[at], right = other[right], right + 1
+    end
+  end
+  return merged
+end
+
+---Starts where every worker's record does, so that no lane looks idle for want of one.
+---@param final ranklab.FinalState
+---@param limit integer
+---@return ranklab.trace.Event[] latest
+---@return integer count of all that there were
+local function gather(final, limit)
+  local lists, count, start = {}, 0, -math.huge
+  for _, facts in ipairs(final.facts) do
+    local record = facts.plugins and facts.plugins[WORKER]
+    if record then
+      lists[#lists + 1], count = record.events, count + record.count
+      start = record.count > #record.events and math.max(start, record.events[1].time) or start
+    end
+  end
+  while #lists > 1 do
+    table.insert(lists, merge(table.remove(lists, 1), table.remove(lists, 1)))
+  end
+  local events = lists[1] or {}
+  local first = math.max(1, #events - limit + 1)
+  while events[first] and events[first].time < start do
+    first = first + 1
+  end
+  return table.move(events, first, #events, 1, {}), count
+end
+
+---@param raised ranklab.Error?
+---@param size integer
+---@return integer[]
+local function culprits_of(raised, size)
+  local culprits = {}
+  for _, rank in ipairs(raised and (raised.culprits or { raised.rank }) or {}) do
+    culprits[#culprits + 1] = rank >= 0 and rank < size and rank or nil
+  end
+  return culprits
+end
+
+---@param final ranklab.FinalState
+---@param rank integer
+---@param time number
+---@return ranklab.trace.Event
+local function ending_of(final, rank, time)
+  local entry = final.look(rank)
+  local state = words.state_of(entry)
+  local ending = { kind = "end", time = time, rank = rank, site = entry.site, state = state }
+  if state == "waiting" then
+    ending.call, ending.peer = entry.call or entry.activity, entry.peer
+    ending.collective = entry.activity == "collective"
+    ending.tag = not ending.collective and entry.tag or nil
+  end
+  return ending
+end
+
+---The final says where ranks were left, even those whose last event is long forgotten.
+---@param world ranklab.trace.World
+---@param final ranklab.FinalState
+---@param most integer
+local function add_endings(world, final, most)
+  local events, has_events, is_culprit, ranks = world.events, {}, {}, {}
+  for _, event in ipairs(events) do
+    has_events[event.rank] = true
+  end
+  local function is_unfinished(rank)
+    return final.status[rank] == "blocked" or final.status[rank] == "running"
+  end
+  for _, rank in ipairs(world.culprits) do
+    is_culprit[rank] = true
+    ranks[#ranks + 1] = (is_unfinished(rank) or not has_events[rank]) and rank or nil
+  end
+  for _, rank in ipairs(final.unfinished) do
+    world.status[rank] = final.status[rank]
+    ranks[#ranks + 1] = is_unfinished(rank) and not is_culprit[rank] and rank or nil
+  end
+  if #ranks > most then
+    local note = "Left out: where %d more unfinished ranks stopped."
+    table.insert(world.notes, note:format(#ranks - most))
+    ranks = table.move(ranks, 1, most, 1, {})
+  end
+  table.sort(ranks)
+  local time = math.max(final.time, events[1] and events[#events].time or 0)
+  for _, rank in ipairs(ranks) do
+    events[#events + 1] = ending_of(final, rank, time)
+  end
+end
+
+---@param plan ranklab.Plan
+---@param final ranklab.FinalState
+---@param report ranklab.Report
+function Recorder:add(plan, final, report)
+  self.seen = self.seen + 1
+  local events, count = gather(final, self.limit)
+  ---@type ranklab.trace.World
+  local world = {
+    title = ("world %d: %s on %s, made at %s; %s"):format(
+      self.seen, words.count(plan.size, "rank"), plan.backend.name, words.place(plan.site),
+      report.error and "ended in " .. report.error.kind or "ended well"),
+    events = events,
+    culprits = culprits_of(report.error, plan.size),
+    status = {},
+    partitions = {},
+    notes = {},
+  }
+  if count > #events then
+    local note = "Left out: the first %d of %d events. The last %d are kept."
+    table.insert(world.notes, note:format(count - #events, count, #events))
+  end
+  if #final.facts < plan.workers then
+    local silent = words.count(plan.workers - #final.facts, "worker")
+    table.insert(world.notes, ("Left out: the events of %s that did not answer."):format(silent))
+  end
+  for _, fault in ipairs(plan.settings.faults or {}) do
+    world.partitions[#world.partitions + 1] = fault.kind == "partition" and fault or nil
+  end
+  add_endings(world, final, self.limit // EVENTS_AN_ENDING)
+
+  table.insert(self.worlds, world)
+  self.held = self.held + #events
+  while #self.worlds > MOST_WORLDS or (#self.worlds > 1 and self.held > 2 * self.limit) do
+    self.held = self.held - #table.remove(self.worlds, 1).events
+  end
+end
+
+---@param limit integer events kept of a world; a power of two
+---@return ranklab.trace.Recorder
+function Recorder.new(limit)
+  local self = setmetatable({ worlds = {}, seen = 0, held = 0, limit = limit }, Recorder)
+  local settings = {}
+  self.plugin = {
+    module = WORKER,
+    settings = settings,
+    prepare = function(plan)
+      settings.history = limit // math.max(1, plan.workers // WORKERS_AT_FULL_HISTORY)
+    end,
+    conclude = function(...)
+      self:add(...)
+    end,
+  }
+  return self
+end
+
+return Recorder

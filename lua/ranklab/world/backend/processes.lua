@@ -1,0 +1,10 @@
+---One process for each rank. Each has a TCP connection to its proxy on a worker, and from there on
+---messages travel as they do between threads.
+
+---@type ranklab.Backend
+return {
+  name = "processes",
+  runs_programs = true,
+  plugin = require("ranklab.remote").plugin,
+  connect = require("ranklab.world.backend.threads").connect,
+}

@@ -1,0 +1,151 @@
+---Runs a scenario once, and says what came of it.
+local backend = require("ranklab.world.backend")
+local context = require("ranklab.base.context")
+local core = require("ranklab.core")
+local errors = require("ranklab.base.errors")
+local raised = require("ranklab.base.raised")
+local warnings = require("ranklab.diagnosis.warnings")
+
+local values, os = core.values, os
+
+local execution = {}
+
+---@class ranklab.RunSettings
+---@field backend? string
+---@field seed? integer
+---@field expect? string
+---@field schedule? ranklab.core.Schedule
+---@field brief? boolean
+---@field plugins? ranklab.Plugin[]
+
+---@class ranklab.Outcome
+---@field status "passed"|"failed"|"skipped"|"incomplete"
+---@field error? ranklab.Error
+---@field reason? string of a skip
+---@field warnings ranklab.Warning[]
+---@field hints string[]
+---@field logs string[]
+---@field seeded? boolean whether the seed made a difference
+---@field interrupted? boolean
+---@field needs_another_backend? string
+
+local FILE_SCOPE, SCENARIO_SCOPE = -1, -2
+
+---@type ranklab.Error?
+local attempted_exit
+
+local function refuse_exit()
+  attempted_exit = errors.new("assertion", "the scenario called os.exit")
+  error(attempted_exit, 0)
+end
+
+---Makes this state's standard library repeatable. Call it before any script is loaded.
+function execution.install()
+  require("ranklab")
+  core.recycle_small_blocks()
+  values.make_deterministic()
+end
+
+---@param fn function
+---@param run ranklab.Run
+---@return ranklab.Caught?
+local function call(fn, run)
+  local exit = os.exit
+  rawset(os, "exit", refuse_exit)
+  context.run, attempted_exit = run, nil
+  core.set_handle_scope(SCENARIO_SCOPE)
+  values.reset_context(run.seed, run.backend == "sim")
+
+  local returned, result = xpcall(fn, raised.catch)
+
+  local drew, unordered_at = values.read_context()
+  values.release_context()
+  core.set_handle_scope(FILE_SCOPE)
+  core.close_handles(SCENARIO_SCOPE)
+  context.run = nil
+  rawset(os, "exit", exit)
+
+  run.seeded = run.seeded or drew
+  if unordered_at and run.backend == "sim" then
+    table.insert(run.warnings, warnings.unordered_keys(unordered_at))
+  end
+  if attempted_exit or not returned then
+    return raised.caught(attempted_exit or result)
+  end
+end
+
+---@param outcome ranklab.Outcome
+---@param caught ranklab.Caught
+---@param run ranklab.Run
+local function read_raised(outcome, caught, run)
+  local meaning, reason = "failure", nil
+  if run.skip and rawequal(run.skip.error, caught.value) then
+    meaning, reason = "skip", run.skip.reason
+  elseif type(caught.value) == "string" then
+    meaning, reason = raised.read(caught.value)
+  end
+  if meaning == "skip" then
+    outcome.status, outcome.reason = "skipped", reason
+  elseif meaning == "failure" then
+    outcome.status, outcome.error = "failed", raised.as_error(caught)
+    outcome.interrupted = outcome.error.kind == "interrupted"
+    local behind = outcome.error.kind == "assertion" and run.last_failure
+    if behind and not outcome.error.message:find(behind.message, 1, true) then
+      table.insert(outcome.hints, "the last world failed with " .. tostring(behind))
+    end
+  end
+end
+
+---@param outcome ranklab.Outcome
+---@param expected string
+local function apply_expectation(outcome, expected)
+  if outcome.status == "passed" then
+    local message = ("expected %s, but the scenario raised nothing"):format(expected)
+    outcome.status, outcome.error = "failed", errors.new("assertion", message, nil, 0)
+  elseif outcome.error and outcome.error.kind == expected then
+    outcome.status, outcome.error = "passed", nil
+  elseif outcome.error and not outcome.interrupted then
+    table.insert(outcome.hints, 1, "the scenario expects " .. expected)
+  end
+end
+
+---@param fn function
+---@param settings ranklab.RunSettings
+---@return ranklab.Outcome
+function execution.run(fn, settings)
+  ---@type ranklab.Run
+  local run = {
+    backend = settings.backend or backend.default,
+    seed = settings.seed or context.DEFAULT_SEED,
+    schedule = settings.schedule,
+    brief = settings.brief,
+    plugins = settings.plugins,
+    warnings = {},
+    hints = {},
+    logs = {},
+    unrun = {},
+  }
+  local caught = call(fn, run)
+  ---@type ranklab.Outcome
+  local outcome = {
+    status = "passed",
+    warnings = run.warnings,
+    hints = run.hints,
+    logs = run.logs,
+    seeded = run.seeded,
+    needs_another_backend = run.needs_another_backend,
+  }
+  if caught then
+    read_raised(outcome, caught, run)
+  else
+    for _, site in ipairs(run.unrun) do
+      run.warnings[#run.warnings + 1] = site and warnings.world_never_ran(site) or nil
+    end
+  end
+  if settings.expect then
+    apply_expectation(outcome, settings.expect)
+  end
+  return outcome
+end
+
+return execution

@@ -1,0 +1,27 @@
+/* The Lua object for an engine, which only its worker uses. */
+#ifndef RANKLAB_ENGINE_HANDLE_H
+#define RANKLAB_ENGINE_HANDLE_H
+
+#include "engine/engine.h"
+
+#include <lauxlib.h>
+
+/* The open engine at index 1. */
+struct engine *engine_check(lua_State *L);
+
+/* One of its own ranks. */
+struct rank *engine_check_rank(lua_State *L, struct engine *engine, int index);
+
+/* Reads the list of faults at `index`, as ranklab.faults makes it. In fault_list.c. */
+void engine_read_faults(lua_State *L, struct engine *engine, int index);
+
+/* Pushes `{from, to, tag, bytes, site, serial, ...}`. In facts.c. */
+void engine_push_message(lua_State *L, const ranklab_message *message);
+
+/* The methods that read what has happened. In facts.c. */
+extern const luaL_Reg FACT_METHODS[];
+
+/* The debugger's. In inspection.c. */
+extern const luaL_Reg INSPECTION_METHODS[];
+
+#endif

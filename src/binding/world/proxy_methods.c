@@ -1,0 +1,86 @@
+/* `core.proxy`: what a rank needs to act for another process; see engine/proxy.h. */
+#include "binding/arguments.h"
+#include "binding/modules.h"
+#include "binding/os/streams.h"
+#include "engine/net/deaths.h"
+#include "engine/proxy.h"
+#include "engine/ranks.h"
+#include "host/parking.h"
+#include "view.h"
+
+static int watch(lua_State *L)
+{
+    return stream_result(L, proxy_watch(view_running_rank(L), stream_check(L, 1)));
+}
+
+static int relay(lua_State *L)
+{
+    return stream_result(L, proxy_relay(view_running_rank(L)));
+}
+
+static int woken(lua_State *L, int status, lua_KContext context)
+{
+    (void)L;
+    (void)status;
+    (void)context;
+    proxy_take_news(current_rank());
+    return 0;
+}
+
+/* The wait always has a deadline, which makes the rank count as able to move. */
+static int await(lua_State *L)
+{
+    struct rank *rank = view_running_rank(L);
+    double seconds = optional_seconds(L, 1, "the time to wait", 3600);
+    if (seconds == 0)
+        return parking_rest(L, rank, 0);
+    if (proxy_take_news(rank))
+        return 0;
+    nanos deadline = nanos_add(engine_now(rank->engine), nanos_from_seconds(seconds));
+    rank->wait = (struct wait){.timeout = seconds, .deadline = deadline, .activity = ACTIVITY_BUSY};
+    view_set_site(rank, rank->where);
+    return parking_wait(L, rank, 0, woken);
+}
+
+static int dead_peers(lua_State *L)
+{
+    struct rank *rank = view_running_rank(L);
+    if (!rank->engine->deaths)
+        return 0;
+    lua_newtable(L);
+    for (uint32_t peer = 0; peer < rank->engine->size; peer++) {
+        if (!deaths_known(rank, peer))
+            continue;
+        lua_pushboolean(L, true);
+        lua_rawseti(L, -2, peer);
+    }
+    return 1;
+}
+
+static int random_state(lua_State *L)
+{
+    lua_pushinteger(L, (lua_Integer)view_running_rank(L)->determinism.random);
+    return 1;
+}
+
+static int abort_parked(lua_State *L)
+{
+    struct rank *rank =
+        running_engine ? engine_rank(running_engine, (uint32_t)luaL_checkinteger(L, 1)) : NULL;
+    luaL_argcheck(L, rank && rank->state == RANK_PARKED, 1, "no parked rank");
+    rank_abort(rank);
+    return 0;
+}
+
+void proxy_register(lua_State *L)
+{
+    static const luaL_Reg functions[] = {{"watch", watch},
+                                         {"relay", relay},
+                                         {"await", await},
+                                         {"dead_peers", dead_peers},
+                                         {"random_state", random_state},
+                                         {"abort", abort_parked},
+                                         {NULL, NULL}};
+    luaL_newlib(L, functions);
+    lua_setfield(L, -2, "proxy");
+}

@@ -1,0 +1,176 @@
+/* `core.rank`: the methods of `me` that move no messages, and the table that gathers all. */
+#include "base/hash.h"
+#include "binding/arguments.h"
+#include "binding/modules.h"
+#include "engine/events.h"
+#include "engine/explore/explorer.h"
+#include "engine/ranks.h"
+#include "host/fields.h"
+#include "host/parking.h"
+#include "host/raise.h"
+#include "view.h"
+
+static int continue_sleep(lua_State *L, int status, lua_KContext context)
+{
+    (void)status;
+    struct rank *rank = current_rank();
+    if (!rank->wait.expired)
+        return parking_wait(L, rank, context, continue_sleep);
+    status_set(rank->entry, ACTIVITY_BUSY);
+    return 0;
+}
+
+static int rank_sleep(lua_State *L)
+{
+    const struct view *view = NULL;
+    struct rank *rank = view_enter(L, &view);
+    double seconds = check_duration(L, 2, "the time to sleep");
+    nanos span = nanos_from_seconds(seconds);
+    if (!span)
+        return parking_rest(L, rank, 0);
+    rank->wait = (struct wait){.timeout = seconds,
+                               .deadline = nanos_add(engine_now(rank->engine), span),
+                               .activity = ACTIVITY_SLEEP};
+    event_of_wait(rank, EVENT_PARK);
+    return continue_sleep(L, LUA_OK, 0);
+}
+
+static int world_now(lua_State *L)
+{
+    lua_pushnumber(L, nanos_to_seconds(engine_now(view_running_rank(L)->engine)));
+    return 1;
+}
+
+static int rank_choose(lua_State *L)
+{
+    const struct view *view = NULL;
+    struct rank *rank = view_enter(L, &view);
+    struct engine *engine = rank->engine;
+    lua_Integer options = check_integer(L, 2, "the number of options");
+    if (options < 1)
+        raise_argument(L, 2, "the number of options", "1 or more");
+    uint64_t chosen = 0;
+    if (engine->explorer) {
+        chosen = explorer_choose(rank, (uint64_t)options);
+    } else {
+        engine->drew_from_seed = true;
+        uint64_t stream = hash_combine(~engine->settings.seed, rank->id);
+        chosen = hash_combine(stream, rank->choices++) % (uint64_t)options;
+    }
+    lua_pushinteger(L, (lua_Integer)chosen + 1);
+    return 1;
+}
+
+static int return_all(lua_State *L, int status, lua_KContext context)
+{
+    (void)status;
+    (void)context;
+    return lua_gettop(L);
+}
+
+static int call_method(lua_State *L)
+{
+    const struct view *view = NULL;
+    const struct rank *rank = view_enter(L, &view);
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_pushinteger(L, (lua_Integer)rank->where);
+    lua_rotate(L, 1, 2);
+    lua_callk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, return_all);
+    return lua_gettop(L);
+}
+
+static int wrap_method(lua_State *L)
+{
+    luaL_checktype(L, 2, LUA_TFUNCTION);
+    lua_settop(L, 2);
+    lua_pushcclosure(L, call_method, 1);
+    return 1;
+}
+
+static int current(lua_State *L)
+{
+    const struct rank *rank = calling_rank(L);
+    if (rank)
+        lua_pushinteger(L, rank->id);
+    else
+        lua_pushnil(L);
+    return 1;
+}
+
+static int note_loss(lua_State *L)
+{
+    struct rank *rank = view_running_rank(L);
+    uint32_t peer = check_rank(L, 1, "peer", rank->engine->size);
+    if (rank->lost_peer == NOBODY)
+        rank->lost_peer = peer;
+    return 0;
+}
+
+static int show_mark(lua_State *L)
+{
+    atomic_store_explicit(&view_running_rank(L)->entry->mark, (uint64_t)luaL_checkinteger(L, 1),
+                          memory_order_relaxed);
+    return 0;
+}
+
+static int speak_for(lua_State *L)
+{
+    view_running_rank(L)->spoken_for = (site)luaL_checkinteger(L, 1);
+    return 0;
+}
+
+static int abort_rank(lua_State *L)
+{
+    struct rank *rank = view_running_rank(L);
+    rank_abort(rank);
+    return parking_halt(L, rank);
+}
+
+static int note(lua_State *L)
+{
+    struct rank *rank = view_running_rank(L);
+    size_t length = 0;
+    const char *text = luaL_checklstring(L, 1, &length);
+    view_set_site(rank, (site)luaL_checkinteger(L, 2));
+    event_of_log(rank, text, length);
+    events_publish(rank->engine);
+    return rank->halted ? parking_halt(L, rank) : 0;
+}
+
+static int rank_tostring(lua_State *L)
+{
+    lua_pushfstring(L, "rank %I of %I", field_integer(L, 1, "rank", -1),
+                    field_integer(L, 1, "size", -1));
+    return 1;
+}
+
+void rank_register(lua_State *L)
+{
+    static const luaL_Reg methods[] = {
+        {"sleep", rank_sleep}, {"now", world_now}, {"choose", rank_choose}, {NULL, NULL}};
+    static const luaL_Reg primitives[] = {
+        {"method", wrap_method}, {"current", current},     {"note_loss", note_loss},
+        {"now", world_now},      {"speak_for", speak_for}, {"abort", abort_rank},
+        {"note", note},          {"show_mark", show_mark}, {NULL, NULL}};
+    request_define(L);
+    luaL_newlib(L, primitives);
+    luaL_setfuncs(L, VIEW_PRIMITIVES, 0);
+    luaL_setfuncs(L, MESSAGE_PRIMITIVES, 0);
+
+    view_define(L);
+    /* A change to it would outlive its rank and its world. */
+    set_text(L, "__metatable", RANK_METATABLE);
+    set_text(L, "__uncopyable", "a rank's handle");
+    lua_pushcfunction(L, rank_tostring);
+    lua_setfield(L, -2, "__tostring");
+    luaL_newlib(L, methods);
+    luaL_setfuncs(L, VIEW_METHODS, 0);
+    luaL_setfuncs(L, MESSAGE_METHODS, 0);
+    lua_getfield(L, -1, "close");
+    lua_setfield(L, -3, "__close");
+    lua_pushvalue(L, -1);
+    lua_setfield(L, -4, "methods");
+    lua_setfield(L, -2, "__index");
+    lua_setfield(L, -2, "metatable");
+    lua_setfield(L, -2, "rank");
+}

@@ -1,0 +1,229 @@
+/* What an engine can tell about its ranks, as plain tables. */
+#include "binding/arguments.h"
+#include "engine/events.h"
+#include "engine/match/abandoned_receives.h"
+#include "engine/net/faults.h"
+#include "engine/net/links.h"
+#include "engine/warnings.h"
+#include "engine_handle.h"
+#include "host/fields.h"
+#include "host/raise.h"
+
+/* Of each of the two lists of leftovers. All are counted. */
+enum { MOST_LEFTOVERS = 100000 };
+
+static const char *const STATE_NAMES[] = {"absent", "unstarted", "ready",  "running", "parked",
+                                          "paused", "returned",  "failed", "crashed"};
+
+void engine_push_message(lua_State *L, const ranklab_message *message)
+{
+    const struct envelope *envelope = envelope_of(message);
+    bool collective = envelope->flags & ENVELOPE_COLLECTIVE;
+    lua_createtable(L, 0, 8);
+    set_integer(L, "from", envelope->from);
+    set_integer(L, "to", envelope->to);
+    set_integer(L, "bytes", (lua_Integer)message->length);
+    set_integer(L, "site", (lua_Integer)envelope->where);
+    set_integer(L, "serial", envelope->serial);
+    set_flag(L, "collective", collective);
+    set_flag(L, "grouped", !collective && envelope->context);
+    if (!collective)
+        set_integer(L, "tag", (lua_Integer)envelope->tag);
+}
+
+/* Why a message that nobody read is no error, or NULL if it is one. */
+static const char *excuse_for(struct rank *rank, const ranklab_message *message, bool in_flight)
+{
+    const struct envelope *envelope = envelope_of(message);
+    if (in_flight && envelope->due == NEVER)
+        return "held";
+    if (envelope->flags & ENVELOPE_DUPLICATE)
+        return "duplicate";
+    return abandoned_receives_excuse(rank, message) ? "given_up" : NULL;
+}
+
+struct leftovers {
+    int lists[2]; /* stack indexes: unread, excused */
+    lua_Integer counts[2];
+};
+
+static void add_leftover(lua_State *L, struct leftovers *leftovers, struct rank *rank,
+                         const ranklab_message *message, bool in_flight)
+{
+    const struct envelope *envelope = envelope_of(message);
+    if (envelope->kind != ENVELOPE_DATA || rank->daemon || rank_is_dead(rank))
+        return;
+    if ((envelope->flags & ENVELOPE_COLLECTIVE) && !(in_flight && envelope->due == NEVER))
+        return;
+    const char *excuse = excuse_for(rank, message, in_flight);
+    lua_Integer position = ++leftovers->counts[excuse != NULL];
+    if (position > MOST_LEFTOVERS)
+        return;
+    engine_push_message(L, message);
+    set_text(L, "excuse", excuse);
+    lua_rawseti(L, leftovers->lists[excuse != NULL], position);
+}
+
+/* Uses up the give-ups, so it is right only once. */
+static void set_leftovers(lua_State *L, struct engine *engine)
+{
+    int facts = lua_gettop(L);
+    struct leftovers leftovers = {.lists = {facts + 1, facts + 2}};
+    lua_newtable(L);
+    lua_newtable(L);
+    for (uint32_t at = 0; at < engine->count; at++) {
+        struct rank *rank = &engine->ranks[at];
+        for (ranklab_message *message = rank->inbox.oldest; message;
+             message = message->arrival.newer)
+            add_leftover(L, &leftovers, rank, message, false);
+    }
+    for (struct pair_entry *entry = NULL; (entry = pair_map_next(&engine->links, entry));) {
+        struct rank *rank = engine_rank(engine, (uint32_t)entry->second);
+        for (ranklab_message *message = ((struct link *)entry->pointer)->oldest; message;
+             message = message->arrival.newer)
+            add_leftover(L, &leftovers, rank, message, true);
+    }
+    lua_setfield(L, facts, "excused");
+    lua_setfield(L, facts, "unread");
+    set_integer(L, "unread_count", leftovers.counts[0]);
+}
+
+static void set_polls(lua_State *L, const struct polls *polls)
+{
+    lua_createtable(L, 0, 8);
+    set_text(L, "activity", ACTIVITY_NAMES[polls->activity]);
+    set_integer(L, "site", (lua_Integer)polls->where);
+    set_number(L, "first", nanos_to_seconds(polls->first));
+    set_number(L, "last", nanos_to_seconds(polls->last));
+    set_flag(L, "overtime", polls->overtime);
+    set_flag(L, "grouped", polls->match.context != 0);
+    if (!polls->match.any_source)
+        set_integer(L, "peer", polls->match.source);
+    if (!polls->match.any_tag)
+        set_integer(L, "tag", (lua_Integer)polls->match.tag);
+    lua_setfield(L, -2, "polls");
+}
+
+static void push_rank(lua_State *L, struct rank *rank)
+{
+    status_table_push(L, rank->engine->status_table, rank->id);
+    set_text(L, "state", STATE_NAMES[rank->state]);
+    set_flag(L, "daemon", rank->daemon);
+    set_flag(L, "late", rank->late);
+    set_flag(L, "timed", rank->timer.slot);
+    if (rank->wait.match.context && rank->wait.activity != ACTIVITY_COLLECTIVE) {
+        set_flag(L, "grouped", true);
+        set_integer(L, "context", (lua_Integer)rank->wait.match.context);
+    }
+    if (rank->lost_peer != NOBODY)
+        set_integer(L, "lost_peer", rank->lost_peer);
+}
+
+/* rank(id) is the status table's entry, with `state`, `daemon`, `late`, `timed` and `lost_peer`. */
+static int describe_rank(lua_State *L)
+{
+    push_rank(L, engine_check_rank(L, engine_check(L), 2));
+    return 1;
+}
+
+/* Ranks that returned are left out, since in a large world that is all of them. */
+static void set_ranks(lua_State *L, struct engine *engine)
+{
+    lua_newtable(L);
+    for (uint32_t at = 0; at < engine->count; at++) {
+        struct rank *rank = &engine->ranks[at];
+        if (rank->faulted)
+            faults_retire(rank);
+        if (rank->state == RANK_RETURNED)
+            continue;
+        push_rank(L, rank);
+        if (rank->polls.last > rank->polls.first)
+            set_polls(L, &rank->polls);
+        lua_rawseti(L, -2, rank->id);
+    }
+    lua_setfield(L, -2, "ranks");
+}
+
+static void set_matched_faults(lua_State *L, const struct faults *faults)
+{
+    lua_newtable(L);
+    for (size_t at = 0; faults && at < faults->count; at++) {
+        lua_pushboolean(L, faults->list[at].matched);
+        lua_rawseti(L, -2, (lua_Integer)at + 1);
+    }
+    lua_setfield(L, -2, "matched");
+}
+
+/* Call it once, when the world has stopped. */
+static int final_facts(lua_State *L)
+{
+    struct engine *engine = engine_check(L);
+    lua_createtable(L, 0, 16);
+    set_number(L, "time", nanos_to_seconds(engine_now(engine)));
+    set_flag(L, "seeded", engine->drew_from_seed);
+    set_ranks(L, engine);
+    set_leftovers(L, engine);
+    set_matched_faults(L, engine->faults);
+    warnings_push(L, engine);
+    lua_setfield(L, -2, "warnings");
+    if (engine->failed) {
+        error_push_library(L, &engine->failure);
+        lua_setfield(L, -2, "failure");
+    }
+    return 1;
+}
+
+static int push_mail(lua_State *L, const ranklab_message *message, lua_Integer most)
+{
+    lua_newtable(L);
+    for (lua_Integer count = 0; message && count < most; message = message->arrival.newer) {
+        if (envelope_of(message)->kind != ENVELOPE_DATA)
+            continue;
+        engine_push_message(L, message);
+        lua_rawseti(L, -2, ++count);
+    }
+    return 1;
+}
+
+/* mail(rank, most) lists the oldest messages in its inbox. */
+static int mail(lua_State *L)
+{
+    const struct rank *rank = engine_check_rank(L, engine_check(L), 2);
+    return push_mail(L, rank->inbox.oldest, luaL_checkinteger(L, 3));
+}
+
+/* inbound(rank, peer, most) lists the oldest that are on their way to it from the peer. */
+static int inbound(lua_State *L)
+{
+    struct engine *engine = engine_check(L);
+    const struct rank *rank = engine_check_rank(L, engine, 2);
+    uint32_t peer = check_rank(L, 3, "peer", engine->size);
+    const struct pair_entry *entry = pair_map_find(&engine->links, peer, rank->id);
+    const struct link *link = entry ? entry->pointer : NULL;
+    return push_mail(L, link ? link->oldest : NULL, luaL_checkinteger(L, 4));
+}
+
+/* events(after) returns those still kept, and how many there ever were. */
+static int events(lua_State *L)
+{
+    struct engine *engine = engine_check(L);
+    events_push(L, engine, (uint64_t)luaL_optinteger(L, 2, 0));
+    lua_pushinteger(L, (lua_Integer)engine->history.count);
+    return 2;
+}
+
+static int progress(lua_State *L)
+{
+    lua_pushinteger(L, (lua_Integer)engine_check(L)->progress);
+    return 1;
+}
+
+static int has_failed(lua_State *L)
+{
+    lua_pushboolean(L, engine_check(L)->failed);
+    return 1;
+}
+
+const luaL_Reg FACT_METHODS[] = {
+    {"failed", has_failed}, {"rank", describe_rank}, {"report", final_facts}, {"mail", mail},
+    {"inbound", inbound},   {"events", events},      {"progress", progress},  {NULL, NULL}};

@@ -1,0 +1,219 @@
+/* The engine runs one worker's share of a world: a block of ranks, their
+ * inboxes, and the timers and links that lead to them.
+ *
+ * It belongs to one thread and has no locks. The backends differ only in its
+ * clock, real or virtual, and in the mesh that joins it to other engines. A
+ * fault of its own (no memory, a broken mesh) is kept in `failure` and ends the
+ * run, so none of its functions returns one. */
+#ifndef RANKLAB_ENGINE_H
+#define RANKLAB_ENGINE_H
+
+#include "base/pair_map.h"
+#include "base/timers.h"
+#include "engine/net/envelope.h"
+#include "status_table.h"
+#include "transport/embedding.h"
+#include "values/values.h"
+
+#define NOBODY UINT32_MAX
+
+enum rank_state {
+    RANK_ABSENT,
+    RANK_UNSTARTED, /* its timer starts it */
+    RANK_READY,     /* in the run queue */
+    RANK_RUNNING,
+    RANK_PARKED,
+    RANK_PAUSED, /* would be ready but for a fault */
+    RANK_RETURNED,
+    RANK_FAILED,
+    RANK_CRASHED, /* its timer, if armed, restarts it */
+};
+
+/* What a rank waits for. Any wait may be woken early, and then waits again. */
+struct wait {
+    struct match match;
+    struct request *request; /* NULL for a plain receive */
+    double timeout;          /* as the script gave it */
+    nanos deadline;
+    enum activity activity;
+    bool expired;
+};
+
+/* A run of receives, all for the same message, that found nothing. At the time
+ * limit it tells what a rank that never blocks for good has been waiting for. */
+struct polls {
+    struct match match;
+    site where;
+    nanos first, last; /* their deadlines; `last` is 0 if there is no such run */
+    enum activity activity;
+    bool overtime; /* the last came after the time limit */
+};
+
+struct rank {
+    struct engine *engine;
+    lua_State *thread;    /* NULL unless started and alive */
+    lua_State *innermost; /* the coroutine of its own that it is in, or `thread` */
+    struct rank *next_ready;
+    struct rank_status *entry;
+    struct mailbox inbox;
+    struct wait wait;
+    struct polls polls;
+    struct timer timer;
+    site where;      /* of its latest call */
+    site spoken_for; /* replaces the caller's site, unless NO_SITE */
+    uint32_t id;
+    uint32_t restarts;
+    uint32_t lost_peer;          /* the first whose death it was told of, or NOBODY */
+    uint32_t unyieldable;        /* resumes on its stack that cannot be suspended */
+    uint32_t abandoned_receives; /* how many of the engine's are its own */
+    uint64_t sends;              /* the script's own */
+    uint64_t choices;            /* drawn by me:choose */
+    enum rank_state state;
+    bool queued; /* stays set if it dies in the run queue */
+    bool daemon;
+    bool faulted; /* a crash or a pause names it */
+    bool halted;  /* must run no more of its code */
+    bool late;    /* ran in the last moments before the time limit ended the world */
+    bool has_handles;
+    struct determinism determinism;
+    struct requests *requests;               /* NULL until it makes one */
+    struct external_wait *external;          /* NULL until it waits on a transport */
+    struct rank *next_waiter, **waiter_link; /* among those parked on one peer */
+};
+
+struct settings {
+    uint32_t worker;
+    bool virtual_time;
+    bool sockets; /* even messages within the worker cross the mesh */
+    bool ignore_tags;
+    uint64_t seed;
+    double timeout; /* of a receive that sets none; may be infinite */
+    nanos latency_min, latency_max;
+    double bandwidth;     /* 0: unlimited */
+    uint64_t eager_limit; /* UINT64_MAX: none */
+    size_t history;       /* events kept */
+    bool tracing;         /* events carry exact times and the start of payloads */
+};
+
+struct history {
+    struct event *ring;
+    size_t capacity; /* a power of two */
+    uint64_t count;  /* ever recorded */
+    uint64_t observed;
+    bool observing;
+};
+
+struct mesh {
+    ranklab_transport *transport; /* NULL on the simulator */
+    uint64_t *sent, *received;    /* messages, by worker */
+    uint64_t traffic;             /* all of those together */
+    uint64_t progress;            /* the engine's, at the last drain */
+    bool behind;                  /* as the status table shows it */
+};
+
+struct engine {
+    struct settings settings;
+    lua_State *L; /* the worker's main thread */
+    int anchors;  /* registry reference: keeps threads and requests alive */
+    int hooks;    /* registry reference: the Lua functions that hold the policy */
+    struct preempt *preempt;
+    struct status_table *status_table;
+    uint32_t size, first, count;
+    struct rank *ranks;
+    uint32_t living; /* ranks, not daemons, that have yet to end */
+
+    struct rank *current;
+    struct rank *ready, **ready_end;
+    bool parking;   /* the yield under way is the engine's, not the script's */
+    uint32_t burst; /* sends since the current rank was resumed */
+    struct timers timers;
+    nanos origin; /* of the world's clock, on the real one */
+    nanos now;    /* on the world's clock; when it is real, as last read */
+    uint64_t reported_traffic;
+    bool reported_idle, reported_done;
+
+    struct mesh mesh;
+    struct pair_map links; /* (from, to): struct link, while it holds messages */
+    struct link *spare_links;
+    uint32_t serial;
+    bool drew_from_seed;
+    bool has_views; /* some rank has made a handle besides `me`, or closed one */
+    uint64_t queued_bytes;
+    uint64_t progress;        /* counts the receives that got their message */
+    ranklab_message *in_hand; /* being copied to Lua, which may raise */
+
+    struct faults *faults;              /* NULL without any */
+    struct deaths *deaths;              /* NULL until the first */
+    struct explorer *explorer;          /* NULL unless exploring */
+    struct pair_map awaited;            /* (serial, 0): the request of a send that waits */
+    struct pair_map abandoned_receives; /* see abandoned_receives.c */
+    struct pair_map last_sends;
+    struct pair_map warnings; /* see warnings.h */
+    struct external_wait *_Atomic signalled;
+    uint32_t external_waits;
+    struct proxies *proxies; /* NULL unless a rank acts for another process */
+    struct history history;
+
+    bool failed;
+    ranklab_error failure;
+};
+
+/* The engine of the world that this thread is running, or NULL. */
+extern _Thread_local struct engine *running_engine;
+
+static inline struct rank *current_rank(void)
+{
+    return running_engine ? running_engine->current : NULL;
+}
+
+/* The rank whose code `L` runs. A finalizer has none: it interrupts whichever rank
+ * allocates, even inside a call of the engine. Only there does lua_gc answer -1. */
+static inline struct rank *calling_rank(lua_State *L)
+{
+    struct rank *rank = current_rank();
+    if (!rank || (!rank->unyieldable && lua_isyieldable(L)))
+        return rank;
+    return L == rank->engine->L || lua_gc(L, LUA_GCISRUNNING) < 0 ? NULL : rank;
+}
+
+/* NULL for a rank on another worker. */
+static inline struct rank *engine_rank(struct engine *engine, uint32_t id)
+{
+    return id - engine->first < engine->count ? &engine->ranks[id - engine->first] : NULL;
+}
+
+static inline bool rank_is_dead(const struct rank *rank)
+{
+    return rank->state == RANK_FAILED || rank->state == RANK_CRASHED;
+}
+
+static inline nanos engine_now(struct engine *engine)
+{
+    if (!engine->settings.virtual_time)
+        engine->now = clock_now() - engine->origin;
+    return engine->now;
+}
+
+/* Fills a zeroed engine whose `settings` and `L` are set. It retains the status table and
+ * the mesh (which may be NULL). Close it whatever the result. */
+bool engine_open(struct engine *engine, struct status_table *status_table, ranklab_transport *mesh);
+void engine_close(struct engine *engine);
+
+/* Keeps the first failure. */
+void engine_fail(struct engine *engine, const ranklab_error *error);
+void engine_out_of_memory(struct engine *engine);
+
+/* Passes a pointer through, and fails the engine if it is NULL. */
+void *engine_checked(struct engine *engine, void *allocated);
+
+/* Does nothing for NEVER. */
+void engine_arm(struct engine *engine, struct timer *timer, nanos due);
+
+/* Pushes the named hook onto `L` and returns true, or pushes nothing. */
+bool engine_push_hook(struct engine *engine, lua_State *L, const char *name);
+
+/* Calls the hook under `arguments` values on the worker's main thread. An error in
+ * it fails the engine. */
+void engine_call_hook(struct engine *engine, int arguments);
+
+#endif

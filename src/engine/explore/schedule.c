@@ -1,0 +1,136 @@
+#include "schedule.h"
+
+#include "base/hash.h"
+#include "base/vector.h"
+
+struct schedule *schedule_create(void)
+{
+    struct schedule *schedule = calloc(1, sizeof *schedule);
+    if (schedule)
+        atomic_init(&schedule->references, 1);
+    return schedule;
+}
+
+struct schedule *schedule_retain(struct schedule *schedule)
+{
+    atomic_fetch_add(&schedule->references, 1);
+    return schedule;
+}
+
+void schedule_release(struct schedule *schedule)
+{
+    if (!schedule || atomic_fetch_sub(&schedule->references, 1) != 1)
+        return;
+    free(schedule->trail);
+    free(schedule->prescribed);
+    free(schedule);
+}
+
+void schedule_begin_run(struct schedule *schedule)
+{
+    schedule->state = SCHEDULE_SOUND;
+    schedule->position = schedule->next_prescribed = 0;
+    schedule->early_timeouts_used = schedule->crashes_used = 0;
+    if (schedule->prescribed)
+        schedule->length = 0;
+}
+
+static bool is_same_offer(const struct choice *one, const struct choice *other)
+{
+    return one->kind == other->kind && one->rank == other->rank && one->where == other->where &&
+           one->options == other->options && one->has_extra == other->has_extra &&
+           one->usual_peer == other->usual_peer;
+}
+
+static uint64_t prescribed_option(struct schedule *schedule, const struct choice *offer)
+{
+    if (schedule->next_prescribed == schedule->prescribed_count)
+        return 0;
+    const struct departure *next = &schedule->prescribed[schedule->next_prescribed];
+    if (next->position != schedule->position)
+        return 0;
+    schedule->next_prescribed++;
+    if (next->option < offer->options + offer->has_extra)
+        return next->option;
+    schedule->state = SCHEDULE_DIVERGED;
+    return 0;
+}
+
+struct choice *schedule_choose(struct schedule *schedule, struct choice offer)
+{
+    if (schedule->position < schedule->length) {
+        if (is_same_offer(&schedule->trail[schedule->position], &offer))
+            return &schedule->trail[schedule->position++];
+        schedule->state = SCHEDULE_DIVERGED;
+        schedule->length = schedule->position;
+    }
+    struct choice *trail =
+        vector_extend(schedule->trail, schedule->length, &schedule->capacity, sizeof *trail);
+    if (!trail)
+        return NULL;
+    schedule->trail = trail;
+    if (schedule->length == MOST_CHOICES) {
+        schedule->overflowed = true;
+        trail[schedule->length] = offer;
+        return &trail[schedule->length];
+    }
+    offer.chosen = prescribed_option(schedule, &offer);
+    trail[schedule->length++] = offer;
+    return &trail[schedule->position++];
+}
+
+void schedule_end_run(struct schedule *schedule)
+{
+    if (schedule->position < schedule->length ||
+        schedule->next_prescribed < schedule->prescribed_count)
+        schedule->state = SCHEDULE_DIVERGED;
+}
+
+bool schedule_advance(struct schedule *schedule)
+{
+    uint64_t departures = 0;
+    for (size_t at = 0; at < schedule->length; at++)
+        departures += schedule->trail[at].chosen != 0;
+    for (; schedule->length; schedule->length--) {
+        struct choice *last = &schedule->trail[schedule->length - 1];
+        departures -= last->chosen != 0;
+        if (departures < schedule->max_departures &&
+            last->chosen + 1 < last->options + last->extra_wanted) {
+            last->chosen++;
+            return true;
+        }
+    }
+    return false;
+}
+
+void schedule_restart(struct schedule *schedule, uint64_t max_departures)
+{
+    schedule->length = 0;
+    schedule->max_departures = max_departures;
+}
+
+double schedule_share_done(const struct schedule *schedule)
+{
+    double done = 0, weight = 1;
+    for (size_t at = 0; at < schedule->length; at++) {
+        const struct choice *choice = &schedule->trail[at];
+        weight /= (double)(choice->options + choice->extra_wanted);
+        done += weight * (double)choice->chosen;
+    }
+    return done;
+}
+
+uint64_t schedule_fingerprint(const struct schedule *schedule)
+{
+    uint64_t hash = 0, fingerprint = 0;
+    for (size_t at = 0; at < schedule->length; at++) {
+        const struct choice *choice = &schedule->trail[at];
+        hash = hash_combine(hash, (uint64_t)choice->rank << 8 | choice->kind);
+        hash = hash_combine(hash, choice->options);
+        if (choice->chosen < choice->options)
+            hash = hash_combine(hash, choice->peer);
+        if (choice->chosen)
+            fingerprint = hash;
+    }
+    return fingerprint;
+}

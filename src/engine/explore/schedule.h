@@ -1,0 +1,101 @@
+/* The choices of one run of a scenario, and the depth-first search over them.
+ *
+ * The search is stateless, as in VeriSoft (Godefroid, POPL 1997): each run starts
+ * afresh, repeats the choices on the trail, and takes option 0 from there on. A
+ * departure is any other option. The coordinator and one worker use a schedule in
+ * turn, never at once. */
+#ifndef RANKLAB_SCHEDULE_H
+#define RANKLAB_SCHEDULE_H
+
+#include "base/clock.h"
+#include "host/call_site.h"
+
+#include <stdatomic.h>
+#include <stddef.h>
+
+enum choice_kind {
+    CHOICE_MATCH,   /* which message a receive takes, or that it sees none */
+    CHOICE_EARLY,   /* whether a timeout fires ahead of its message */
+    CHOICE_CRASH,   /* whether the rank dies before this call */
+    CHOICE_CHOOSE,  /* me:choose */
+    CHOICE_CHANCE,  /* whether a fault strikes */
+    CHOICE_DELAY,   /* the short or the long end of a range */
+    CHOICE_DEATH,   /* whether a receive gives up just before the news of its peer's death */
+    CHOICE_RESTART, /* whether it begins just before the news of a restart */
+};
+
+struct choice {
+    site where;
+    uint64_t options;
+    uint64_t chosen; /* `options` itself is the extra one */
+    uint32_t rank;
+    uint32_t peer;       /* whose message was taken, or is affected */
+    uint32_t usual_peer; /* whose message option 0 takes */
+    uint8_t kind;
+    uint8_t detail; /* the activity, or the kind of fault */
+    bool by_death;  /* the peer's death ended the wait, not its message */
+    /* An extra option is tried only once some run has shown that it leads somewhere. */
+    bool has_extra, extra_wanted;
+};
+
+struct departure {
+    uint64_t position, option;
+};
+
+enum schedule_state {
+    SCHEDULE_SOUND,
+    SCHEDULE_PRUNED,   /* the run repeats another, or cannot happen */
+    SCHEDULE_DIVERGED, /* the script did not offer the choices that it did before */
+};
+
+/* Of one run. Later ones take option 0, so that a run that never ends does not fill the memory. */
+enum { MOST_CHOICES = 1000000 };
+
+struct schedule {
+    atomic_uint references;
+    uint64_t early_timeouts, crashes; /* the most in one run */
+    uint64_t max_departures;
+    nanos patience; /* the longest that a receive had to wait for a racing message */
+
+    bool overflowed; /* some run had too many choices, so the search is not complete */
+
+    struct choice *trail;
+    size_t length, capacity;
+    struct departure *prescribed; /* by position; owned */
+    size_t prescribed_count;
+
+    /* Of the run under way. */
+    enum schedule_state state;
+    size_t position, next_prescribed;
+    uint64_t early_timeouts_used, crashes_used;
+};
+
+/* NULL without memory. */
+struct schedule *schedule_create(void);
+struct schedule *schedule_retain(struct schedule *schedule);
+void schedule_release(struct schedule *schedule);
+
+void schedule_begin_run(struct schedule *schedule);
+
+/* Answers the choice that `offer` describes. The result lasts until the next call,
+ * and is NULL without memory. */
+struct choice *schedule_choose(struct schedule *schedule, struct choice offer);
+
+/* Marks the run as diverged if it ended before the choices that it had to repeat. */
+void schedule_end_run(struct schedule *schedule);
+
+/* Moves to the next schedule; false when all have been run. */
+bool schedule_advance(struct schedule *schedule);
+
+/* Starts the search again, over the schedules with at most that many departures. */
+void schedule_restart(struct schedule *schedule, uint64_t max_departures);
+
+/* Estimates the share of schedules before the next one, as if each choice's options led to
+ * equally many (Knuth, "Estimating the efficiency of backtrack programs", 1975). */
+double schedule_share_done(const struct schedule *schedule);
+
+/* Identifies the choices offered up to the last departure. Lines are left out, so
+ * that an edit elsewhere in the script does not change it. */
+uint64_t schedule_fingerprint(const struct schedule *schedule);
+
+#endif

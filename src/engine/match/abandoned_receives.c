@@ -1,0 +1,100 @@
+/* `engine->abandoned_receives` maps (rank, hash of the match) to a struct abandoned, and
+ * `engine->last_sends` maps (rank, peer) to the rank's count at its latest send. */
+#include "abandoned_receives.h"
+
+#include "base/hash.h"
+#include "engine/warnings.h"
+
+#include <stdlib.h>
+
+struct abandoned {
+    uint64_t owed;        /* messages still to come */
+    uint64_t first_sends; /* the rank's count of sends when the oldest was given up on */
+    uint64_t last_sends;
+    site where;
+};
+
+static uint64_t key_of(const struct match *match)
+{
+    uint64_t key = hash_combine(match->context, match->any_source ? NOBODY : match->source);
+    return match->any_tag ? key : hash_combine(key, match->tag);
+}
+
+void abandoned_receives_add(struct rank *rank, struct match match, bool distinct)
+{
+    struct engine *engine = rank->engine;
+    struct pair_entry *entry =
+        pair_map_obtain(&engine->abandoned_receives, rank->id, key_of(&match));
+    if (entry && !entry->pointer)
+        entry->pointer = calloc(1, sizeof(struct abandoned));
+    struct abandoned *give_up = engine_checked(engine, entry ? entry->pointer : NULL);
+    if (!give_up)
+        return;
+    if (!give_up->owed) {
+        *give_up = (struct abandoned){1, rank->sends, rank->sends, rank->where};
+        rank->abandoned_receives++;
+    } else if (distinct || give_up->last_sends != rank->sends) {
+        give_up->owed++;
+        give_up->last_sends = rank->sends;
+    }
+}
+
+void abandoned_receives_note_send(struct rank *rank, uint32_t peer)
+{
+    struct pair_entry *entry = pair_map_obtain(&rank->engine->last_sends, rank->id, peer);
+    if (engine_checked(rank->engine, entry))
+        entry->number = rank->sends;
+}
+
+static struct pair_entry *find(struct rank *rank, const ranklab_message *message)
+{
+    for (int shape = 0; rank->abandoned_receives && shape < MATCH_SHAPES; shape++) {
+        struct match match = {message->context, message->tag, message->source, shape & 1,
+                              shape & 2};
+        struct pair_entry *entry =
+            pair_map_find(&rank->engine->abandoned_receives, rank->id, key_of(&match));
+        if (entry && entry->pointer)
+            return entry;
+    }
+    return NULL;
+}
+
+static void settle_one(struct rank *rank, struct pair_entry *entry)
+{
+    struct abandoned *give_up = entry->pointer;
+    give_up->first_sends = give_up->last_sends;
+    if (--give_up->owed)
+        return;
+    free(give_up);
+    pair_map_remove(&rank->engine->abandoned_receives, entry);
+    rank->abandoned_receives--;
+}
+
+void abandoned_receives_note_receive(struct rank *rank, const ranklab_message *message)
+{
+    struct pair_entry *entry = find(rank, message);
+    if (!entry)
+        return;
+    struct abandoned *give_up = entry->pointer;
+    const struct pair_entry *sent =
+        pair_map_find(&rank->engine->last_sends, rank->id, message->source);
+    if (!sent || sent->number <= give_up->first_sends) {
+        settle_one(rank, entry);
+        return;
+    }
+    warning_add(rank->engine, (struct warning){WARNING_STALE_MESSAGE, rank->id, message->source,
+                                               message->tag, rank->where, give_up->where, 0});
+    /* The message that this receive was meant for is now owed in its place. */
+    if (sent->number <= give_up->last_sends)
+        settle_one(rank, entry);
+    else
+        give_up->first_sends = give_up->last_sends = rank->sends;
+}
+
+bool abandoned_receives_excuse(struct rank *rank, const ranklab_message *message)
+{
+    struct pair_entry *entry = find(rank, message);
+    if (entry)
+        settle_one(rank, entry);
+    return entry;
+}

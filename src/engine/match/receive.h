@@ -1,0 +1,43 @@
+/* Matching messages with the receives that wait for them. */
+#ifndef RANKLAB_RECEIVE_H
+#define RANKLAB_RECEIVE_H
+
+#include "engine/engine.h"
+
+/* What an empty poll costs on the simulator, so that a loop of polls reaches every timer. */
+#define POLL_COST MICROSECOND
+
+enum receive_outcome { RECEIVE_DONE, RECEIVE_MUST_PARK, RECEIVE_TIMED_OUT, RECEIVE_PEER_LOST };
+
+/* Starts the wait that the caller has described in `rank->wait`, but for its
+ * `deadline` and `expired`. */
+void receive_begin(struct rank *rank);
+
+/* Call it after receive_begin and after every wake-up. When it is done, the message
+ * is in `engine->in_hand` (NULL for a send's request) until receive_drop. */
+enum receive_outcome receive_try(struct rank *rank);
+void receive_drop(struct engine *engine);
+
+/* The wait's match as the inbox applies it. */
+struct match receive_match(const struct rank *rank);
+
+/* Takes an owned message that has come off its link. */
+void receive_deliver(struct rank *rank, ranklab_message *message);
+
+/* Frees an owned message that its rank will never see. */
+void receive_discard(struct engine *engine, ranklab_message *message);
+
+/* What a receive has to go on. With none of these it must wait. */
+struct finding {
+    ranklab_message *message;
+    bool lost; /* its peer is known to be dead */
+    bool expired;
+};
+
+/* The oldest message that the rank's wait would take, or NULL. */
+ranklab_message *receive_peek(struct rank *rank);
+
+/* Whether the death of its peer ends this wait. */
+bool receive_heeds_deaths(const struct wait *wait);
+
+#endif

@@ -1,0 +1,143 @@
+#include "requests.h"
+
+#include "abandoned_receives.h"
+#include "engine/net/links.h"
+#include "engine/scheduler.h"
+#include "engine/warnings.h"
+#include "host/raise.h"
+
+#include <stdlib.h>
+
+struct requests {
+    struct mailbox posted; /* the `posting` of each unmatched receive */
+    struct request *newest;
+};
+
+static void fulfil(struct request *request, ranklab_message *message)
+{
+    struct rank *rank = request->rank;
+    request->matched = true;
+    request->message = message;
+    if (message)
+        requests_release_sender(rank->engine, envelope_of(message));
+    if (rank->state == RANK_PARKED && rank->wait.request == request)
+        scheduler_wake(rank);
+}
+
+static struct match match_for(const struct engine *engine, const ranklab_message *message)
+{
+    return (struct match){message->context, message->tag, message->source, false,
+                          engine->settings.ignore_tags};
+}
+
+void requests_open(lua_State *L, struct rank *rank, struct request *request)
+{
+    if (!rank->requests && !(rank->requests = calloc(1, sizeof *rank->requests)))
+        raise_kind(L, "no_memory", "no memory for a request");
+    lua_rawgeti(L, LUA_REGISTRYINDEX, rank->engine->anchors);
+    lua_pushvalue(L, -2);
+    lua_rawsetp(L, -2, request);
+    lua_pop(L, 1);
+
+    struct requests *requests = rank->requests;
+    request->rank = rank;
+    request->older = requests->newest;
+    if (requests->newest)
+        requests->newest->newer = request;
+    requests->newest = request;
+    request->matched = request->sending;
+    if (request->sending)
+        return;
+    struct match match = match_for(rank->engine, &request->posting);
+    ranklab_message *message = mailbox_take(&rank->inbox, &match);
+    if (message)
+        fulfil(request, message);
+    else
+        mailbox_put(&requests->posted, &request->posting);
+}
+
+bool requests_match(struct rank *rank, ranklab_message *message)
+{
+    struct match match = match_for(rank->engine, message);
+    ranklab_message *posting = mailbox_take(&rank->requests->posted, &match);
+    if (posting)
+        fulfil((struct request *)posting, message);
+    return posting;
+}
+
+void requests_await_receipt(struct engine *engine, struct request *request,
+                            struct envelope *envelope)
+{
+    struct pair_entry *entry = pair_map_obtain(&engine->awaited, envelope->serial, 0);
+    if (!engine_checked(engine, entry))
+        return;
+    entry->pointer = request;
+    request->serial = envelope->serial;
+    request->matched = false;
+    envelope->flags |= ENVELOPE_AWAITED;
+}
+
+static struct request *stop_awaiting(struct engine *engine, uint32_t serial)
+{
+    struct pair_entry *entry = pair_map_find(&engine->awaited, serial, 0);
+    if (!entry)
+        return NULL;
+    struct request *request = entry->pointer;
+    pair_map_remove(&engine->awaited, entry);
+    return request;
+}
+
+void requests_release_sender(struct engine *engine, const struct envelope *envelope)
+{
+    struct request *request =
+        envelope->flags & ENVELOPE_AWAITED ? stop_awaiting(engine, envelope->serial) : NULL;
+    if (request)
+        fulfil(request, NULL);
+}
+
+void requests_finish(struct rank *rank, struct request *request)
+{
+    struct engine *engine = rank->engine;
+    if (!request->matched && request->sending)
+        stop_awaiting(engine, request->serial);
+    else if (!request->matched)
+        mailbox_remove(&rank->requests->posted, &request->posting);
+    *(request->newer ? &request->newer->older : &rank->requests->newest) = request->older;
+    if (request->older)
+        request->older->newer = request->newer;
+    request->rank = NULL;
+    request->message = NULL;
+    if (rank->wait.request == request)
+        rank->wait.request = NULL;
+    lua_rawgeti(engine->L, LUA_REGISTRYINDEX, engine->anchors);
+    lua_pushnil(engine->L);
+    lua_rawsetp(engine->L, -2, request);
+    lua_pop(engine->L, 1);
+}
+
+static void close_all(struct rank *rank, bool returned)
+{
+    struct engine *engine = rank->engine;
+    for (struct request *request; rank->requests && (request = rank->requests->newest);) {
+        if (returned)
+            warning_add(engine, (struct warning){WARNING_UNWAITED_REQUEST, rank->id,
+                                                 request->posting.source, request->posting.tag,
+                                                 request->where, NO_SITE, 0});
+        /* The verdict must not depend on whether its message came before the return. */
+        if (returned && !request->matched && !request->sending)
+            abandoned_receives_add(rank, match_for(engine, &request->posting), true);
+        links_free_message(engine, request->message);
+        requests_finish(rank, request);
+    }
+}
+
+void requests_abandon(struct rank *rank)
+{
+    close_all(rank, rank->state == RANK_RETURNED);
+}
+
+void requests_free(struct rank *rank)
+{
+    close_all(rank, false);
+    free(rank->requests);
+}

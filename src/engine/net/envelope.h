@@ -1,0 +1,40 @@
+/* What travels in front of every payload between ranks of a world. */
+#ifndef RANKLAB_ENVELOPE_H
+#define RANKLAB_ENVELOPE_H
+
+#include "base/clock.h"
+#include "host/call_site.h"
+#include "transport/message.h"
+
+enum envelope_kind { ENVELOPE_DATA, ENVELOPE_DEATH, ENVELOPE_RESTART };
+
+enum {
+    ENVELOPE_COLLECTIVE = 1, /* made by a collective, not by the script */
+    ENVELOPE_DUPLICATE = 2,  /* made by a fault */
+    ENVELOPE_DELAYED = 4,    /* takes its turn among the timers, even if overdue */
+    ENVELOPE_AWAITED = 8,    /* its sender waits for it to be received */
+};
+
+struct envelope {
+    uint64_t context;
+    uint64_t tag;
+    nanos due; /* on the world's clock; 0 where nothing needs the time */
+    site where;
+    uint32_t from, to;
+    uint32_t serial; /* counts the messages of the sender's worker */
+    uint16_t kind;
+    uint16_t flags;
+};
+
+_Static_assert(sizeof(struct envelope) == 48, "no padding may cross a socket");
+
+/* Sets a collective's messages apart from those of the group that calls it. */
+#define COLLECTIVE_CONTEXT(context) ((context) ^ UINT64_C(0xC011EC71FE5C011E))
+
+/* In a world, a message's `data` points just past its envelope. */
+static inline struct envelope *envelope_of(const ranklab_message *message)
+{
+    return (struct envelope *)(void *)message->data - 1;
+}
+
+#endif

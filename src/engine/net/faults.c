@@ -1,0 +1,249 @@
+#include "faults.h"
+
+#include "base/hash.h"
+#include "engine/events.h"
+#include "engine/explore/explorer.h"
+#include "engine/ranks.h"
+#include "engine/warnings.h"
+
+#include <stdlib.h>
+
+const char *const FAULT_NAMES[] = {"delay",     "drop",  "duplicate", "corrupt",
+                                   "partition", "pause", "crash",     NULL};
+
+#define EACH_FAULT(fault, faults)                                                                  \
+    for (struct fault * (fault) = (faults)->list; (fault) < (faults)->list + (faults)->count;      \
+         (fault)++)
+
+void faults_free(struct faults *faults)
+{
+    if (!faults)
+        return;
+    EACH_FAULT(fault, faults)
+    {
+        free(fault->from.sorted);
+        free(fault->to.sorted);
+    }
+    pair_map_clear(&faults->counts);
+    fault_index_clear(&faults->index);
+    free(faults);
+}
+
+static bool contains(const struct rank_set *set, uint32_t rank)
+{
+    if (!set->sorted)
+        return true;
+    size_t low = 0, high = set->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (set->sorted[middle] < rank)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < set->count && set->sorted[low] == rank;
+}
+
+static bool in_window(const struct fault *fault, nanos time)
+{
+    return time >= fault->start && time < fault->end;
+}
+
+static bool selects(const struct fault *fault, const struct envelope *envelope, size_t length)
+{
+    bool is_data = envelope->kind == ENVELOPE_DATA;
+    bool scripted = is_data && !(envelope->flags & ENVELOPE_COLLECTIVE);
+    if (!is_data && fault->kind != FAULT_DELAY)
+        return false;
+    if ((fault->has_tag || fault->nth) && !scripted)
+        return false;
+    if (fault->kind == FAULT_CORRUPT && !length)
+        return false;
+    return (!fault->has_tag || fault->tag == envelope->tag) && in_window(fault, envelope->due) &&
+           contains(&fault->from, envelope->from) && contains(&fault->to, envelope->to);
+}
+
+static double unit_interval(uint64_t random)
+{
+    return (double)(random >> 11) / (double)(UINT64_C(1) << 53);
+}
+
+static bool strikes(struct engine *engine, const struct fault *fault,
+                    const struct envelope *envelope, uint64_t random)
+{
+    if (fault->probability <= 0 || fault->probability >= 1)
+        return fault->probability >= 1;
+    if (engine->explorer)
+        return explorer_choose_fault(engine, CHOICE_CHANCE, fault, envelope);
+    engine->drew_from_seed = true;
+    return unit_interval(random) < fault->probability;
+}
+
+static nanos delay_of(struct engine *engine, const struct fault *fault,
+                      const struct envelope *envelope, uint64_t random)
+{
+    nanos span = fault->delay_max - fault->delay_min;
+    if (!span)
+        return fault->delay_min;
+    if (engine->explorer)
+        return explorer_choose_fault(engine, CHOICE_DELAY, fault, envelope) ? fault->delay_max
+                                                                            : fault->delay_min;
+    engine->drew_from_seed = true;
+    return fault->delay_min + (nanos)(random % ((uint64_t)span + 1));
+}
+
+/* Which of the link's matching messages this is, from 1, for a fault that cares. */
+static uint64_t count_match(struct engine *engine, const struct fault *fault, uint64_t link)
+{
+    if (!fault->nth && fault->probability >= 1 && fault->delay_min == fault->delay_max &&
+        fault->kind != FAULT_CORRUPT)
+        return 0;
+    struct faults *faults = engine->faults;
+    struct pair_entry *entry =
+        pair_map_obtain(&faults->counts, (uint64_t)(fault - faults->list), link);
+    return engine_checked(engine, entry) ? ++entry->number : 0;
+}
+
+static void apply(struct engine *engine, const struct fault *fault, const struct envelope *envelope,
+                  uint64_t random, struct treatment *treatment)
+{
+    if (fault->kind == FAULT_DELAY) {
+        treatment->delay = nanos_add(treatment->delay, delay_of(engine, fault, envelope, random));
+    } else if (fault->kind == FAULT_CORRUPT) {
+        treatment->corrupt = engine->drew_from_seed = true;
+        treatment->corruption = random;
+    } else if (fault->kind == FAULT_DUPLICATE) {
+        treatment->copies += treatment->copies > 0;
+    } else {
+        treatment->copies = 0;
+        bool collective = envelope->flags & ENVELOPE_COLLECTIVE;
+        warning_add(engine, (struct warning){WARNING_DROPPED, envelope->from, envelope->to,
+                                             collective ? 0 : envelope->tag, envelope->where,
+                                             fault->where, 0});
+    }
+}
+
+struct treatment faults_treat(struct engine *engine, const struct envelope *envelope, size_t length)
+{
+    struct treatment treatment = {.copies = 1};
+    bool is_data = envelope->kind == ENVELOPE_DATA;
+    uint64_t link = (uint64_t)envelope->from << 32 | envelope->to;
+    struct fault_search search = fault_search_begin(&engine->faults->index, TOPIC_MESSAGE,
+                                                    envelope->from, envelope->to, envelope->tag);
+    for (struct fault *fault; (fault = fault_search_next(&search));) {
+        if (!selects(fault, envelope, length))
+            continue;
+        /* News is treated by the receiver's engine, which has not seen the link's count. */
+        uint64_t position = is_data ? count_match(engine, fault, link) : 0;
+        if (fault->nth && position != fault->nth)
+            continue;
+        fault->matched = true;
+        uint64_t stream = hash_combine(engine->settings.seed, fault - engine->faults->list);
+        uint64_t random = hash_combine(hash_combine(stream, link), position);
+        if (!strikes(engine, fault, envelope, random))
+            continue;
+        apply(engine, fault, envelope, hash_scramble(random), &treatment);
+        if (is_data)
+            event_of_message(engine, EVENT_FAULT, fault->kind, envelope, NULL, 0);
+    }
+    return treatment;
+}
+
+/* The latest end of the windows that hold `time`, among the partitions that have
+ * `one` on their first side and `other` on their second; else `time`. */
+static nanos end_of_cuts(struct faults *faults, uint32_t one, uint32_t other, nanos time)
+{
+    nanos end = time;
+    struct fault_search search = fault_search_begin(&faults->index, TOPIC_PARTITION, one, other, 0);
+    for (struct fault *fault; (fault = fault_search_next(&search));) {
+        if (in_window(fault, time) && contains(&fault->from, one) && contains(&fault->to, other)) {
+            end = fault->end > end ? fault->end : end;
+            fault->matched = true;
+        }
+    }
+    return end;
+}
+
+/* Windows may overlap or touch, so here and below each one passed starts the search again. */
+nanos faults_heal_time(struct engine *engine, uint32_t from, uint32_t to, nanos due)
+{
+    for (nanos before = -1; before != due;) {
+        before = due;
+        due = end_of_cuts(engine->faults, to, from, end_of_cuts(engine->faults, from, to, due));
+    }
+    return due;
+}
+
+static struct fault_search faults_of(const struct rank *rank)
+{
+    return fault_search_begin(&rank->engine->faults->index, TOPIC_RANK, rank->id, NOBODY, 0);
+}
+
+nanos faults_pause_end(struct rank *rank, nanos now)
+{
+    for (nanos before = -1; before != now;) {
+        before = now;
+        struct fault_search search = faults_of(rank);
+        for (struct fault *fault; (fault = fault_search_next(&search));) {
+            if (fault->kind == FAULT_PAUSE && in_window(fault, now)) {
+                now = fault->end;
+                fault->matched = true;
+            }
+        }
+    }
+    return now;
+}
+
+static void crash(struct rank *rank, struct fault *fault)
+{
+    if (rank->state == RANK_ABSENT || rank->state >= RANK_RETURNED)
+        return;
+    fault->matched = true;
+    rank_crash(rank, fault->restart_after);
+}
+
+static void crash_on_time(struct engine *engine, struct timer *timer)
+{
+    struct fault *fault = TIMER_OWNER(timer, struct fault);
+    crash(engine_rank(engine, fault->rank), fault);
+}
+
+void faults_start(struct engine *engine)
+{
+    EACH_FAULT(fault, engine->faults)
+    {
+        struct rank *rank = fault->kind >= FAULT_PAUSE ? engine_rank(engine, fault->rank) : NULL;
+        if (!rank || rank->state == RANK_ABSENT)
+            continue;
+        rank->faulted = true;
+        if (fault->kind != FAULT_CRASH || fault->after_sends != UINT64_MAX)
+            continue;
+        fault->timer.fire = crash_on_time;
+        if (fault->start)
+            engine_arm(engine, &fault->timer, fault->start);
+        else
+            crash(rank, fault);
+    }
+}
+
+void faults_count_sends(struct rank *rank)
+{
+    struct fault_search search = faults_of(rank);
+    for (struct fault *fault; (fault = fault_search_next(&search));) {
+        if (fault->kind == FAULT_CRASH && !fault->matched && fault->after_sends == rank->sends)
+            crash(rank, fault);
+    }
+}
+
+void faults_retire(struct rank *rank)
+{
+    struct engine *engine = rank->engine;
+    rank->faulted = false;
+    struct fault_search search = faults_of(rank);
+    for (struct fault *fault; (fault = fault_search_next(&search));) {
+        timers_cancel(&engine->timers, &fault->timer);
+        /* A rank that was parked all through its pause was still paused. */
+        if (fault->kind == FAULT_PAUSE && engine_now(engine) >= fault->start)
+            fault->matched = true;
+    }
+}

@@ -1,0 +1,88 @@
+#include "send.h"
+
+#include "engine/events.h"
+#include "engine/explore/explorer.h"
+#include "engine/match/abandoned_receives.h"
+#include "engine/match/requests.h"
+#include "faults.h"
+#include "mesh.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void route(struct engine *engine, const struct envelope *envelope, const void *payload,
+                  size_t length)
+{
+    if (engine->explorer)
+        explorer_sent(engine, envelope);
+    uint32_t worker = engine_rank(engine, envelope->to)
+                          ? engine->settings.worker
+                          : status_table_worker_of(engine->status_table, envelope->to);
+    mesh_send(engine, worker, envelope, payload, length);
+}
+
+static void route_with_faults(struct engine *engine, struct envelope *envelope, const void *payload,
+                              size_t length)
+{
+    struct treatment treatment = faults_treat(engine, envelope, length);
+    if (!treatment.copies) {
+        requests_release_sender(engine, envelope);
+        return;
+    }
+    unsigned char *damaged = NULL;
+    if (treatment.corrupt) {
+        damaged = engine_checked(engine, malloc(length));
+        if (!damaged)
+            return;
+        memcpy(damaged, payload, length);
+        damaged[treatment.corruption / 8 % length] ^= 1U << treatment.corruption % 8;
+        payload = damaged;
+    }
+    if (treatment.delay) {
+        envelope->due = nanos_add(envelope->due, treatment.delay);
+        envelope->flags |= ENVELOPE_DELAYED;
+    }
+    route(engine, envelope, payload, length);
+    for (unsigned copy = 1; copy < treatment.copies; copy++) {
+        envelope->flags = (envelope->flags | ENVELOPE_DUPLICATE) & ~ENVELOPE_AWAITED;
+        envelope->serial = engine->serial++;
+        event_of_message(engine, EVENT_SEND, 0, envelope, payload, length);
+        route(engine, envelope, payload, length);
+    }
+    free(damaged);
+}
+
+void send_message(struct rank *rank, struct envelope *envelope, const void *payload, size_t length,
+                  struct request *request)
+{
+    struct engine *engine = rank->engine;
+    bool scripted = !(envelope->flags & ENVELOPE_COLLECTIVE);
+    envelope->from = rank->id;
+    envelope->serial = engine->serial++;
+    if (engine->faults || engine->settings.virtual_time)
+        envelope->due = engine_now(engine);
+    if (request)
+        requests_await_receipt(engine, request, envelope);
+    event_of_message(engine, EVENT_SEND, 0, envelope, payload, length);
+    if (engine->faults)
+        route_with_faults(engine, envelope, payload, length);
+    else
+        route(engine, envelope, payload, length);
+    if (!scripted)
+        return;
+    rank->sends++;
+    if (rank->abandoned_receives)
+        abandoned_receives_note_send(rank, envelope->to);
+    if (rank->faulted)
+        faults_count_sends(rank);
+}
+
+void send_by_hand(struct rank *rank, struct envelope *envelope, const void *payload, size_t length)
+{
+    struct engine *engine = rank->engine;
+    envelope->from = rank->id;
+    envelope->serial = engine->serial++;
+    envelope->due = engine_now(engine);
+    event_of_message(engine, EVENT_SEND, 0, envelope, payload, length);
+    route(engine, envelope, payload, length);
+}

@@ -1,0 +1,18 @@
+/* The life of a rank: its start, its turns on the worker, and its end. */
+#ifndef RANKLAB_RANKS_H
+#define RANKLAB_RANKS_H
+
+#include "engine.h"
+
+/* The rank will start `after` the world does. */
+void rank_add(struct rank *rank, nanos after, bool daemon);
+
+/* Runs the rank until it parks, yields or ends. */
+void rank_resume(struct rank *rank);
+
+/* The rank dies without running any more of its code. If it is the current one, its
+ * caller must go on to parking_halt. `restart_after` may be NEVER. */
+void rank_crash(struct rank *rank, nanos restart_after);
+void rank_abort(struct rank *rank);
+
+#endif

@@ -1,0 +1,88 @@
+/* What every rank of a world is doing, readable from any thread.
+ *
+ * A timeout must name its culprits as they were when it fired, and they may be
+ * on other workers. Each entry is written only by its rank's worker. A reader
+ * may see a mixture of two successive states, which only a diagnosis sees. */
+#ifndef RANKLAB_STATUS_TABLE_H
+#define RANKLAB_STATUS_TABLE_H
+
+#include "host/call_site.h"
+#include "transport/mailbox.h"
+
+#include <stdatomic.h>
+
+enum activity {
+    ACTIVITY_UNKNOWN, /* the rank is in another process */
+    ACTIVITY_ABSENT,
+    ACTIVITY_UNSTARTED,
+    ACTIVITY_BUSY,
+    ACTIVITY_PAUSED,
+    ACTIVITY_RETURNED,
+    ACTIVITY_FAILED,
+    ACTIVITY_CRASHED,
+    ACTIVITY_SLEEP,
+    ACTIVITY_EXTERNAL, /* waiting on a transport from outside the world */
+    /* The rest wait for another rank. */
+    ACTIVITY_RECV,
+    ACTIVITY_RECV_ANY,
+    ACTIVITY_TRY_RECV,
+    ACTIVITY_TRY_RECV_ANY,
+    ACTIVITY_SEND,
+    ACTIVITY_WAIT,
+    ACTIVITY_COLLECTIVE,
+};
+
+extern const char *const ACTIVITY_NAMES[];
+
+struct rank_status {
+    _Atomic uint64_t summary; /* the activity, the wildcards and the peer */
+    _Atomic uint64_t tag;
+    _Atomic site where;
+    _Atomic uint64_t mark; /* of its latest collective; see collectives/stragglers.lua */
+};
+
+struct status_table;
+
+/* NULL without memory. */
+struct status_table *status_table_create(uint32_t size, uint32_t workers);
+struct status_table *status_table_retain(struct status_table *status_table);
+void status_table_release(struct status_table *status_table);
+
+uint32_t status_table_size(const struct status_table *status_table);
+uint32_t status_table_workers(const struct status_table *status_table);
+
+/* Neighbouring ranks share a worker. */
+uint32_t status_table_worker_of(const struct status_table *status_table, uint32_t rank);
+uint32_t status_table_first_rank(const struct status_table *status_table, uint32_t worker);
+
+struct rank_status *status_table_entry(struct status_table *status_table, uint32_t rank);
+
+/* Whether a worker's ranks are receiving more slowly than messages come. */
+bool status_table_is_behind(const struct status_table *status_table, uint32_t worker);
+void status_table_set_behind(struct status_table *status_table, uint32_t worker, bool behind);
+
+/* Leaves the last site in place, as the line at which the rank was last seen. */
+static inline void status_set(struct rank_status *entry, enum activity activity)
+{
+    atomic_store_explicit(&entry->summary, activity, memory_order_relaxed);
+}
+
+static inline void status_set_site(struct rank_status *entry, site where)
+{
+    atomic_store_explicit(&entry->where, where, memory_order_relaxed);
+}
+
+void status_set_wait(struct rank_status *entry, enum activity activity, const struct match *match);
+
+/* Whether an entry of a world of that size could hold it. */
+bool status_table_is_summary(uint64_t summary, uint32_t size);
+
+/* Follows waits that name their peer, to the first rank that waits for none. Returns
+ * `start` instead where they meet a cycle, a wildcard or a collective. */
+uint32_t status_table_chain_end(struct status_table *status_table, uint32_t start,
+                                uint32_t *length);
+
+/* Pushes a table with `activity`, `site`, any `mark`, and for a wait `peer` and `tag`. */
+void status_table_push(lua_State *L, struct status_table *status_table, uint32_t rank);
+
+#endif

@@ -1,0 +1,143 @@
+/* File names are interned once for the process and never freed, so a thread may
+ * keep pointers to them without a lock. */
+#include "call_site.h"
+
+#include "base/hash.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LINE_BITS = 24, BUCKETS = 256, RECENT = 8 };
+
+struct file {
+    const struct file *next;
+    site base; /* the site of line 0 */
+    bool internal;
+    size_t length;
+    char name[];
+};
+
+static pthread_mutex_t files_lock = PTHREAD_MUTEX_INITIALIZER;
+static const struct file *_Atomic files[BUCKETS];
+static char *library_folder;
+
+/* Indexed by the address of Lua's copy of the name, and checked by content. */
+static _Thread_local const struct file *recent[RECENT];
+
+static site base_of(const char *name, size_t length)
+{
+    uint64_t hash = length;
+    for (size_t at = 0; at < length; at++)
+        hash = hash_combine(hash, (unsigned char)name[at]);
+    return (hash | UINT64_C(1) << 62) >> 1 >> LINE_BITS << LINE_BITS;
+}
+
+static const struct file *_Atomic *bucket_of(site base)
+{
+    return &files[(base >> LINE_BITS) % BUCKETS];
+}
+
+static const struct file *lookup(site base)
+{
+    const struct file *file = atomic_load(bucket_of(base));
+    while (file && file->base != base)
+        file = file->next;
+    return file;
+}
+
+static bool is_internal(const char *name)
+{
+    const char *slash = strrchr(name, '/');
+    const char *base = slash ? slash + 1 : name;
+    /* dkjson writes the reports, which an interrupt must not cut short. */
+    if (strcmp(base, "luaunit.lua") == 0 || strcmp(base, "dkjson.lua") == 0)
+        return true;
+    return library_folder && strncmp(name, library_folder, strlen(library_folder)) == 0;
+}
+
+/* NULL without memory. */
+static const struct file *intern(const char *name, size_t length)
+{
+    site base = base_of(name, length);
+    const struct file *known = lookup(base);
+    if (known)
+        return known;
+    struct file *file = malloc(sizeof *file + length + 1);
+    if (!file)
+        return NULL;
+    memcpy(file->name, name, length);
+    file->name[length] = '\0';
+    file->length = length;
+    file->base = base;
+    pthread_mutex_lock(&files_lock);
+    file->internal = is_internal(file->name);
+    file->next = atomic_load(bucket_of(base));
+    atomic_store(bucket_of(base), file);
+    pthread_mutex_unlock(&files_lock);
+    return file;
+}
+
+site site_of_frame(const lua_Debug *frame)
+{
+    if (frame->currentline <= 0)
+        return NO_SITE;
+    bool named = frame->source[0] == '@' || frame->source[0] == '=';
+    const char *name = named ? frame->source + 1 : frame->short_src;
+    size_t length = named ? frame->srclen - 1 : strlen(name);
+    const struct file **slot = &recent[((uintptr_t)frame->source >> 4) % RECENT];
+    const struct file *file = *slot;
+    if (!file || file->length != length || memcmp(file->name, name, length) != 0)
+        file = *slot = intern(name, length);
+    if (!file || file->internal)
+        return NO_SITE;
+    return file->base | ((site)frame->currentline & ((1U << LINE_BITS) - 1));
+}
+
+site site_find(lua_State *L, int level)
+{
+    lua_Debug frame;
+    for (; lua_getstack(L, level, &frame); level++) {
+        lua_getinfo(L, "Sl", &frame);
+        site where = site_of_frame(&frame);
+        if (where != NO_SITE)
+            return where;
+    }
+    return NO_SITE;
+}
+
+void site_push(lua_State *L, site where)
+{
+    if (where == NO_SITE) {
+        lua_pushnil(L);
+        return;
+    }
+    const struct file *file = lookup(where >> LINE_BITS << LINE_BITS);
+    lua_pushfstring(L, "%s:%d", file ? file->name : "?", (int)(where & ((1U << LINE_BITS) - 1)));
+}
+
+void site_set_library_folder(const char *folder)
+{
+    pthread_mutex_lock(&files_lock);
+    if (!library_folder)
+        library_folder = strdup(folder);
+    pthread_mutex_unlock(&files_lock);
+}
+
+void site_push_files(lua_State *L)
+{
+    lua_newtable(L);
+    lua_Integer count = 0;
+    for (int bucket = 0; bucket < BUCKETS; bucket++) {
+        for (const struct file *file = atomic_load(&files[bucket]); file; file = file->next) {
+            lua_pushlstring(L, file->name, file->length);
+            lua_rawseti(L, -2, ++count);
+        }
+    }
+}
+
+void site_learn_file(const char *name, size_t length)
+{
+    intern(name, length);
+}

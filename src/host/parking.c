@@ -1,0 +1,271 @@
+#include "parking.h"
+
+#include "engine/events.h"
+#include "engine/scheduler.h"
+#include "preempt.h"
+#include "raise.h"
+
+#include <lauxlib.h>
+
+int parking_wait(lua_State *L, struct rank *rank, lua_KContext context, lua_KFunction resume)
+{
+    if (!parking_possible(rank, L))
+        raise_kind(L, "unsupported",
+                   "rank %d cannot wait here: Lua cannot suspend a function that table.sort, "
+                   "string.gsub, require or another C function called; wait before or after it",
+                   (int)rank->id);
+    scheduler_park(rank);
+    rank->engine->parking = true;
+    return lua_yieldk(L, 0, context, resume);
+}
+
+int parking_rest(lua_State *L, struct rank *rank, nanos span)
+{
+    if (!parking_possible(rank, L))
+        return 0;
+    scheduler_rest(rank, span);
+    rank->engine->parking = true;
+    return lua_yield(L, 0);
+}
+
+/* Where Lua cannot yield, an error unwinds to where it can, and the hook tries again. */
+int parking_halt(lua_State *L, struct rank *rank)
+{
+    if (parking_possible(rank, L)) {
+        rank->engine->parking = true;
+        return lua_yield(L, 0);
+    }
+    preempt_arm(rank->engine->preempt, L);
+    lua_pushliteral(L, "the rank has been stopped");
+    return lua_error(L);
+}
+
+static int resting_mask(const struct engine *engine)
+{
+    return engine->history.observing ? LUA_MASKLINE : 0;
+}
+
+static void show_place(struct rank *rank, const char *hook_name, site where)
+{
+    struct engine *engine = rank->engine;
+    if (where == NO_SITE || !engine_push_hook(engine, engine->L, hook_name))
+        return;
+    lua_pushinteger(engine->L, rank->id);
+    lua_pushinteger(engine->L, (lua_Integer)where);
+    engine_call_hook(engine, 2);
+}
+
+static void hook(lua_State *L, lua_Debug *frame)
+{
+    struct rank *rank = current_rank();
+    if (!rank) {
+        lua_sethook(L, NULL, 0, 0);
+        return;
+    }
+    struct engine *engine = rank->engine;
+    if (L == engine->L)
+        return;
+    lua_getinfo(L, "Sl", frame);
+    site where = site_of_frame(frame);
+    if (frame->event == LUA_HOOKLINE && !rank->halted)
+        show_place(rank, "line", where);
+    if (!rank->halted && (preempt_pace(engine->preempt) == PACE_STOP || engine->failed)) {
+        rank->halted = true;
+        status_set(rank->entry, ACTIVITY_BUSY);
+        status_set_site(rank->entry, rank->spoken_for ? rank->spoken_for : site_find(L, 0));
+        show_place(rank, "preempted", site_find(L, 0));
+    }
+    if (rank->halted) {
+        parking_halt(L, rank);
+        return;
+    }
+    /* ranklab's own Lua code shares state between ranks, so it is never sliced. */
+    if (engine->preempt->overdue && (where == NO_SITE || !parking_possible(rank, L)))
+        return;
+    /* Setting a hook walks the whole stack, which is too much for every line. */
+    if (lua_gethookmask(L) != resting_mask(engine))
+        lua_sethook(L, hook, resting_mask(engine), 0);
+    if (!engine->preempt->overdue)
+        return;
+    status_set(rank->entry, ACTIVITY_BUSY);
+    status_set_site(rank->entry, where);
+    show_place(rank, "preempted", where);
+    /* The simulator slices only in overtime, and leaves the rank where it is. */
+    if (!engine->settings.virtual_time)
+        scheduler_make_ready(rank);
+    engine->parking = true;
+    lua_yield(L, 0);
+}
+
+void parking_enter(struct rank *rank, lua_State *L)
+{
+    struct preempt *preempt = rank->engine->preempt;
+    preempt->hook = hook;
+    if (rank->engine->history.observing)
+        lua_sethook(L, hook, LUA_MASKLINE, 0);
+    preempt->running = L;
+    if (rank->halted || preempt->overdue || preempt_pace(preempt) == PACE_STOP)
+        preempt_arm(preempt, L);
+}
+
+static struct lone_rank *lone_rank;
+
+void parking_follow(struct lone_rank *rank)
+{
+    lone_rank = rank;
+}
+
+/* Makes `L` the coroutine that a signal interrupts, and returns the one that was. That is
+ * not always the caller, which may be a finalizer's thread that nothing keeps alive. */
+static lua_State *switch_to(lua_State *L, int unyieldable)
+{
+    struct rank *rank = current_rank();
+    lua_State *previous = NULL;
+    if (rank) {
+        previous = rank->engine->preempt->running;
+        rank->unyieldable += unyieldable;
+        rank->innermost = L;
+        parking_enter(rank, L);
+    } else if (lone_rank) {
+        previous = lone_rank->running;
+        *lone_rank = (struct lone_rank){L, lone_rank->unyieldable + unyieldable};
+    }
+    return previous;
+}
+
+/* Runs the coroutine's __close methods, and leaves any error on its stack. */
+static int reset(lua_State *coroutine)
+{
+    lua_State *previous = switch_to(coroutine, 1);
+    int status = lua_resetthread(coroutine);
+    switch_to(previous, -1);
+    return status;
+}
+
+static bool is_held(lua_State *coroutine)
+{
+    return *parking_hold(coroutine) && lua_status(coroutine) == LUA_YIELD;
+}
+
+enum style { AS_RESUME, AS_WRAP };
+
+static int report_error(lua_State *L, lua_State *coroutine, enum style style)
+{
+    if (style == AS_RESUME) {
+        lua_pushboolean(L, false);
+        lua_insert(L, -2);
+        return 2;
+    }
+    int status = lua_status(coroutine);
+    if (status != LUA_OK && status != LUA_YIELD) {
+        status = reset(coroutine);
+        lua_xmove(coroutine, L, 1);
+    }
+    if (status != LUA_ERRMEM && lua_type(L, -1) == LUA_TSTRING) {
+        luaL_where(L, 1);
+        lua_insert(L, -2);
+        lua_concat(L, 2);
+    }
+    return lua_error(L);
+}
+
+static int resume_again(lua_State *L, int status, lua_KContext style);
+
+/* The coroutine is at index 1, and its arguments are on its own stack. */
+static int resume_coroutine(lua_State *L, int arguments, enum style style)
+{
+    lua_State *coroutine = lua_tothread(L, 1);
+    const struct rank *rank = current_rank();
+    int barrier = !lua_isyieldable(L), results = 0;
+    lua_State *previous = switch_to(coroutine, barrier);
+    int status = lua_resume(coroutine, L, arguments, &results);
+    if (status == LUA_YIELD && !barrier && rank && rank->engine->parking) {
+        *parking_hold(coroutine) = true;
+        return lua_yieldk(L, 0, style, resume_again);
+    }
+    switch_to(previous, -barrier);
+    if (status != LUA_OK && status != LUA_YIELD) {
+        lua_xmove(coroutine, L, 1);
+        return report_error(L, coroutine, style);
+    }
+    luaL_checkstack(L, results + 1, "too many results to resume");
+    if (style == AS_RESUME)
+        lua_pushboolean(L, true);
+    lua_xmove(coroutine, L, results);
+    return results + (style == AS_RESUME);
+}
+
+static int resume_again(lua_State *L, int status, lua_KContext style)
+{
+    (void)status;
+    *parking_hold(lua_tothread(L, 1)) = false;
+    return resume_coroutine(L, 0, (enum style)style);
+}
+
+static int start_resume(lua_State *L, enum style style)
+{
+    luaL_checktype(L, 1, LUA_TTHREAD);
+    lua_State *coroutine = lua_tothread(L, 1);
+    int arguments = lua_gettop(L) - 1;
+    if (is_held(coroutine)) {
+        lua_pushliteral(L, "cannot resume a coroutine in which a rank waits");
+        return report_error(L, coroutine, style);
+    }
+    if (!lua_checkstack(coroutine, arguments)) {
+        lua_pushliteral(L, "too many arguments to resume");
+        return report_error(L, coroutine, style);
+    }
+    lua_xmove(L, coroutine, arguments);
+    return resume_coroutine(L, arguments, style);
+}
+
+static int coroutine_resume(lua_State *L)
+{
+    return start_resume(L, AS_RESUME);
+}
+
+static int call_wrapped(lua_State *L)
+{
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_insert(L, 1);
+    return start_resume(L, AS_WRAP);
+}
+
+static int coroutine_wrap(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TFUNCTION);
+    lua_State *coroutine = lua_newthread(L);
+    lua_pushvalue(L, 1);
+    lua_xmove(L, coroutine, 1);
+    lua_pushcclosure(L, call_wrapped, 1);
+    return 1;
+}
+
+static int coroutine_close(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TTHREAD);
+    lua_State *coroutine = lua_tothread(L, 1);
+    lua_Debug frame;
+    if (is_held(coroutine))
+        return luaL_error(L, "cannot close a coroutine in which a rank waits");
+    if (lua_status(coroutine) == LUA_OK && lua_getstack(coroutine, 0, &frame))
+        return luaL_error(L, "cannot close a %s coroutine", coroutine == L ? "running" : "normal");
+    bool clean = reset(coroutine) == LUA_OK;
+    lua_pushboolean(L, clean);
+    lua_xmove(coroutine, L, !clean);
+    return 1 + !clean;
+}
+
+void parking_wrap_coroutines(lua_State *L)
+{
+    static const luaL_Reg functions[] = {{"resume", coroutine_resume},
+                                         {"wrap", coroutine_wrap},
+                                         {"close", coroutine_close},
+                                         {NULL, NULL}};
+    lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+    *parking_hold(lua_tothread(L, -1)) = false; /* which every new coroutine copies */
+    lua_pop(L, 1);
+    lua_getglobal(L, "coroutine");
+    luaL_setfuncs(L, functions, 0);
+    lua_pop(L, 1);
+}

@@ -1,0 +1,47 @@
+/* Suspending a rank from inside its Lua code: for a wait, at the end of its time
+ * slice, or for good. It works within the rank's own coroutines too. */
+#ifndef RANKLAB_PARKING_H
+#define RANKLAB_PARKING_H
+
+#include "engine/engine.h"
+
+/* Call it whenever `L`, a coroutine of the current rank, is about to run. */
+void parking_enter(struct rank *rank, lua_State *L);
+
+static inline bool parking_possible(const struct rank *rank, lua_State *L)
+{
+    return !rank->unyieldable && lua_isyieldable(L);
+}
+
+/* Set on a coroutine that only the engine may resume. */
+static inline bool *parking_hold(lua_State *L)
+{
+    return lua_getextraspace(L);
+}
+
+/* The rest are the tail of a C function: `return parking_...`. */
+
+/* Parks on `rank->wait`, and goes on in `resume` after a wake-up. Raises where Lua
+ * cannot yield. */
+int parking_wait(lua_State *L, struct rank *rank, lua_KContext context, lua_KFunction resume);
+
+/* Lets all else have a turn, as scheduler_rest does, where Lua can yield. Returns no values. */
+int parking_rest(lua_State *L, struct rank *rank, nanos span);
+
+/* Leaves a halted rank, which no pcall can prevent. */
+int parking_halt(lua_State *L, struct rank *rank);
+
+/* Replaces coroutine.resume, wrap and close with versions that pass the engine's yields
+ * on, and whose code can be interrupted. */
+void parking_wrap_coroutines(lua_State *L);
+
+/* A rank that has a process to itself, and no engine there. */
+struct lone_rank {
+    lua_State *volatile running; /* the coroutine that it is in */
+    uint32_t unyieldable;        /* as in struct rank */
+};
+
+/* Makes those versions keep `rank` up to date, for the rest of the process's life. */
+void parking_follow(struct lone_rank *rank);
+
+#endif

@@ -1,0 +1,107 @@
+/* How a worker thread is interrupted: by its own CPU-time timer, so that a busy
+ * rank gives way, and by the coordinator.
+ *
+ * An idle count hook slows Lua by more than half, so a signal arms the hook only
+ * when it is needed. lua_sethook is safe in a handler on the state's own thread. */
+#ifndef RANKLAB_PREEMPT_H
+#define RANKLAB_PREEMPT_H
+
+#include "transport/embedding.h"
+
+#include <lua.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+/* After the time limit the coordinator steps through these, to tell the ranks that
+ * never stop from those that had merely not had their turn. */
+enum pace {
+    PACE_NORMAL,
+    PACE_OVERTIME,  /* even the simulator sets a busy rank aside */
+    PACE_LAST_LOOK, /* ranks that still run are noted */
+    PACE_STOP,
+};
+
+#define PREEMPT_BETWEEN_RANKS UINT32_MAX
+
+struct preempt {
+    pthread_t thread;
+    timer_t timer;
+    bool has_timer;
+
+    /* Shared with the signal handler. */
+    lua_State *volatile running;
+    lua_Hook volatile hook;
+    volatile sig_atomic_t slicing, ticked, overdue, same_turn;
+
+    /* Shared with the coordinator. */
+    _Atomic enum pace pace;
+    atomic_bool called;
+    _Atomic uint32_t rank;
+    atomic_bool locating, located;
+    char location[LUA_IDSIZE + 16];
+    pthread_mutex_t lock;
+    ranklab_transport *mesh; /* where the worker sleeps; under `lock` */
+};
+
+/* The preempt of this thread, or NULL if it is no worker. */
+extern _Thread_local struct preempt *own_preempt;
+
+/* On the worker, around all of its work. `lock` is initialised by its creator. */
+void preempt_attach(struct preempt *preempt);
+void preempt_detach(struct preempt *preempt);
+
+/* On the worker, around a world; then NULL. */
+void preempt_set_mesh(struct preempt *preempt, ranklab_transport *mesh);
+
+/* From the coordinator. */
+void preempt_call(struct preempt *preempt);
+void preempt_set_pace(struct preempt *preempt, enum pace pace);
+
+/* From the coordinator, for a worker that has long been in one C function: the
+ * line that called it, or NULL. */
+const char *preempt_locate(struct preempt *preempt);
+
+static inline enum pace preempt_pace(struct preempt *preempt)
+{
+    return atomic_load_explicit(&preempt->pace, memory_order_relaxed);
+}
+
+static inline bool preempt_is_called(struct preempt *preempt)
+{
+    return atomic_load_explicit(&preempt->called, memory_order_relaxed);
+}
+
+static inline bool preempt_take_call(struct preempt *preempt)
+{
+    return preempt_is_called(preempt) && atomic_exchange(&preempt->called, false);
+}
+
+/* Whether the timer has ticked since the last call. */
+static inline bool preempt_ticked(struct preempt *preempt)
+{
+    if (!preempt->ticked)
+        return false;
+    preempt->ticked = false;
+    return true;
+}
+
+static inline void preempt_begin_turn(struct preempt *preempt, uint32_t rank)
+{
+    preempt->same_turn = preempt->overdue = false;
+    atomic_store_explicit(&preempt->rank, rank, memory_order_relaxed);
+}
+
+static inline void preempt_leave(struct preempt *preempt)
+{
+    preempt->running = NULL;
+    atomic_store_explicit(&preempt->rank, PREEMPT_BETWEEN_RANKS, memory_order_relaxed);
+}
+
+/* Makes the hook run before the next instruction of `L`. */
+static inline void preempt_arm(struct preempt *preempt, lua_State *L)
+{
+    lua_sethook(L, preempt->hook, (lua_gethookmask(L) & LUA_MASKLINE) | LUA_MASKCOUNT, 1);
+}
+
+#endif

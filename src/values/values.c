@@ -1,0 +1,86 @@
+#include "parts.h"
+
+#include "base/hash.h"
+
+#include <lauxlib.h>
+#include <lualib.h>
+
+static int raw_next(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TTABLE);
+    lua_settop(L, 2);
+    if (lua_next(L, 1))
+        return 2;
+    lua_pushnil(L);
+    return 1;
+}
+
+/* fingerprint(table) changes when a key does, or a value that is an object. Keep those alive
+ * between two calls, since it is made of their addresses. */
+static int fingerprint(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TTABLE);
+    lua_settop(L, 1);
+    uint64_t sum = 0;
+    for (lua_pushnil(L); lua_next(L, 1); lua_settop(L, 2))
+        sum += hash_combine((uintptr_t)lua_topointer(L, 2), (uintptr_t)lua_topointer(L, 3));
+    lua_pushinteger(L, (lua_Integer)sum);
+    return 1;
+}
+
+/* Pushes a table of the C functions that a loaded module has now. */
+static void push_functions(lua_State *L, const char *module)
+{
+    lua_newtable(L);
+    int functions = lua_gettop(L);
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+    if (lua_getfield(L, -1, module) == LUA_TTABLE) {
+        for (lua_pushnil(L); lua_next(L, functions + 2); lua_settop(L, functions + 3)) {
+            if (!lua_iscfunction(L, -1))
+                continue;
+            lua_pushvalue(L, -2);
+            lua_insert(L, -2);
+            lua_rawset(L, functions);
+        }
+    }
+    lua_settop(L, functions);
+}
+
+/* The library before anything is patched. A script may hold these functions in
+ * locals, and a snapshot must still know them. */
+static void push_stock(lua_State *L)
+{
+    static const char *const patched[] = {LUA_GNAME, "math", "string", "table"};
+    if (luaL_getsubtable(L, LUA_REGISTRYINDEX, "ranklab.stock"))
+        return;
+    for (size_t at = 0; at < sizeof patched / sizeof *patched; at++) {
+        push_functions(L, patched[at]);
+        lua_setfield(L, -2, patched[at]);
+    }
+    /* Others may have wrapped these two already, and opening them has no side effect. */
+    luaopen_coroutine(L);
+    lua_setfield(L, -2, "coroutine");
+    luaopen_os(L);
+    lua_setfield(L, -2, "os");
+}
+
+int values_open(lua_State *L)
+{
+    luaL_checkstack(L, LUA_MINSTACK, "opening ranklab");
+    lua_newtable(L);
+    codec_register(L);
+    context_register(L);
+    lua_pushcfunction(L, raw_next);
+    lua_setfield(L, -2, "raw_next");
+
+    lua_newtable(L);
+    capture_register(L);
+    instance_register(L);
+    changes_register(L);
+    lua_pushcfunction(L, fingerprint);
+    lua_setfield(L, -2, "fingerprint");
+    push_stock(L);
+    lua_setfield(L, -2, "stock");
+    lua_setfield(L, -2, "snapshots");
+    return 1;
+}
