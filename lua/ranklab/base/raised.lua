@@ -3,11 +3,7 @@ local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local installation = require("ranklab.base.installation")
 
-local raised = {
-  ---The debugger's, called while the stack that raised is still there.
-  ---@type fun(value: any)?
-  observer = nil,
-}
+local raised = {}
 
 local MOST_FRAMES, DEEPEST_LEVEL = 12, 200
 local LUAUNIT_MARK = "^LuaUnit test (%u+): *()"
@@ -18,6 +14,22 @@ local LUAUNIT_MARK = "^LuaUnit test (%u+): *()"
 ---@field frames string[] the user's, innermost first
 
 local Caught = {}
+
+---@type (fun(value: any))[]
+local observers = {}
+
+local Subscription = {}
+
+function Subscription.__close()
+  table.remove(observers)
+end
+
+---@param observer fun(value: any) called by `catch`, while the stack that raised is still there
+---@return table subscription to be closed, the latest first
+function raised.observe(observer)
+  table.insert(observers, observer)
+  return setmetatable({}, Subscription)
+end
 
 ---@return string[]
 local function user_frames()
@@ -39,8 +51,8 @@ end
 ---@param value any
 ---@return ranklab.Caught
 function raised.catch(value)
-  if raised.observer then
-    pcall(raised.observer, value)
+  for _, observer in ipairs(observers) do
+    pcall(observer, value)
   end
   return setmetatable({ value = value, site = core.site(), frames = user_frames() }, Caught)
 end

@@ -30,10 +30,11 @@ local LARGE_WORLD, REUSE_FACTOR = 256, 4
 ---The worker's side, as a ranklab.WorkerPlugin.
 ---@param share ranklab.LocalWorld
 ---@param token string of the bell
+---@return ranklab.Observer
 function StatusSync.attach(share, token)
-  local explain, bell = share.hooks.wait_error, core.revive(token)
+  local bell = core.revive(token)
   local unanswered, fresh_until = 0, 0.0
-  function share.hooks.wait_error(kind, rank, timeout)
+  local function refresh()
     local asked_at = core.now()
     if asked_at >= fresh_until or share.order.size <= LARGE_WORLD then
       core.worker.reply(StatusSync.REQUEST)
@@ -43,8 +44,8 @@ function StatusSync.attach(share, token)
       end
       fresh_until = core.now() + REUSE_FACTOR * (core.now() - asked_at)
     end
-    return explain(kind, rank, timeout)
   end
+  return { wait_failed = refresh }
 end
 
 ---@param job ranklab.Job

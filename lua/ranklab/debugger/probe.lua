@@ -5,7 +5,6 @@ local collectives = require("ranklab.collectives")
 local core = require("ranklab.core")
 local frames = require("ranklab.debugger.frames")
 local pretty = require("ranklab.cli.pretty")
-local raised = require("ranklab.base.raised")
 local worker = require("ranklab.worker")
 
 local interrupted = core.interrupted
@@ -306,49 +305,31 @@ function Probe:start()
   end
 end
 
----@param self ranklab.debugger.Probe
-local function watch(self)
-  local hooks = self.share.hooks
-  local other = hooks.event
-  function hooks.event(event)
-    if other then
-      other(event)
-    end
-    self:on_event(event)
-  end
-  function hooks.line(rank, site)
-    return self:on_line(rank, site)
-  end
-end
-
 ---@param share ranklab.LocalWorld
 ---@param orders ranklab.debugger.Orders
----@return ranklab.Attachment
+---@return ranklab.Observer
 local function attach(share, orders)
   local self = setmetatable({ share = share, event = 0, lines = 0, remains = {} }, Probe)
   self:obey(orders)
-  function share.answer(question)
-    return self:answer(question)
-  end
-  function raised.observer()
-    self.remains[core.rank.current()] = frames.capture({ (coroutine.running()) })
-  end
-  function share.hooks.preempted(rank)
-    self.remains[rank] = frames.capture(self:threads_of(rank))
-  end
-  if orders.live then
-    watch(self)
+  local function bound(method)
+    return function(...)
+      return method(self, ...)
+    end
   end
   return {
-    start = orders.live and function()
-      self:start()
-    end or nil,
+    start = orders.live and bound(Probe.start) or nil,
+    event = orders.live and bound(Probe.on_event) or nil,
+    line = orders.live and bound(Probe.on_line) or nil,
+    answer = bound(Probe.answer),
+    raised = function()
+      self.remains[core.rank.current()] = frames.capture({ (coroutine.running()) })
+    end,
+    preempted = function(rank)
+      self.remains[rank] = frames.capture(self:threads_of(rank))
+    end,
     conclude = function(facts)
       self.event, self.ended = self:events_recorded(), true
       return self:last_position(facts)
-    end,
-    close = function()
-      raised.observer = nil
     end,
   }
 end

@@ -263,14 +263,9 @@ end
 ---@param ... any
 ---@return T
 function Session:observe(fn, ...)
-  function raised.observer()
+  local _ <close> = raised.observe(function()
     self.body = frames.capture({ (coroutine.running()) })
-  end
-  local _ <close> = setmetatable({}, {
-    __close = function()
-      raised.observer = nil
-    end,
-  })
+  end)
   return fn(...)
 end
 

@@ -150,7 +150,7 @@ end
 local worker = {}
 
 ---@param share ranklab.LocalWorld
----@return ranklab.Attachment
+---@return ranklab.Observer
 function worker.attach(share)
   local household = setmetatable({ share = share, living = {}, dossiers = {} }, Household)
   local all_apart = share.order.backend.name == "processes"

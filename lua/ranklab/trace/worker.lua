@@ -3,7 +3,7 @@ local worker = {}
 
 ---@param share ranklab.LocalWorld
 ---@param settings {history: integer}
----@return ranklab.Attachment
+---@return ranklab.Observer
 function worker.attach(share, settings)
   local engine_settings = share.order.settings
   engine_settings.tracing = true

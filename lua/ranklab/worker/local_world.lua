@@ -4,17 +4,25 @@ local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local isolation = require("ranklab.isolation")
+local raised = require("ranklab.base.raised")
 local ranks = require("ranklab.worker.ranks")
 local waits = require("ranklab.diagnosis.waits")
 
----The module that a plug-in names. `attach` runs before the engine is made, and may change
----`share.hooks` and `share.order.settings`. What `conclude` returns goes to `facts.plugins`.
+---The module that a plug-in names. `attach` runs before the engine is made, and may change the
+---engine's settings.
 ---@class ranklab.WorkerPlugin
----@field attach fun(share: ranklab.LocalWorld, settings: any): ranklab.Attachment?
+---@field attach fun(world: ranklab.LocalWorld, settings: any): ranklab.Observer
 
----@class ranklab.Attachment
+---What a plug-in wants to be told on a worker. Observers are told in the order of their plug-ins.
+---@class ranklab.Observer
 ---@field start? fun() before any rank runs
----@field conclude? fun(facts: ranklab.WorkerReport): any while the ranks are still there
+---@field event? fun(event: table)
+---@field line? fun(rank: integer, site: ranklab.Site) needs `event`
+---@field preempted? fun(rank: integer, site: ranklab.Site) just before a busy rank is suspended
+---@field raised? fun(value: any) on the stack of the rank that raised
+---@field wait_failed? fun() before the status table is read for the culprits
+---@field answer? fun(question: any): any for `coordinator.ask`; one observer at most has it
+---@field conclude? fun(report: ranklab.WorkerReport): any goes to `report.plugins`, by module
 ---@field close? fun() whatever happened
 
 ---What the engine calls.
@@ -25,9 +33,9 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field wait_error fun(kind: string, rank: integer, timeout: number): ranklab.Error
 ---@field hung_up? fun(rank: integer) a stream that it watches has, during another wait
 ---@field paused? fun(rank: integer) only on a worker that has proxies
----@field event? fun(event: table)
----@field line? fun(rank: integer, site: ranklab.Site) needs `event`
----@field preempted? fun(rank: integer, site: ranklab.Site) just before a busy rank is suspended
+---@field event? function these three only if an observer has them
+---@field line? function
+---@field preempted? function
 
 ---@class ranklab.LocalWorld
 ---@field order ranklab.WorkerConfig
@@ -45,7 +53,8 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field memo? ranklab.ChainMemo
 ---@field lost_messages? boolean
 ---@field answer? fun(question: any): any for `coordinator.ask`; keeps the ranks until the next world
----@field attachments table<integer, {module: string, calls: ranklab.Attachment}>
+---@field observers ranklab.Observer[] one for each plug-in
+---@field subscription? table to `raised`
 local LocalWorld = {}
 LocalWorld.__index = LocalWorld
 
@@ -58,6 +67,7 @@ local HOOKS = {
   uncaught = ranks.fail_uncaught,
   ended = core.close_handles,
   wait_error = function(kind, rank, timeout)
+    current:notify("wait_failed")
     return waits.explain(current, kind, rank, timeout)
   end,
 }
@@ -65,8 +75,30 @@ local HOOKS = {
 ---@param order ranklab.WorkerConfig
 ---@return ranklab.LocalWorld
 function LocalWorld.new(order)
-  local share = { order = order, programs = {}, watched = {}, log_count = 0, attachments = {} }
+  local share = { order = order, programs = {}, watched = {}, log_count = 0, observers = {} }
   return setmetatable(share, LocalWorld)
+end
+
+---@param name string a field of ranklab.Observer
+---@param ... any
+function LocalWorld:notify(name, ...)
+  for _, observer in ipairs(self.observers) do
+    if observer[name] then
+      observer[name](...)
+    end
+  end
+end
+
+---@param name string a field of ranklab.Observer
+---@return function? notify nil if no observer has it, so that the engine need not call
+function LocalWorld:notifier(name)
+  for _, observer in ipairs(self.observers) do
+    if observer[name] then
+      return function(...)
+        self:notify(name, ...)
+      end
+    end
+  end
 end
 
 ---@param plugins {module: string, settings: any}[]
@@ -76,10 +108,14 @@ function LocalWorld:attach(plugins)
     hooks[name] = hook
   end
   self.hooks = hooks
-  for _, plugin in ipairs(plugins) do
-    local calls = require(plugin.module).attach(self, plugin.settings)
-    table.insert(self.attachments, { module = plugin.module, calls = calls or {} })
+  for at, plugin in ipairs(plugins) do
+    self.observers[at] = require(plugin.module).attach(self, plugin.settings)
+    self.answer = self.answer or self.observers[at].answer
   end
+  hooks.event, hooks.line = self:notifier("event"), self:notifier("line")
+  hooks.preempted = self:notifier("preempted")
+  local on_raise = self:notifier("raised")
+  self.subscription = on_raise and raised.observe(on_raise)
 end
 
 function LocalWorld:open()
@@ -103,11 +139,7 @@ end
 ---@param origin number? when the world's clock starts
 function LocalWorld:start(origin)
   self.engine:start(origin)
-  for _, attachment in ipairs(self.attachments) do
-    if attachment.calls.start then
-      attachment.calls.start()
-    end
-  end
+  self:notify("start")
 end
 
 ---@return {rank: integer, name: string}?
@@ -136,21 +168,18 @@ function LocalWorld:conclude(ending)
   facts.failure = facts.failure and errors.flatten(facts.failure)
   collectives.annotate(facts.ranks)
   facts.culprit_lists = self.culprit_lists and self.culprit_lists.lists
-  for _, attachment in ipairs(self.attachments) do
-    if attachment.calls.conclude then
+  for at, observer in ipairs(self.observers) do
+    if observer.conclude then
       facts.plugins = facts.plugins or {}
-      facts.plugins[attachment.module] = attachment.calls.conclude(facts)
+      facts.plugins[self.order.plugins[at].module] = observer.conclude(facts)
     end
   end
   return facts
 end
 
 function LocalWorld:__close()
-  for _, attachment in ipairs(self.attachments) do
-    if attachment.calls.close then
-      attachment.calls.close()
-    end
-  end
+  local _ <close> = self.subscription
+  self:notify("close")
   local _ <close> = self.status_table
   if self.engine then
     self.engine:close()
