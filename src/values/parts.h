@@ -9,12 +9,12 @@ void codec_register(lua_State *L);
 void capture_register(lua_State *L);
 void instance_register(lua_State *L);
 void changes_register(lua_State *L);
-void context_register(lua_State *L);
+void determinism_register(lua_State *L);
 
 /* Pushes what to call a value that cannot be copied, such as "a coroutine". */
 const char *codec_push_description(lua_State *L, int index);
 
-/* Each replaces its part of the standard library, through context_replace. */
+/* Each replaces its part of the standard library, through patch_install. */
 void order_patch(lua_State *L);
 void sort_patch(lua_State *L);
 void identity_patch(lua_State *L);
@@ -25,15 +25,15 @@ void identity_patch(lua_State *L);
 #define PATCH_MEMORY lua_upvalueindex(3)
 
 /* Replaces `module.field`. The value on top stays there, and is its PATCH_MEMORY. */
-void context_replace(lua_State *L, const char *module, const char *field, lua_CFunction function);
+void patch_install(lua_State *L, const char *module, const char *field, lua_CFunction function);
 
-/* In a replacement: the context that applies. */
-struct determinism *context_current(lua_State *L);
+/* In a replacement: the determinism that applies. */
+struct determinism *patch_determinism(lua_State *L);
 
 /* In a replacement: hands the whole stack to the original, and returns its results. */
-int context_delegate(lua_State *L);
+int patch_delegate(lua_State *L);
 
 /* Pushes an empty table with weak keys. */
-void context_push_weak_table(lua_State *L);
+void push_weak_table(lua_State *L);
 
 #endif

@@ -69,7 +69,7 @@ int values_open(lua_State *L)
     luaL_checkstack(L, LUA_MINSTACK, "opening ranklab");
     lua_newtable(L);
     codec_register(L);
-    context_register(L);
+    determinism_register(L);
     lua_pushcfunction(L, raw_next);
     lua_setfield(L, -2, "raw_next");
 

@@ -41,11 +41,11 @@ end
 TestDeterminism = {}
 
 function TestDeterminism:setUp()
-  values.reset_context(1, false)
+  values.reset_determinism(1, false)
 end
 
 function TestDeterminism:tearDown()
-  values.release_context()
+  values.release_determinism()
 end
 
 function TestDeterminism:test_keys_come_in_one_order()
@@ -55,7 +55,7 @@ function TestDeterminism:test_keys_come_in_one_order()
     local some = table.move(keys, #keys - count + 1, #keys, 1, {})
     lu.assertEquals(keys_of(set_of(some)), some)
   end
-  lu.assertNil(select(2, values.read_context()))
+  lu.assertNil(select(2, values.read_determinism()))
 end
 
 function TestDeterminism:test_entries_may_change_or_go_during_a_traversal()
@@ -129,12 +129,12 @@ end
 function TestDeterminism:test_keys_with_only_an_address_are_reported_at_the_users_line()
   local set = { [{}] = 1, [{}] = 1, name = 1 }
   lu.prettystr(set)
-  lu.assertNil(select(2, values.read_context()))
+  lu.assertNil(select(2, values.read_determinism()))
   local line = debug.getinfo(1, "l").currentline + 1
   for key in pairs(set) do
     set[key] = 2
   end
-  lu.assertStrMatches(select(2, values.read_context()), ".*determinism_test.lua:" .. line)
+  lu.assertStrMatches(select(2, values.read_determinism()), ".*determinism_test.lua:" .. line)
 end
 
 function TestDeterminism:test_addresses_become_serial_numbers()
@@ -146,7 +146,7 @@ function TestDeterminism:test_addresses_become_serial_numbers()
     "5% Point: 0x00000003|0x00000001  |(null)|file (0x00000004)"
   )
   lu.assertEquals(tostring(setmetatable({}, { __tostring = type })), "table")
-  values.reset_context(1, false)
+  values.reset_determinism(1, false)
   lu.assertEquals(tostring(print), "function: 0x00000001")
 end
 
@@ -185,7 +185,7 @@ end
 
 -- Seeds that users have stored must give the same numbers in every release.
 function TestDeterminism:test_random_numbers_are_splitmix64()
-  values.reset_context(0, false)
+  values.reset_determinism(0, false)
   lu.assertEquals(math.random(0) - math.mininteger, 0xE220A8397B1DCDAF)
   lu.assertEquals(math.random(0) - math.mininteger, 0x6E789E6AA1B965F4)
 end
@@ -201,30 +201,30 @@ function TestDeterminism:test_random_numbers_fill_their_range()
 end
 
 function TestDeterminism:test_only_unseeded_draws_are_reported()
-  lu.assertFalse((values.read_context()))
+  lu.assertFalse((values.read_determinism()))
   math.randomseed(7)
   local first = math.random(0)
-  lu.assertFalse((values.read_context()))
-  values.reset_context(2, false)
+  lu.assertFalse((values.read_determinism()))
+  values.reset_determinism(2, false)
   lu.assertNotEquals(math.random(0), first)
-  lu.assertTrue((values.read_context()))
+  lu.assertTrue((values.read_determinism()))
   math.randomseed(7)
   lu.assertEquals(math.random(0), first)
 end
 
 function TestDeterminism:test_virtual_clocks_stand_at_the_epoch_until_released()
-  values.reset_context(1, true)
+  values.reset_determinism(1, true)
   lu.assertEquals({ os.time(), os.clock() }, { 946684800, 0 })
   lu.assertEquals(os.date("!%F %T"), "2000-01-01 00:00:00")
   lu.assertEquals(os.date("!%Y", 0), "1970")
   lu.assertEquals(os.time(os.date("*t", 86400)), 86400)
-  values.release_context()
+  values.release_determinism()
   lu.assertTrue(os.time() > 1600000000 and os.clock() > 0)
 end
 
 function TestDeterminism:test_finalizers_leave_no_mark()
   local expected, finalized = math.random(0), nil
-  values.reset_context(1, false)
+  values.reset_determinism(1, false)
   setmetatable({}, {
     __gc = function(object)
       finalized = math.random(9) .. tostring(object)
@@ -257,7 +257,7 @@ local bytes = isolation.capture(function()
 end)
 values.make_deterministic()
 for _ = 1, 2 do
-  values.reset_context(SEED, true)
+  values.reset_determinism(SEED, true)
   select(2, isolation.instantiate(isolation.load(bytes)))()
 end
 ]]

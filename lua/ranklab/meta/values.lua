@@ -19,19 +19,19 @@ function values.decode(bytes) end
 ---Patches this state's standard library. Later calls do nothing.
 function values.make_deterministic() end
 
----Starts the state's default context afresh.
+---Starts the state's default determinism afresh.
 ---@param seed integer
 ---@param virtual? boolean makes the clocks stand still at the epoch
-function values.reset_context(seed, virtual) end
+function values.reset_determinism(seed, virtual) end
 
 ---@return boolean drew_random whether math.random was used before any math.randomseed
 ---@return string? where the first loop over keys that only an address could order
-function values.read_context() end
+function values.read_determinism() end
 
----Puts the real clocks back in the default context.
-function values.release_context() end
+---Puts the real clocks back in the default determinism.
+function values.release_determinism() end
 
----As pcall, but the call leaves no mark on any context.
+---As pcall, but the call leaves no mark on any determinism.
 ---@param fn function
 ---@param ... any
 ---@return boolean ok

@@ -54,12 +54,12 @@ local function call(fn, run)
   rawset(os, "exit", refuse_exit)
   context.run, attempted_exit = run, nil
   core.set_handle_scope(SCENARIO_SCOPE)
-  values.reset_context(run.seed, run.backend == "sim")
+  values.reset_determinism(run.seed, run.backend == "sim")
 
   local returned, result = xpcall(fn, raised.catch)
 
-  local drew, unordered_at = values.read_context()
-  values.release_context()
+  local drew, unordered_at = values.read_determinism()
+  values.release_determinism()
   core.set_handle_scope(FILE_SCOPE)
   core.close_handles(SCENARIO_SCOPE)
   context.run = nil

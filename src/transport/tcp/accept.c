@@ -130,12 +130,12 @@ static void attach(struct tcp *tcp, struct connection *connection, struct peer *
     connection->phase = incarnation != 0 ? PHASE_GREETED : PHASE_PLAIN;
     peer->inbound++;
     tcp->unidentified--;
-    tcp_audit_soon(tcp);
+    tcp_check_acks_soon(tcp);
     peer_identify(tcp, peer, incarnation);
     if (peer->dial.active && !peer->link) { /* it is up, so one more round will reach it */
         peer->dial.until = peer->give_up_at;
         peer->dial.due = 0;
-        tcp_schedule(tcp, 0);
+        tcp_set_timer(tcp, 0);
     }
 }
 
@@ -210,7 +210,7 @@ static void on_greeting(struct tcp *tcp, struct connection *connection,
 }
 
 /* The connection's peer has gone, unless a later life of it has been heard from since. */
-static void conclude(struct tcp *tcp, struct connection *connection, enum fate fate)
+static void conclude(struct tcp *tcp, struct connection *connection, enum peer_state state)
 {
     struct peer *peer = connection->peer;
     bool greeted = connection->phase == PHASE_GREETED;
@@ -220,9 +220,9 @@ static void conclude(struct tcp *tcp, struct connection *connection, enum fate f
     uint64_t incarnation = greeted ? connection->handshake.greeting.incarnation : 0;
     if (peer->inbound == 0 && peer->incarnation == incarnation) {
         /* A plain program may close its own connection and still read from ours. */
-        if (greeted || fate == FATE_LOST)
+        if (greeted || state == PEER_LOST)
             dial_stop(tcp, peer);
-        peer_set_fate(tcp, peer, fate);
+        peer_set_state(tcp, peer, state);
     }
 }
 
@@ -238,7 +238,7 @@ void inbound_on_control(struct tcp *tcp, struct connection *connection,
             refuse(tcp, connection, REFUSAL_TOKEN_WRONG);
     } else if (control->type == CONTROL_GOODBYE) {
         if (connection->peer)
-            conclude(tcp, connection, FATE_CLOSED);
+            conclude(tcp, connection, PEER_CLOSED);
         else
             connection_end(tcp, connection, false);
     }
@@ -261,7 +261,7 @@ void inbound_on_end(struct tcp *tcp, struct connection *connection, int code)
         drop_stranger(tcp, connection);
     } else {
         conclude(tcp, connection,
-                 code == 0 && connection->phase == PHASE_PLAIN ? FATE_CLOSED : FATE_LOST);
+                 code == 0 && connection->phase == PHASE_PLAIN ? PEER_CLOSED : PEER_LOST);
     }
 }
 
@@ -296,7 +296,7 @@ enum admission inbound_on_header(struct tcp *tcp, struct connection *connection,
     struct peer *peer = connection->peer;
     if (header.source != peer->rank) {
         record_fault(tcp, peer, (struct fault){RANKLAB_MALFORMED_FRAME, NULL, 0, header.source});
-        conclude(tcp, connection, FATE_LOST);
+        conclude(tcp, connection, PEER_LOST);
         return FRAME_STOP;
     }
     uint64_t queued = tcp->mailbox.bytes + (uint64_t)header.length;

@@ -32,7 +32,7 @@ static void *run_lookup(void *argument)
     lookup->addresses = socket_resolve(&lookup->address, false, lookup->problem);
     lock_acquire(&lookup->tcp->lock);
     lookup->done = true;
-    tcp_schedule(lookup->tcp, 0);
+    tcp_set_timer(lookup->tcp, 0);
     lock_release(&lookup->tcp->lock);
     return NULL;
 }
@@ -63,7 +63,7 @@ void dial_free(struct dial *dial)
 static void set_due(struct tcp *tcp, struct dial *dial, nanos due)
 {
     dial->due = due;
-    tcp_schedule(tcp, due);
+    tcp_set_timer(tcp, due);
 }
 
 static void end_round(struct tcp *tcp, struct dial *dial)
@@ -93,10 +93,10 @@ static void become_ready(struct tcp *tcp, struct peer *peer)
     peer->dial.last_round[0] = '\0';
     peer->give_up_at = 0;
     peer->had_link = true;
-    tcp_audit_soon(tcp);
+    tcp_check_acks_soon(tcp);
     if (!peer->refusal_untold)
         peer->refusal.detail = 0;
-    peer_set_fate(tcp, peer, FATE_ALIVE);
+    peer_set_state(tcp, peer, PEER_ALIVE);
 }
 
 /* Returns 0, also while the connection is still being made, or an errno value. */
@@ -151,7 +151,7 @@ static int open_link(struct tcp *tcp, struct peer *peer)
     if (code != 0)
         connection_end(tcp, peer->link, false);
     else if (peer->dial.active)
-        tcp_schedule(tcp, peer->dial.due);
+        tcp_set_timer(tcp, peer->dial.due);
     return code;
 }
 
@@ -260,9 +260,9 @@ void dial_on_timer(struct tcp *tcp, struct peer *peer, nanos now)
             begin_round(tcp, peer);
     }
     if (dial->active && !dial->lookup)
-        tcp_schedule(tcp, dial->due);
+        tcp_set_timer(tcp, dial->due);
     if (peer->give_up_at > now)
-        tcp_schedule(tcp, peer->give_up_at);
+        tcp_set_timer(tcp, peer->give_up_at);
     else if (peer->give_up_at != 0)
         tcp_announce(tcp);
 }
@@ -321,7 +321,7 @@ void link_on_control(struct tcp *tcp, struct connection *link, const struct cont
         try_next_address(tcp, peer, "it is closing");
     } else if (control->type == CONTROL_GOODBYE) {
         dial_stop(tcp, peer);
-        peer_set_fate(tcp, peer, FATE_CLOSED);
+        peer_set_state(tcp, peer, PEER_CLOSED);
     }
 }
 
@@ -335,6 +335,6 @@ void link_on_end(struct tcp *tcp, struct connection *link, int code)
     dial_stop(tcp, peer);
     /* A plain peer resets a link just by leaving it unread, so only its own connection can tell. */
     bool died = peer->cut_short || (!peer->plain && (code != 0 || peer->incarnation != 0));
-    if (peer->fate == FATE_ALIVE)
-        peer_set_fate(tcp, peer, died ? FATE_LOST : FATE_CLOSED);
+    if (peer->state == PEER_ALIVE)
+        peer_set_state(tcp, peer, died ? PEER_LOST : PEER_CLOSED);
 }

@@ -144,7 +144,7 @@ ranklab_status peer_raise_unreachable(struct tcp *tcp, struct peer *peer, rankla
     peer->loss_untold = false;
     if (peer->refusal.detail != 0)
         return peer_raise_refusal(tcp, peer, error);
-    if (peer->fate == FATE_LOST)
+    if (peer->state == PEER_LOST)
         return peer_raise_lost(tcp, peer, error);
     if (peer_is_out_of_reach(peer))
         return peer_raise_io(tcp, peer, "it has closed", error);
@@ -159,9 +159,9 @@ ranklab_status peer_raise_unreachable(struct tcp *tcp, struct peer *peer, rankla
 
 static void explain_peer(const struct peer *peer, ranklab_error *error)
 {
-    if (peer->fate == FATE_CLOSED)
+    if (peer->state == PEER_CLOSED)
         APPEND(error->message, "; rank %" PRIu32 " has closed", peer->rank);
-    else if (peer->fate == FATE_LOST)
+    else if (peer->state == PEER_LOST)
         APPEND(error->message, "; rank %" PRIu32 " has died", peer->rank);
     else if (peer->inbound == 0 && !peer->had_link && peer->dial.started != 0)
         APPEND(error->message, "; rank %" PRIu32 " has never been reached (%s)", peer->rank,
@@ -175,7 +175,7 @@ void tcp_explain(ranklab_transport *transport, const struct match *match, rankla
     lock_acquire(&tcp->lock);
     int named = 0;
     for (const struct peer *peer = tcp->peers; peer && named < MOST_NAMED; peer = peer->next) {
-        if (match->any_source ? peer->fate != FATE_ALIVE : peer->rank == match->source) {
+        if (match->any_source ? peer->state != PEER_ALIVE : peer->rank == match->source) {
             explain_peer(peer, error);
             named++;
         }

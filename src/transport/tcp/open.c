@@ -77,7 +77,7 @@ static ranklab_status configure_and_start(struct tcp *tcp, const ranklab_tcp_opt
                                           ranklab_error *error)
 {
     ranklab_tcp_options options;
-    ranklab_status status = tcp_options_settle(given, &options, &tcp->table, error);
+    ranklab_status status = tcp_options_resolve(given, &options, &tcp->table, error);
     if (status != RANKLAB_OK)
         return status;
     tcp->transport = (ranklab_transport){.kind = &tcp_kind,
@@ -112,7 +112,7 @@ ranklab_status ranklab_tcp_open(const ranklab_tcp_options *options, ranklab_tran
         return error_no_memory(error, "a TCP transport");
     tcp->listener = tcp->unadopted = tcp->epoll = tcp->background_bell = tcp->reader_bell = -1;
     tcp->connections_end = &tcp->connections;
-    tcp->next_timer = tcp->next_audit = NEVER;
+    tcp->next_timer = tcp->next_ack_check = NEVER;
     ranklab_status status = configure_and_start(tcp, options, error);
     if (status == RANKLAB_OK)
         *transport = &tcp->transport;

@@ -91,25 +91,25 @@ static ranklab_status check_against(const ranklab_tcp_options *options, int64_t 
     return check_seconds("connect_timeout", options->connect_timeout, error);
 }
 
-ranklab_status tcp_options_settle(const ranklab_tcp_options *given, ranklab_tcp_options *settled,
-                                  struct peer_table *table, ranklab_error *error)
+ranklab_status tcp_options_resolve(const ranklab_tcp_options *given, ranklab_tcp_options *resolved,
+                                   struct peer_table *table, ranklab_error *error)
 {
-    if (given->struct_size < FIRST_STRUCT_SIZE || given->struct_size > sizeof *settled)
+    if (given->struct_size < FIRST_STRUCT_SIZE || given->struct_size > sizeof *resolved)
         return error_set(error, RANKLAB_INVALID_ARGUMENT,
                          "the options must start from RANKLAB_TCP_OPTIONS_INIT, in a header no "
                          "newer than the library (" RANKLAB_VERSION ")");
-    *settled = (ranklab_tcp_options)RANKLAB_TCP_OPTIONS_INIT;
-    memcpy(settled, given, given->struct_size);
-    if (!settled->token)
-        settled->token = variable("RANKLAB_TOKEN");
+    *resolved = (ranklab_tcp_options)RANKLAB_TCP_OPTIONS_INIT;
+    memcpy(resolved, given, given->struct_size);
+    if (!resolved->token)
+        resolved->token = variable("RANKLAB_TOKEN");
     ranklab_status status =
-        settled->rank == RANKLAB_NO_RANK ? read_environment(settled, error) : RANKLAB_OK;
+        resolved->rank == RANKLAB_NO_RANK ? read_environment(resolved, error) : RANKLAB_OK;
     if (status == RANKLAB_OK)
-        status = read_table(settled, table, error);
+        status = read_table(resolved, table, error);
     if (status != RANKLAB_OK)
         return status;
-    status = check_against(settled, (int64_t)table->size, error);
-    settled->size = (int64_t)table->size;
+    status = check_against(resolved, (int64_t)table->size, error);
+    resolved->size = (int64_t)table->size;
     if (status != RANKLAB_OK)
         peer_table_free(table);
     return status;

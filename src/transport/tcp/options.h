@@ -4,8 +4,8 @@
 
 #include "transport/address.h"
 
-/* On success `*settled` has a valid rank and size, and the caller frees `*table`. */
-ranklab_status tcp_options_settle(const ranklab_tcp_options *given, ranklab_tcp_options *settled,
-                                  struct peer_table *table, ranklab_error *error);
+/* On success `*resolved` has a valid rank and size, and the caller frees `*table`. */
+ranklab_status tcp_options_resolve(const ranklab_tcp_options *given, ranklab_tcp_options *resolved,
+                                   struct peer_table *table, ranklab_error *error);
 
 #endif

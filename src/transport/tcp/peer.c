@@ -26,11 +26,11 @@ ranklab_status tcp_set_address(ranklab_transport *transport, uint32_t peer, cons
     return status;
 }
 
-void peer_set_fate(struct tcp *tcp, struct peer *peer, enum fate fate)
+void peer_set_state(struct tcp *tcp, struct peer *peer, enum peer_state state)
 {
-    if (fate != FATE_ALIVE && fate != peer->fate)
-        peer->death_untold = fate == FATE_LOST;
-    peer->fate = fate;
+    if (state != PEER_ALIVE && state != peer->state)
+        peer->death_untold = state == PEER_LOST;
+    peer->state = state;
     tcp->has_news |= peer->death_untold;
     tcp_announce(tcp);
 }
@@ -45,12 +45,12 @@ void peer_identify(struct tcp *tcp, struct peer *peer, uint64_t incarnation)
     peer->incarnation = incarnation;
     peer->plain = incarnation == 0;
     peer->cut_short = false;
-    peer_set_fate(tcp, peer, FATE_ALIVE);
+    peer_set_state(tcp, peer, PEER_ALIVE);
 }
 
 bool peer_is_out_of_reach(const struct peer *peer)
 {
     /* A plain program may close its own connection before this rank has ever dialled it. */
-    bool closed = peer->fate == FATE_CLOSED && (!peer->plain || peer->had_link);
-    return closed || peer->fate == FATE_LOST || peer->refusal.detail != 0;
+    bool closed = peer->state == PEER_CLOSED && (!peer->plain || peer->had_link);
+    return closed || peer->state == PEER_LOST || peer->refusal.detail != 0;
 }

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #define CHECK_INTERVAL (2 * MILLISECOND)
-#define AUDIT_INTERVAL SECOND
+#define ACK_CHECK_INTERVAL SECOND
 #define SHORTAGE_RETRY (5 * MILLISECOND)
 #define SPIN_BUDGET (250 * MICROSECOND)
 enum { EVENT_BATCH = 64, SPINS_PER_CLOCK_READ = 4 };
@@ -40,7 +40,7 @@ static void wake_sleepers(struct tcp *tcp)
         waiters_wake(&tcp->waiters);
 }
 
-void tcp_rouse(struct tcp *tcp)
+void tcp_wake_waiters(struct tcp *tcp)
 {
     if (tcp->has_reader) {
         atomic_fetch_add(&tcp->changes, 1);
@@ -52,7 +52,7 @@ void tcp_rouse(struct tcp *tcp)
 
 void tcp_announce(struct tcp *tcp)
 {
-    tcp_rouse(tcp);
+    tcp_wake_waiters(tcp);
     waiters_tell_watchers(&tcp->waiters);
 }
 
@@ -103,12 +103,12 @@ void tcp_progress(struct tcp *tcp)
     }
 }
 
-void tcp_settle_duty(struct tcp *tcp)
+void tcp_choose_reader(struct tcp *tcp)
 {
     tcp->recently_read = tcp->has_reader || !tcp->waiters.watchers;
-    enum duty wanted = tcp->recently_read ? DUTY_CHECKING : DUTY_READING;
-    if (tcp->duty != wanted) {
-        tcp->duty = wanted;
+    enum background_mode wanted = tcp->recently_read ? BACKGROUND_CHECKING : BACKGROUND_READING;
+    if (tcp->background_mode != wanted) {
+        tcp->background_mode = wanted;
         tcp_ring(tcp->background_bell);
     }
 }
@@ -146,7 +146,7 @@ void tcp_wait(struct tcp *tcp, nanos deadline)
         return;
     }
     tcp->has_reader = true;
-    tcp_settle_duty(tcp);
+    tcp_choose_reader(tcp);
     unsigned changes = atomic_load(&tcp->changes);
     unsigned reaped = tcp->reaped;
     lock_release(&tcp->lock);
@@ -158,11 +158,11 @@ void tcp_wait(struct tcp *tcp, nanos deadline)
         handle(tcp, events, count);
     else
         tcp_progress(tcp);
-    tcp_settle_duty(tcp);
+    tcp_choose_reader(tcp);
     wake_sleepers(tcp); /* one of them is the next reader */
 }
 
-void tcp_schedule(struct tcp *tcp, nanos when)
+void tcp_set_timer(struct tcp *tcp, nanos when)
 {
     if (when >= tcp->next_timer)
         return;
@@ -170,17 +170,17 @@ void tcp_schedule(struct tcp *tcp, nanos when)
     tcp_ring(tcp->background_bell);
 }
 
-void tcp_audit_soon(struct tcp *tcp)
+void tcp_check_acks_soon(struct tcp *tcp)
 {
-    if (tcp->next_audit != NEVER)
+    if (tcp->next_ack_check != NEVER)
         return;
-    tcp->next_audit = clock_now() + AUDIT_INTERVAL;
-    tcp_schedule(tcp, tcp->next_audit);
+    tcp->next_ack_check = clock_now() + ACK_CHECK_INTERVAL;
+    tcp_set_timer(tcp, tcp->next_ack_check);
 }
 
-static void audit(struct tcp *tcp)
+static void check_acks(struct tcp *tcp)
 {
-    tcp->next_audit = NEVER;
+    tcp->next_ack_check = NEVER;
     for (struct connection *at = tcp->connections; at; at = at->next) {
         if (at->ended || !at->peer || (connection_is_link(at) && at->phase != PHASE_READY))
             continue;
@@ -190,7 +190,7 @@ static void audit(struct tcp *tcp)
         if (delivery == DELIVERY_IGNORED && !at->ended && !at->paused)
             connection_on_end(tcp, at, ETIMEDOUT);
         else if (delivery != DELIVERY_DONE || at->writers > 0)
-            tcp_audit_soon(tcp);
+            tcp_check_acks_soon(tcp);
     }
 }
 
@@ -211,7 +211,7 @@ void tcp_pause(struct tcp *tcp, struct connection *connection, int code)
     if (tcp->shortage_since == 0)
         tcp->shortage_since = now;
     tcp->shortage = code;
-    tcp_schedule(tcp, now + SHORTAGE_RETRY);
+    tcp_set_timer(tcp, now + SHORTAGE_RETRY);
 }
 
 static bool resume(struct tcp *tcp, struct connection *connection)
@@ -244,9 +244,9 @@ static void run_timers(struct tcp *tcp, nanos now)
     burst_flush(tcp);
     if (tcp->shortage != 0)
         retry_after_shortage(tcp);
-    if (now >= tcp->next_audit)
-        audit(tcp);
-    tcp->next_timer = nanos_min(tcp->next_timer, tcp->next_audit);
+    if (now >= tcp->next_ack_check)
+        check_acks(tcp);
+    tcp->next_timer = nanos_min(tcp->next_timer, tcp->next_ack_check);
     for (struct peer *peer = tcp->peers; peer; peer = peer->next)
         dial_on_timer(tcp, peer, now);
     tcp_reap(tcp);
@@ -258,17 +258,18 @@ void *tcp_run_background(void *endpoint)
     (void)pthread_setname_np(pthread_self(), "ranklab-tcp");
     lock_acquire(&tcp->lock);
     while (!tcp->stopping) {
-        enum duty idle = tcp->has_reader ? DUTY_RESTING : DUTY_READING;
-        tcp->duty = tcp->recently_read ? DUTY_CHECKING : idle;
+        enum background_mode idle = tcp->has_reader ? BACKGROUND_RESTING : BACKGROUND_READING;
+        tcp->background_mode = tcp->recently_read ? BACKGROUND_CHECKING : idle;
         tcp->recently_read = false;
-        if (tcp->duty == DUTY_READING)
+        if (tcp->background_mode == BACKGROUND_READING)
             tcp_progress(tcp);
         nanos now = clock_now();
         if (now >= tcp->next_timer)
             run_timers(tcp, now);
         nanos until =
-            nanos_min(tcp->next_timer, tcp->duty == DUTY_CHECKING ? now + CHECK_INTERVAL : NEVER);
-        int sockets = tcp->duty == DUTY_READING ? tcp->epoll : -1;
+            nanos_min(tcp->next_timer,
+                      tcp->background_mode == BACKGROUND_CHECKING ? now + CHECK_INTERVAL : NEVER);
+        int sockets = tcp->background_mode == BACKGROUND_READING ? tcp->epoll : -1;
         lock_release(&tcp->lock);
         sleep_on(tcp->background_bell, sockets, until);
         lock_acquire(&tcp->lock);

@@ -23,7 +23,7 @@ struct receive {
 /* Dead, with nothing of it left to read. */
 static bool is_surely_lost(const struct tcp *tcp, const struct peer *peer)
 {
-    return peer->fate == FATE_LOST && peer->inbound == 0 && tcp->shortage == 0;
+    return peer->state == PEER_LOST && peer->inbound == 0 && tcp->shortage == 0;
 }
 
 /* A wildcard is told of any peer's fault, but only transport_next of a death. */
@@ -36,7 +36,7 @@ static ranklab_status raise_news(struct tcp *tcp, bool deaths, ranklab_error *er
             return peer_raise_fault(tcp, peer, error);
         }
         if (deaths && peer->death_untold &&
-            (peer->fate != FATE_LOST || is_surely_lost(tcp, peer))) {
+            (peer->state != PEER_LOST || is_surely_lost(tcp, peer))) {
             peer->death_untold = false;
             return peer_raise_lost(tcp, peer, error);
         }
@@ -91,10 +91,10 @@ static ranklab_status find_obstacle(struct tcp *tcp, struct receive *receive, ra
 }
 
 /* With no connection to or from the peer, nothing would tell of its death. */
-static void keep_in_sight(struct tcp *tcp, const struct receive *receive)
+static void watch_for_death(struct tcp *tcp, const struct receive *receive)
 {
     struct peer *peer = receive->peer;
-    if (!peer || peer->inbound > 0 || peer->fate != FATE_ALIVE || peer->refusal.detail != 0)
+    if (!peer || peer->inbound > 0 || peer->state != PEER_ALIVE || peer->refusal.detail != 0)
         return;
     if (receive->patient)
         dial_start(tcp, peer,
@@ -112,7 +112,7 @@ static ranklab_status await_match(struct tcp *tcp, struct receive *receive,
     for (bool waited = false; !(found = mailbox_take(&tcp->mailbox, receive->match));
          waited = true) {
         /* A link can break before the dead peer's own connection has even been accepted. */
-        if (receive->peer ? receive->peer->fate == FATE_LOST
+        if (receive->peer ? receive->peer->state == PEER_LOST
                           : receive->takes_news && tcp->has_news) {
             accept_sweep(tcp);
             found = mailbox_take(&tcp->mailbox, receive->match);
@@ -128,7 +128,7 @@ static ranklab_status await_match(struct tcp *tcp, struct receive *receive,
         }
         if (waited && deadline_passed(receive->deadline))
             break;
-        keep_in_sight(tcp, receive);
+        watch_for_death(tcp, receive);
         bool probing = receive->probed_till != 0 && !deadline_passed(receive->probed_till);
         tcp_wait(tcp, probing ? receive->probed_till : receive->deadline);
     }
@@ -159,7 +159,7 @@ static ranklab_status next(ranklab_transport *transport, nanos deadline, ranklab
     struct tcp *tcp = tcp_of(transport);
     struct receive receive = {.match = &anything, .deadline = deadline, .takes_news = true};
     lock_acquire(&tcp->lock);
-    tcp_settle_duty(tcp);
+    tcp_choose_reader(tcp);
     ranklab_status status = await_match(tcp, &receive, message, error);
     lock_release(&tcp->lock);
     return status;
@@ -170,7 +170,7 @@ static void wake(ranklab_transport *transport)
     struct tcp *tcp = tcp_of(transport);
     lock_acquire(&tcp->lock);
     tcp->woken = true;
-    tcp_rouse(tcp);
+    tcp_wake_waiters(tcp);
     lock_release(&tcp->lock);
 }
 
@@ -179,7 +179,7 @@ static void watch(ranklab_transport *transport, struct watcher *watcher)
     struct tcp *tcp = tcp_of(transport);
     lock_acquire(&tcp->lock);
     waiters_watch(&tcp->waiters, watcher);
-    tcp_settle_duty(tcp);
+    tcp_choose_reader(tcp);
     lock_release(&tcp->lock);
 }
 

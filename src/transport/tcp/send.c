@@ -29,7 +29,7 @@ static nanos join_dial(struct tcp *tcp, struct peer *peer)
     if (peer->give_up_at != 0)
         return peer->give_up_at;
     nanos now = clock_now();
-    bool one_round = peer->fate == FATE_LOST || peer->refusal.detail != 0;
+    bool one_round = peer->state == PEER_LOST || peer->refusal.detail != 0;
     nanos patience = tcp->connect_timeout;
     if (peer_is_out_of_reach(peer))
         patience = nanos_min(patience, one_round ? PROBE_PATIENCE : RESTART_PATIENCE);
@@ -38,7 +38,7 @@ static nanos join_dial(struct tcp *tcp, struct peer *peer)
         peer->dial.active = false;
     dial_start(tcp, peer, one_round ? now : give_up_at);
     if (!link_is_ready(peer))
-        tcp_schedule(tcp, give_up_at);
+        tcp_set_timer(tcp, give_up_at);
     return give_up_at;
 }
 
@@ -110,7 +110,7 @@ static void burst_note_held(struct tcp *tcp, struct peer *peer)
     if (tcp->burst.held != peer) /* another thread's */
         burst_flush(tcp);
     tcp->burst.held = peer;
-    tcp_schedule(tcp, tcp->burst.last_send + LONGEST_HOLD);
+    tcp_set_timer(tcp, tcp->burst.last_send + LONGEST_HOLD);
 }
 
 /* Releases the lock while it writes. */
@@ -121,7 +121,7 @@ static ranklab_status send_on_link(struct tcp *tcp, struct peer *peer,
     bool hold = burst_holds(tcp, peer, outgoing_length(outgoing));
     link->writers++;
     link->has_carried = true;
-    tcp_audit_soon(tcp);
+    tcp_check_acks_soon(tcp);
     lock_release(&tcp->lock);
     lock_acquire(&peer->write_lock);
     nanos patience = nanos_max(tcp->connect_timeout, tcp->silence_limit);

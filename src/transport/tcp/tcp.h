@@ -63,7 +63,7 @@ struct dial {
     char last_round[FAILURES_CAPACITY];
 };
 
-enum fate { FATE_ALIVE, FATE_CLOSED, FATE_LOST };
+enum peer_state { PEER_ALIVE, PEER_CLOSED, PEER_LOST };
 
 /* Refusals that the dialler makes itself. They are never on the wire. */
 enum { REFUSAL_IMPOSTOR = 0x10000, REFUSAL_GIBBERISH };
@@ -80,7 +80,7 @@ struct fault {
 struct peer {
     struct peer *next;
     uint32_t rank;
-    enum fate fate;
+    enum peer_state state;
     uint64_t incarnation; /* 0 unless its latest life has identified itself */
     bool plain;           /* its latest life sends no greetings */
     bool death_untold;    /* to transport_next */
@@ -106,10 +106,10 @@ struct burst {
     struct peer *held; /* the kernel is holding back the last of its frames; else NULL */
 };
 
-enum duty {
-    DUTY_READING,  /* the background thread watches the sockets */
-    DUTY_CHECKING, /* it will look soon whether a receiver still does */
-    DUTY_RESTING,  /* it leaves them to a receiver that is asleep on them */
+enum background_mode {
+    BACKGROUND_READING,  /* the background thread watches the sockets */
+    BACKGROUND_CHECKING, /* it will look soon whether a receiver still does */
+    BACKGROUND_RESTING,  /* it leaves them to a receiver that is asleep on them */
 };
 
 struct tcp {
@@ -143,11 +143,11 @@ struct tcp {
     bool woken;
     bool stopping;
     nanos next_timer;
-    nanos next_audit; /* NEVER while all that was written is known to have arrived */
+    nanos next_ack_check; /* NEVER while all that was written is known to have arrived */
     struct burst burst;
 
     /* Who reads the sockets; see tcp_progress.c. */
-    enum duty duty;
+    enum background_mode background_mode;
     bool has_reader;
     bool recently_read;
     atomic_bool reader_asleep;
@@ -173,13 +173,13 @@ static inline struct tcp *tcp_of(ranklab_transport *transport)
     return (struct tcp *)transport;
 }
 
-/* tcp_progress.c */
+/* progress.c */
 
 void *tcp_run_background(void *endpoint);
 /* Needs no lock. */
 void tcp_ring(int bell);
 /* Ends every tcp_wait. */
-void tcp_rouse(struct tcp *tcp);
+void tcp_wake_waiters(struct tcp *tcp);
 /* The same, and tells the watchers: something has changed. */
 void tcp_announce(struct tcp *tcp);
 /* Handles what the sockets have ready, without waiting. */
@@ -187,16 +187,16 @@ void tcp_progress(struct tcp *tcp);
 /* The same, but first waits for anything to happen, with the lock released. May return early. */
 void tcp_wait(struct tcp *tcp, nanos deadline);
 /* Says that this thread will soon read the sockets again, or, if there are watchers, will not. */
-void tcp_settle_duty(struct tcp *tcp);
-void tcp_schedule(struct tcp *tcp, nanos when);
+void tcp_choose_reader(struct tcp *tcp);
+void tcp_set_timer(struct tcp *tcp, nanos when);
 /* Follows a write, so that a host which never acknowledges it is found out. */
-void tcp_audit_soon(struct tcp *tcp);
+void tcp_check_acks_soon(struct tcp *tcp);
 /* Stops reading `connection`, or with NULL the listener, and tries again shortly. */
 void tcp_pause(struct tcp *tcp, struct connection *connection, int code);
 /* Frees the connections that have ended. No caller may be holding one. */
 void tcp_reap(struct tcp *tcp);
 
-/* tcp_connection.c */
+/* connection.c */
 
 /* Takes `fd` on success. NULL and errno on failure. */
 struct connection *connection_create(struct tcp *tcp, int fd, enum phase phase);
@@ -222,7 +222,7 @@ static inline bool connection_is_link(const struct connection *connection)
     return connection->phase >= PHASE_CONNECTING;
 }
 
-/* tcp_accept.c */
+/* accept.c */
 
 enum admission { FRAME_KEEP, FRAME_SKIP, FRAME_STOP };
 
@@ -236,7 +236,7 @@ enum admission inbound_on_header(struct tcp *tcp, struct connection *connection,
                                  struct frame_header header);
 void inbound_on_end(struct tcp *tcp, struct connection *connection, int code);
 
-/* tcp_dial.c */
+/* dial.c */
 
 /* Dials, for one round at least and again until `until`. Does nothing to a ready link. */
 void dial_start(struct tcp *tcp, struct peer *peer, nanos until);
@@ -250,16 +250,16 @@ void link_on_control(struct tcp *tcp, struct connection *link, const struct cont
 void link_on_gibberish(struct tcp *tcp, struct connection *link);
 void link_on_end(struct tcp *tcp, struct connection *link, int code);
 
-/* tcp_send.c */
+/* send.c */
 
 /* Lets go of the frames that a burst holds back. */
 void burst_flush(struct tcp *tcp);
 
-/* tcp_peer.c */
+/* peer.c */
 
 /* NULL when memory runs out. */
 struct peer *peer_get(struct tcp *tcp, uint32_t rank);
-void peer_set_fate(struct tcp *tcp, struct peer *peer, enum fate fate);
+void peer_set_state(struct tcp *tcp, struct peer *peer, enum peer_state state);
 /* It is alive. `incarnation` is 0 for one that does not greet. */
 void peer_identify(struct tcp *tcp, struct peer *peer, uint64_t incarnation);
 /* Whether it is gone, or has turned this rank away, as far as is known. */

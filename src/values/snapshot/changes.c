@@ -154,7 +154,7 @@ static bool find_in_globals(const struct instance *instance)
     struct entry entry;
     record_open(&instance->snapshot, instance->snapshot.header.globals, &record);
     while (record_next(&record, &entry)) {
-        if (!globals_settled(instance, (lua_Integer)WORD_BITS + record.done - 1))
+        if (!globals_touched(instance, (lua_Integer)WORD_BITS + record.done - 1))
             continue;
         item_push(L, &entry.key);
         if (!global_unchanged(instance, lua_gettop(L)))

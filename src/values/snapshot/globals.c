@@ -65,24 +65,24 @@ bool globals_find(const struct instance *instance, int name, struct global *glob
     return global->standard;
 }
 
-static uint64_t settled_word(const struct instance *instance, lua_Integer bit)
+static uint64_t touched_word(const struct instance *instance, lua_Integer bit)
 {
-    lua_rawgeti(instance->L, instance->self, INSTANCE_SETTLED + bit / WORD_BITS);
+    lua_rawgeti(instance->L, instance->self, INSTANCE_TOUCHED + bit / WORD_BITS);
     uint64_t word = (uint64_t)lua_tointeger(instance->L, -1);
     lua_pop(instance->L, 1);
     return word;
 }
 
-bool globals_settled(const struct instance *instance, lua_Integer bit)
+bool globals_touched(const struct instance *instance, lua_Integer bit)
 {
-    return settled_word(instance, bit) >> bit % WORD_BITS & 1;
+    return touched_word(instance, bit) >> bit % WORD_BITS & 1;
 }
 
-static void settle(const struct instance *instance, lua_Integer bit)
+static void mark_touched(const struct instance *instance, lua_Integer bit)
 {
-    uint64_t word = settled_word(instance, bit) | UINT64_C(1) << bit % WORD_BITS;
+    uint64_t word = touched_word(instance, bit) | UINT64_C(1) << bit % WORD_BITS;
     lua_pushinteger(instance->L, (lua_Integer)word);
-    lua_rawseti(instance->L, instance->self, INSTANCE_SETTLED + bit / WORD_BITS);
+    lua_rawseti(instance->L, instance->self, INSTANCE_TOUCHED + bit / WORD_BITS);
 }
 
 static void push_standard(const struct instance *instance, int name)
@@ -145,13 +145,13 @@ static bool fetch(const struct instance *instance, int name, bool asked)
 {
     lua_State *L = instance->L;
     struct global global;
-    if (!globals_find(instance, name, &global) || globals_settled(instance, global.bit))
+    if (!globals_find(instance, name, &global) || globals_touched(instance, global.bit))
         return false;
     if (global.standard)
         push_standard(instance, name);
     else if (!push_captured(instance, &global.entry, asked))
         return false;
-    settle(instance, global.bit);
+    mark_touched(instance, global.bit);
     lua_pushvalue(L, name);
     lua_pushvalue(L, -2);
     lua_rawset(L, instance->environment);
@@ -199,7 +199,7 @@ static int assign_global(lua_State *L)
     struct instance instance;
     struct global global;
     if (open_event(&instance, L, 3) && globals_find(&instance, 2, &global))
-        settle(&instance, global.bit);
+        mark_touched(&instance, global.bit);
     lua_settop(L, 3);
     lua_rawset(L, 1);
     return 0;

@@ -20,7 +20,7 @@ static void open_program(struct instance *instance)
     snapshot_open(&instance->snapshot, L, -1);
     lua_pop(L, 1);
     instance->copies =
-        INSTANCE_SETTLED + (instance->snapshot.header.names + WORD_BITS - 1) / WORD_BITS;
+        INSTANCE_TOUCHED + (instance->snapshot.header.names + WORD_BITS - 1) / WORD_BITS;
 }
 
 bool instance_open(struct instance *instance, lua_State *L, int self)

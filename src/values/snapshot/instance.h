@@ -20,7 +20,7 @@ enum instance_slot {
     INSTANCE_PROGRAM,
     /* A bit for each global that the rank has read or assigned, after which the
      * snapshot has no say in it. The copies of the records follow. */
-    INSTANCE_SETTLED,
+    INSTANCE_TOUCHED,
 };
 
 /* The standard globals have the first word of those bits. */
@@ -54,7 +54,7 @@ bool instance_build(const struct instance *instance, const uint32_t *numbers, si
 
 /* Finds the global whose name is at the absolute index `name`. */
 bool globals_find(const struct instance *instance, int name, struct global *global);
-bool globals_settled(const struct instance *instance, lua_Integer bit);
+bool globals_touched(const struct instance *instance, lua_Integer bit);
 
 /* Gives the new instance on top of the stack the events of a rank's globals. */
 void globals_set_events(lua_State *L);

@@ -1,4 +1,4 @@
-/* The contexts that the deterministic library reads, with math.random and the
+/* The state that the deterministic library reads, with math.random and the
  * clocks, and the patching of a state's standard library. */
 #include "values/parts.h"
 
@@ -11,14 +11,14 @@
 #define EPOCH INT64_C(946684800)
 
 /* One for each Lua state. */
-struct contexts {
+struct library_state {
     struct determinism fallback; /* applies when none is selected */
     struct determinism aside;    /* for code that runs at no repeatable moment */
     int unobserved;              /* calls of `unobserved` in progress */
     bool patched;
 };
 
-static const char CONTEXTS_KEY;
+static const char STATE_KEY;
 static const nanos STANDSTILL = 0;
 static _Thread_local struct determinism *selected;
 
@@ -27,27 +27,28 @@ void determinism_select(struct determinism *context)
     selected = context;
 }
 
-static struct contexts *push_contexts(lua_State *L)
+static struct library_state *push_library_state(lua_State *L)
 {
-    if (lua_rawgetp(L, LUA_REGISTRYINDEX, &CONTEXTS_KEY) == LUA_TNIL) {
+    if (lua_rawgetp(L, LUA_REGISTRYINDEX, &STATE_KEY) == LUA_TNIL) {
         lua_pop(L, 1);
-        memset(lua_newuserdatauv(L, sizeof(struct contexts), 0), 0, sizeof(struct contexts));
+        memset(lua_newuserdatauv(L, sizeof(struct library_state), 0), 0,
+               sizeof(struct library_state));
         lua_pushvalue(L, -1);
-        lua_rawsetp(L, LUA_REGISTRYINDEX, &CONTEXTS_KEY);
+        lua_rawsetp(L, LUA_REGISTRYINDEX, &STATE_KEY);
     }
     return lua_touserdata(L, -1);
 }
 
-struct determinism *context_current(lua_State *L)
+struct determinism *patch_determinism(lua_State *L)
 {
-    struct contexts *contexts = lua_touserdata(L, PATCH_STATE);
+    struct library_state *state = lua_touserdata(L, PATCH_STATE);
     /* lua_gc answers -1 in a finalizer, which interrupts whichever rank is running. */
-    if (contexts->unobserved > 0 || lua_gc(L, LUA_GCISRUNNING) < 0)
-        return &contexts->aside;
-    return selected ? selected : &contexts->fallback;
+    if (state->unobserved > 0 || lua_gc(L, LUA_GCISRUNNING) < 0)
+        return &state->aside;
+    return selected ? selected : &state->fallback;
 }
 
-int context_delegate(lua_State *L)
+int patch_delegate(lua_State *L)
 {
     /* Running in this frame keeps the function's name and line in its errors. */
     lua_CFunction original = lua_tocfunction(L, PATCH_ORIGINAL);
@@ -61,12 +62,12 @@ int context_delegate(lua_State *L)
     return lua_gettop(L);
 }
 
-void context_replace(lua_State *L, const char *module, const char *field, lua_CFunction function)
+void patch_install(lua_State *L, const char *module, const char *field, lua_CFunction function)
 {
     int memory = lua_gettop(L);
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
     if (lua_getfield(L, -1, module) == LUA_TTABLE) {
-        push_contexts(L);
+        push_library_state(L);
         lua_getfield(L, -2, field);
         lua_pushvalue(L, memory);
         lua_pushcclosure(L, function, 3);
@@ -75,7 +76,7 @@ void context_replace(lua_State *L, const char *module, const char *field, lua_CF
     lua_settop(L, memory);
 }
 
-void context_push_weak_table(lua_State *L)
+void push_weak_table(lua_State *L)
 {
     lua_newtable(L);
     if (luaL_newmetatable(L, "ranklab.weak_keys")) {
@@ -86,32 +87,32 @@ void context_push_weak_table(lua_State *L)
 }
 
 /* SplitMix64. Seeded runs depend on the sequence. */
-static uint64_t draw(struct determinism *context)
+static uint64_t draw(struct determinism *determinism)
 {
-    context->random += HASH_STEP;
-    return hash_scramble(context->random);
+    determinism->random += HASH_STEP;
+    return hash_scramble(determinism->random);
 }
 
 /* Uniform from 0 to `limit`, by rejection. */
-static uint64_t draw_up_to(struct determinism *context, uint64_t limit)
+static uint64_t draw_up_to(struct determinism *determinism, uint64_t limit)
 {
     uint64_t mask = limit ? UINT64_MAX >> __builtin_clzll(limit) : 0;
-    uint64_t value = draw(context) & mask;
+    uint64_t value = draw(determinism) & mask;
     while (value > limit)
-        value = draw(context) & mask;
+        value = draw(determinism) & mask;
     return value;
 }
 
 static int patched_random(lua_State *L)
 {
-    struct determinism *context = context_current(L);
+    struct determinism *determinism = patch_determinism(L);
     int arguments = lua_gettop(L);
     if (arguments > 2)
         return luaL_error(L, "wrong number of arguments");
-    if (!context->seeded)
-        context->drew_random = true;
+    if (!determinism->seeded)
+        determinism->drew_random = true;
     if (arguments == 0) {
-        lua_pushnumber(L, (double)(draw(context) >> 11) * 0x1p-53);
+        lua_pushnumber(L, (double)(draw(determinism) >> 11) * 0x1p-53);
         return 1;
     }
     lua_Integer low = arguments == 2 ? luaL_checkinteger(L, 1) : 1;
@@ -121,7 +122,7 @@ static int patched_random(lua_State *L)
         high = LUA_MAXINTEGER;
     }
     luaL_argcheck(L, low <= high, arguments, "interval is empty");
-    uint64_t bits = (uint64_t)low + draw_up_to(context, (uint64_t)high - (uint64_t)low);
+    uint64_t bits = (uint64_t)low + draw_up_to(determinism, (uint64_t)high - (uint64_t)low);
     lua_pushinteger(L, (lua_Integer)bits);
     return 1;
 }
@@ -138,13 +139,13 @@ static lua_Integer check_seed(lua_State *L)
 
 static int patched_randomseed(lua_State *L)
 {
-    struct determinism *context = context_current(L);
+    struct determinism *determinism = patch_determinism(L);
     /* With no argument the new seed follows from the run's, so it still counts as drawn. */
     bool given = !lua_isnone(L, 1);
-    lua_Integer first = given ? check_seed(L) : (lua_Integer)draw(context);
+    lua_Integer first = given ? check_seed(L) : (lua_Integer)draw(determinism);
     lua_Integer second = luaL_optinteger(L, 2, 0);
-    context->random = hash_combine((uint64_t)first, (uint64_t)second);
-    context->seeded |= given;
+    determinism->random = hash_combine((uint64_t)first, (uint64_t)second);
+    determinism->seeded |= given;
     lua_pushinteger(L, first);
     lua_pushinteger(L, second);
     return 2;
@@ -152,94 +153,94 @@ static int patched_randomseed(lua_State *L)
 
 static int patched_clock(lua_State *L)
 {
-    const nanos *clock = context_current(L)->clock;
+    const nanos *clock = patch_determinism(L)->clock;
     if (!clock)
-        return context_delegate(L);
+        return patch_delegate(L);
     lua_pushnumber(L, nanos_to_seconds(*clock));
     return 1;
 }
 
 static int patched_time(lua_State *L)
 {
-    const nanos *clock = context_current(L)->clock;
+    const nanos *clock = patch_determinism(L)->clock;
     if (!clock || !lua_isnoneornil(L, 1))
-        return context_delegate(L);
+        return patch_delegate(L);
     lua_pushinteger(L, EPOCH + *clock / SECOND);
     return 1;
 }
 
 static int patched_date(lua_State *L)
 {
-    const nanos *clock = context_current(L)->clock;
+    const nanos *clock = patch_determinism(L)->clock;
     if (clock && lua_isnoneornil(L, 2)) {
         lua_settop(L, 1);
         lua_pushinteger(L, EPOCH + *clock / SECOND);
     }
-    return context_delegate(L);
+    return patch_delegate(L);
 }
 
 static int make_deterministic(lua_State *L)
 {
-    struct contexts *contexts = push_contexts(L);
-    if (contexts->patched)
+    struct library_state *state = push_library_state(L);
+    if (state->patched)
         return 0;
-    contexts->patched = true;
+    state->patched = true;
     lua_pushnil(L);
-    context_replace(L, "math", "random", patched_random);
-    context_replace(L, "math", "randomseed", patched_randomseed);
-    context_replace(L, "os", "clock", patched_clock);
-    context_replace(L, "os", "time", patched_time);
-    context_replace(L, "os", "date", patched_date);
+    patch_install(L, "math", "random", patched_random);
+    patch_install(L, "math", "randomseed", patched_randomseed);
+    patch_install(L, "os", "clock", patched_clock);
+    patch_install(L, "os", "time", patched_time);
+    patch_install(L, "os", "date", patched_date);
     order_patch(L);
     sort_patch(L);
     identity_patch(L);
     return 0;
 }
 
-static int reset_context(lua_State *L)
+static int reset_determinism(lua_State *L)
 {
     uint64_t seed = (uint64_t)luaL_checkinteger(L, 1);
     const nanos *clock = lua_toboolean(L, 2) ? &STANDSTILL : NULL;
-    push_contexts(L)->fallback =
+    push_library_state(L)->fallback =
         (struct determinism){.random = hash_scramble(seed), .clock = clock};
     return 0;
 }
 
-static int read_context(lua_State *L)
+static int read_determinism(lua_State *L)
 {
-    const struct determinism *context = &push_contexts(L)->fallback;
-    lua_pushboolean(L, context->drew_random);
-    site_push(L, context->unordered_keys);
+    const struct determinism *determinism = &push_library_state(L)->fallback;
+    lua_pushboolean(L, determinism->drew_random);
+    site_push(L, determinism->unordered_keys);
     return 2;
 }
 
-static int release_context(lua_State *L)
+static int release_determinism(lua_State *L)
 {
-    push_contexts(L)->fallback.clock = NULL;
+    push_library_state(L)->fallback.clock = NULL;
     return 0;
 }
 
-/* As pcall, but the call leaves no mark on any context. */
+/* As pcall, but the call leaves no mark on any determinism. */
 static int unobserved(lua_State *L)
 {
     luaL_checkany(L, 1);
-    struct contexts *contexts = push_contexts(L);
+    struct library_state *state = push_library_state(L);
     lua_insert(L, 1);
-    contexts->unobserved++;
+    state->unobserved++;
     int status = lua_pcall(L, lua_gettop(L) - 2, LUA_MULTRET, 0);
-    contexts->unobserved--;
+    state->unobserved--;
     luaL_checkstack(L, 1, "too many results");
     lua_pushboolean(L, status == LUA_OK);
     lua_replace(L, 1);
     return lua_gettop(L);
 }
 
-void context_register(lua_State *L)
+void determinism_register(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"make_deterministic", make_deterministic},
-                                         {"reset_context", reset_context},
-                                         {"read_context", read_context},
-                                         {"release_context", release_context},
+                                         {"reset_determinism", reset_determinism},
+                                         {"read_determinism", read_determinism},
+                                         {"release_determinism", release_determinism},
                                          {"unobserved", unobserved},
                                          {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);

@@ -1,28 +1,28 @@
 /* Serial numbers in place of addresses, in tostring, print and string.format.
  *
- * Each context numbers the objects that it shows from 1, so a shared object's
+ * Each rank numbers the objects that it shows from 1, so a shared object's
  * number owes nothing to other ranks or earlier runs. */
 #include "values/parts.h"
 
 #include <lauxlib.h>
 
-/* From a context's address to its numbers. A context that has handed out none
+/* From the address of a determinism to its numbers. One that has handed out none
  * is new, and takes over the entry of whichever had that address before. */
 #define NUMBERINGS PATCH_MEMORY
 
 static const char *push_identity(lua_State *L, int index)
 {
-    struct determinism *context = context_current(L);
+    struct determinism *determinism = patch_determinism(L);
     int top = lua_gettop(L);
-    if (context->identities == 0 || lua_rawgetp(L, NUMBERINGS, context) == LUA_TNIL) {
-        context_push_weak_table(L);
+    if (determinism->identities == 0 || lua_rawgetp(L, NUMBERINGS, determinism) == LUA_TNIL) {
+        push_weak_table(L);
         lua_pushvalue(L, -1);
-        lua_rawsetp(L, NUMBERINGS, context);
+        lua_rawsetp(L, NUMBERINGS, determinism);
     }
     lua_pushvalue(L, index);
     if (lua_rawget(L, -2) == LUA_TNIL) {
         lua_pushvalue(L, index);
-        lua_pushinteger(L, ++context->identities);
+        lua_pushinteger(L, ++determinism->identities);
         lua_copy(L, -1, -3);
         lua_rawset(L, -4);
     }
@@ -62,7 +62,7 @@ static int patched_show(lua_State *L)
 {
     for (int index = 1, top = lua_gettop(L); index <= top; index++)
         hide_address(L, index);
-    return context_delegate(L);
+    return patch_delegate(L);
 }
 
 /* Turns the %p whose letter is at `offset` into a %s of the argument's number. */
@@ -82,7 +82,7 @@ static void rewrite_pointer(lua_State *L, size_t offset, int argument)
 static int patched_format(lua_State *L)
 {
     if (lua_type(L, 1) != LUA_TSTRING)
-        return context_delegate(L);
+        return patch_delegate(L);
     size_t length;
     const char *format = lua_tolstring(L, 1, &length);
     int top = lua_gettop(L);
@@ -100,14 +100,14 @@ static int patched_format(lua_State *L)
             format = lua_tostring(L, 1);
         }
     }
-    return context_delegate(L);
+    return patch_delegate(L);
 }
 
 void identity_patch(lua_State *L)
 {
     lua_newtable(L);
-    context_replace(L, LUA_GNAME, "tostring", patched_show);
-    context_replace(L, LUA_GNAME, "print", patched_show);
-    context_replace(L, "string", "format", patched_format);
+    patch_install(L, LUA_GNAME, "tostring", patched_show);
+    patch_install(L, LUA_GNAME, "print", patched_show);
+    patch_install(L, "string", "format", patched_format);
     lua_pop(L, 1);
 }

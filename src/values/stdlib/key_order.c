@@ -20,12 +20,12 @@ enum { SEARCH_LIMIT = 8 };
  * without letting the order show. */
 static void note_unordered(lua_State *L)
 {
-    struct determinism *context = context_current(L);
+    struct determinism *determinism = patch_determinism(L);
     lua_Debug frame;
-    for (int level = 1; !context->unordered_keys && lua_getstack(L, level, &frame); level++) {
+    for (int level = 1; !determinism->unordered_keys && lua_getstack(L, level, &frame); level++) {
         lua_getinfo(L, "Sl", &frame);
         if (frame.what[0] != 'C') {
-            context->unordered_keys = site_of_frame(&frame);
+            determinism->unordered_keys = site_of_frame(&frame);
             return;
         }
     }
@@ -251,9 +251,9 @@ static int patched_pairs(lua_State *L)
 
 void order_patch(lua_State *L)
 {
-    context_push_weak_table(L);
-    context_replace(L, LUA_GNAME, "next", patched_next);
+    push_weak_table(L);
+    patch_install(L, LUA_GNAME, "next", patched_next);
     lua_getglobal(L, "next");
-    context_replace(L, LUA_GNAME, "pairs", patched_pairs);
+    patch_install(L, LUA_GNAME, "pairs", patched_pairs);
     lua_pop(L, 2);
 }

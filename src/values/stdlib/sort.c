@@ -71,6 +71,6 @@ static int patched_sort(lua_State *L)
 void sort_patch(lua_State *L)
 {
     lua_pushnil(L);
-    context_replace(L, "table", "sort", patched_sort);
+    patch_install(L, "table", "sort", patched_sort);
     lua_pop(L, 1);
 }
