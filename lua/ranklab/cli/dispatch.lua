@@ -1,11 +1,11 @@
 ---Runs a list of cases, here or over worker processes, and reports them in their order.
-local Ledger = require("ranklab.cli.ledger")
+local Batches = require("ranklab.cli.batches")
 local Pool = require("ranklab.cli.pool")
 local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 local sweep = require("ranklab.cli.sweep")
 
-local schedule = {}
+local dispatch = {}
 
 ---@param cases ranklab.cli.Case[]
 ---@param report ranklab.cli.Report
@@ -40,19 +40,19 @@ end
 ---@param fail_fast boolean?
 ---@param jobs integer
 local function run_in_pool(cases, report, fail_fast, jobs)
-  local ledger = Ledger.new(cases, jobs)
+  local batches = Batches.new(cases, jobs)
   local pool <close> = Pool.new(jobs)
   for index, case in ipairs(cases) do
     report:start(case)
-    while not ledger:result(index) and not core.interrupted() do
-      pool:fill(ledger)
+    while not batches:result(index) and not core.interrupted() do
+      pool:fill(batches)
       pool:poll()
-      report:progress(case, ledger:progress(index))
+      report:progress(case, batches:progress(index))
     end
     if core.interrupted() then
       pool:stop()
     end
-    local result = ledger:result_after_interrupt(index)
+    local result = batches:result_after_interrupt(index)
     if result then
       report:add(case, result)
     end
@@ -65,7 +65,7 @@ end
 ---@param cases ranklab.cli.Case[]
 ---@param report ranklab.cli.Report
 ---@param options ranklab.cli.RunOptions
-function schedule.run(cases, report, options)
+function dispatch.run(cases, report, options)
   if (options.jobs or 1) > 1 then
     run_in_pool(cases, report, options.fail_fast, options.jobs)
   else
@@ -73,4 +73,4 @@ function schedule.run(cases, report, options)
   end
 end
 
-return schedule
+return dispatch

@@ -7,10 +7,10 @@ local lfs = require("lfs")
 -- The swap empties _G for a moment, and needs no deterministic order.
 local _G, next, rawset, package, debug = _G, next, rawset, package, debug
 
----@class ranklab.cli.Context
+---@class ranklab.cli.FileEnv
 ---@field private saved table the file's state while it is out
-local Context = {}
-Context.__index = Context
+local FileEnv = {}
+FileEnv.__index = FileEnv
 
 ---@param source table
 ---@return table
@@ -69,14 +69,14 @@ end
 
 ---@param path string the scenario file, beside which `require` looks first
 ---@param interpreter string
----@return ranklab.cli.Context
-function Context.new(path, interpreter)
+---@return ranklab.cli.FileEnv
+function FileEnv.new(path, interpreter)
   local state = capture()
   local folder = path:match("^(.*/)") or "./"
   state.path = ("%s?.lua;%s?/init.lua;%s"):format(folder, folder, state.path)
   state.cpath = ("%s?.so;%s"):format(folder, state.cpath)
   state.globals.arg = { [-1] = interpreter, [0] = path }
-  return setmetatable({ saved = state }, Context)
+  return setmetatable({ saved = state }, FileEnv)
 end
 
 ---Calls `fn` with the file's state in place, and keeps what it changed for the next call.
@@ -84,7 +84,7 @@ end
 ---@param fn fun(...): T
 ---@param ... any
 ---@return T
-function Context:call(fn, ...)
+function FileEnv:call(fn, ...)
   local outside = capture()
   local _ <close> = setmetatable({}, {
     __close = function()
@@ -96,4 +96,4 @@ function Context:call(fn, ...)
   return fn(...)
 end
 
-return Context
+return FileEnv

@@ -5,7 +5,7 @@ local argparse = require("argparse")
 local core = require("ranklab.core")
 local invocation = require("ranklab.cli.invocation")
 local text = require("ranklab.base.text")
-local usage = require("ranklab.cli.usage")
+local usage = require("ranklab.console.usage")
 
 local cli = {}
 
@@ -17,8 +17,8 @@ local cli = {}
 ---@type ranklab.cli.Command[]
 local COMMANDS = {
   (require("ranklab.cli.run")),
-  (require("ranklab.debugger.command")),
-  (require("ranklab.repl.command")),
+  (require("ranklab.cli.debug")),
+  (require("ranklab.cli.repl")),
 }
 
 ---@param message string

@@ -2,7 +2,7 @@
 local core = require("ranklab.core")
 local launcher = require("ranklab.cluster.launcher")
 local lfs = require("lfs")
-local usage = require("ranklab.cli.usage")
+local usage = require("ranklab.console.usage")
 
 local launch_options = {}
 

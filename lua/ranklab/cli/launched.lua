@@ -7,7 +7,7 @@ local describe = require("ranklab.cli.describe")
 local hash = require("ranklab.collectives.hash")
 local rendezvous = require("ranklab.cluster.rendezvous")
 local text = require("ranklab.base.text")
-local usage = require("ranklab.cli.usage")
+local usage = require("ranklab.console.usage")
 
 local launched = {}
 

@@ -1,5 +1,5 @@
 ---Loads scenario files. One that does not load becomes a problem, and spoils no other.
-local Context = require("ranklab.cli.file_env")
+local FileEnv = require("ranklab.cli.file_env")
 local core = require("ranklab.core")
 local discovery = require("ranklab.cli.discovery")
 local execution = require("ranklab.world.execution")
@@ -21,7 +21,7 @@ local loader = {}
 ---@field path string
 ---@field scenarios ranklab.cli.Scenario[]
 ---@field by_name table<string, ranklab.cli.Scenario>
----@field context ranklab.cli.Context the scenarios run inside it
+---@field env ranklab.cli.FileEnv the scenarios run inside it
 
 ---Something wrong with the run as a whole, rather than with one scenario.
 ---@class ranklab.cli.Problem
@@ -173,13 +173,13 @@ function loader.load_file(found)
     installed = true
     execution.install()
   end
-  local context = Context.new(found.path, invocation.interpreter())
-  local scenarios, problem = context:call(declare, chunk)
+  local env = FileEnv.new(found.path, invocation.interpreter())
+  local scenarios, problem = env:call(declare, chunk)
   if problem and (found.named or #scenarios > 0 or not is_helper_module(source)) then
     return nil, explain_stray_byte(problem)
   end
   local by_name = make_names_unique(scenarios)
-  return { path = found.path, scenarios = scenarios, by_name = by_name, context = context }
+  return { path = found.path, scenarios = scenarios, by_name = by_name, env = env }
 end
 
 ---@param paths string[] files and folders

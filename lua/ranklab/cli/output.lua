@@ -1,7 +1,7 @@
 ---A file that remembers its first failure, so that a full disk ends in a non-zero status.
 local lfs = require("lfs")
 local process = require("ranklab.core").process
-local usage = require("ranklab.cli.usage")
+local usage = require("ranklab.console.usage")
 
 ---@class ranklab.cli.Output
 ---@field name string for messages

@@ -1,7 +1,7 @@
 ---Decides what runs: which scenarios, on which backends, with which seeds.
 local backend = require("ranklab.world.backend")
 local text = require("ranklab.base.text")
-local usage = require("ranklab.cli.usage")
+local usage = require("ranklab.console.usage")
 
 local plan = {}
 

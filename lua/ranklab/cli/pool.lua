@@ -1,10 +1,10 @@
 ---The worker processes of `--jobs`. They start when needed, and one that dies is replaced.
-local Ledger = require("ranklab.cli.ledger")
+local Batches = require("ranklab.cli.batches")
 local channel = require("ranklab.cli.channel")
 local core = require("ranklab.core")
 local invocation = require("ranklab.cli.invocation")
 local sweep = require("ranklab.cli.sweep")
-local usage = require("ranklab.cli.usage")
+local usage = require("ranklab.console.usage")
 
 local process = core.process
 
@@ -32,7 +32,7 @@ end
 ---@param worker ranklab.cli.Worker
 ---@param batch ranklab.cli.Batch
 local function assign(worker, batch)
-  local case = batch.account.case
+  local case = batch.state.case
   worker.batch = batch
   local task = { path = case.file.path, name = case.scenario.name, mode = case.mode }
   task.seeds = batch.seeds
@@ -50,12 +50,12 @@ local function start_worker()
 end
 
 ---Gives a batch to every place that has none.
----@param ledger ranklab.cli.Ledger
-function Pool:fill(ledger)
+---@param batches ranklab.cli.Batches
+function Pool:fill(batches)
   for index = 1, self.size do
     local worker = self.workers[index]
     if not (worker and worker.batch) then
-      local batch = ledger:deal()
+      local batch = batches:next()
       if not batch then
         return
       end
@@ -79,7 +79,7 @@ local function reap(worker)
     end
     local result = sweep.failure("job_died", message)
     result.seed = batch.seeds.first
-    Ledger.settle(batch, result)
+    Batches.finish(batch, result)
   end
 end
 
@@ -95,7 +95,7 @@ function Pool:poll()
     if ready[worker.channel] then
       local message = channel.receive(worker.channel)
       if message and message.result then
-        Ledger.settle(worker.batch, message.result)
+        Batches.finish(worker.batch, message.result)
         worker.batch = nil
       elseif message then
         worker.batch.progress = message

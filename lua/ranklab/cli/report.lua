@@ -2,7 +2,7 @@
 local Progress = require("ranklab.cli.progress")
 local core = require("ranklab.core")
 local text = require("ranklab.base.text")
-local usage = require("ranklab.cli.usage")
+local usage = require("ranklab.console.usage")
 
 local SOME_FAILED, SOME_INCOMPLETE, SIGNALLED = 1, 3, 128
 local SIGNAL_NAMES = { [2] = "SIGINT", [15] = "SIGTERM" }

@@ -6,10 +6,10 @@ local describe = require("ranklab.cli.describe")
 local loader = require("ranklab.cli.loader")
 local plan = require("ranklab.cli.plan")
 local run_options = require("ranklab.cli.run_options")
-local schedule = require("ranklab.cli.dispatch")
+local dispatch = require("ranklab.cli.dispatch")
 local trace = require("ranklab.trace")
-local trace_files = require("ranklab.trace.files")
-local usage = require("ranklab.cli.usage")
+local trace_files = require("ranklab.cli.reporters.traces")
+local usage = require("ranklab.console.usage")
 
 local console = require("ranklab.cli.reporters.console")
 local json = require("ranklab.cli.reporters.json")
@@ -115,7 +115,7 @@ local function stages_of(options)
     for _, case in ipairs(options.trace and not traces and cases or {}) do
       case.mode.trace = trace.format_of(options.trace)
     end
-    schedule.run(cases, report, options)
+    dispatch.run(cases, report, options)
   end
   return stages
 end

@@ -4,7 +4,7 @@ local launch_options = require("ranklab.cli.launch_options")
 local plan = require("ranklab.cli.plan")
 local text = require("ranklab.base.text")
 local trace = require("ranklab.trace")
-local usage = require("ranklab.cli.usage")
+local usage = require("ranklab.console.usage")
 
 local run_options = {}
 

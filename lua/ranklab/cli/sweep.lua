@@ -170,7 +170,7 @@ function sweep.run(case, progress, debugger)
   if case.mode.skip then
     return sweep.result({ status = "skipped", reason = case.mode.skip }, 0, 0)
   end
-  return case.file.context:call(run_seeds, case, progress, debugger)
+  return case.file.env:call(run_seeds, case, progress, debugger)
 end
 
 return sweep

@@ -3,7 +3,7 @@ local channel = require("ranklab.cli.channel")
 local core = require("ranklab.core")
 local loader = require("ranklab.cli.loader")
 local sweep = require("ranklab.cli.sweep")
-local usage = require("ranklab.cli.usage")
+local usage = require("ranklab.console.usage")
 
 local worker = {}
 

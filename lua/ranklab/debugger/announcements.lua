@@ -1,9 +1,9 @@
 ---What the debugger says when the run comes to a stand, and which rank it selects then.
 local breakpoints = require("ranklab.debugger.breakpoints")
-local pretty = require("ranklab.cli.pretty")
+local pretty = require("ranklab.console.pretty")
 local questions = require("ranklab.debugger.questions")
-local sources = require("ranklab.debugger.sources")
-local terminal = require("ranklab.cli.terminal")
+local sources = require("ranklab.console.sources")
+local terminal = require("ranklab.console.terminal")
 local text = require("ranklab.base.text")
 local views = require("ranklab.debugger.views")
 local words = require("ranklab.diagnosis.words")

@@ -1,6 +1,6 @@
 ---Reads the arguments of the debugger's commands, and refuses bad ones in words for the user.
-local sources = require("ranklab.debugger.sources")
-local usage = require("ranklab.cli.usage")
+local sources = require("ranklab.console.sources")
+local usage = require("ranklab.console.usage")
 local words = require("ranklab.diagnosis.words")
 
 local fail = usage.fail

@@ -10,9 +10,9 @@ local explore = require("ranklab.explore")
 local launch = require("ranklab.world.launch")
 local prompt = require("ranklab.debugger.prompt")
 local read_options = require("ranklab.world.options")
-local sources = require("ranklab.debugger.sources")
-local terminal = require("ranklab.cli.terminal")
-local usage = require("ranklab.cli.usage")
+local sources = require("ranklab.console.sources")
+local terminal = require("ranklab.console.terminal")
+local usage = require("ranklab.console.usage")
 
 local say = announcements.say
 
@@ -27,9 +27,9 @@ local function subject_of(chosen, how)
   local function run(settings)
     settings.backend, settings.seed, settings.expect = how.backend, how.seed, scenario.expect
     if how.replay then
-      return file.context:call(explore.replay, scenario.fn, how.replay, settings)
+      return file.env:call(explore.replay, scenario.fn, how.replay, settings)
     end
-    return file.context:call(execution.run, scenario.fn, settings)
+    return file.env:call(execution.run, scenario.fn, settings)
   end
   return { file = file.path, noun = "scenario", run = run }
 end

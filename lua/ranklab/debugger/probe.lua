@@ -4,7 +4,7 @@ local breakpoints = require("ranklab.debugger.breakpoints")
 local collectives = require("ranklab.collectives")
 local core = require("ranklab.core")
 local frames = require("ranklab.debugger.frames")
-local pretty = require("ranklab.cli.pretty")
+local pretty = require("ranklab.console.pretty")
 local worker = require("ranklab.worker")
 
 local interrupted = core.interrupted

@@ -1,10 +1,10 @@
 ---Reads the debugger's commands and carries them out. No mistake in one ends the debugging.
 local announcements = require("ranklab.debugger.announcements")
 local commands = require("ranklab.debugger.commands")
-local pretty = require("ranklab.cli.pretty")
-local terminal = require("ranklab.cli.terminal")
+local pretty = require("ranklab.console.pretty")
+local terminal = require("ranklab.console.terminal")
 local text = require("ranklab.base.text")
-local usage = require("ranklab.cli.usage")
+local usage = require("ranklab.console.usage")
 
 local names, by_word = {}, {}
 for at, command in ipairs(commands) do
@@ -49,7 +49,7 @@ local function parse(line)
 end
 
 ---@param session ranklab.debugger.Session
----@return ranklab.cli.Completer
+---@return ranklab.console.Completer
 local function completer(session)
   return function(before, word)
     local first, found = before:match("^%s*(%a+)%s"), {}

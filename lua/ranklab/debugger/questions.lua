@@ -1,6 +1,6 @@
 ---Asks a world's workers about its ranks, while it is paused or after it has ended.
 local coordinator = require("ranklab.world.coordinator")
-local usage = require("ranklab.cli.usage")
+local usage = require("ranklab.console.usage")
 
 local questions = {}
 

@@ -6,10 +6,10 @@ local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local frames = require("ranklab.debugger.frames")
-local pretty = require("ranklab.cli.pretty")
+local pretty = require("ranklab.console.pretty")
 local questions = require("ranklab.debugger.questions")
 local raised = require("ranklab.base.raised")
-local usage = require("ranklab.cli.usage")
+local usage = require("ranklab.console.usage")
 
 local mute = core.process.mute
 

@@ -3,7 +3,7 @@ local chains = require("ranklab.diagnosis.chains")
 local core = require("ranklab.core")
 local evidence = require("ranklab.diagnosis.evidence")
 local misses = require("ranklab.diagnosis.near_misses")
-local pretty = require("ranklab.cli.pretty")
+local pretty = require("ranklab.console.pretty")
 local questions = require("ranklab.debugger.questions")
 local words = require("ranklab.diagnosis.words")
 

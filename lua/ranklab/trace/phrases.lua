@@ -1,7 +1,7 @@
 ---Events in words. Whatever comes from the user is made printable here, for every format.
 local core = require("ranklab.core")
 local lfs = require("lfs")
-local pretty = require("ranklab.cli.pretty")
+local pretty = require("ranklab.console.pretty")
 local text = require("ranklab.base.text")
 local words = require("ranklab.diagnosis.words")
 

@@ -4,7 +4,7 @@ local describe = require("ranklab.cli.describe")
 local loader = require("ranklab.cli.loader")
 local plan = require("ranklab.cli.plan")
 local run_options = require("ranklab.cli.run_options")
-local usage = require("ranklab.cli.usage")
+local usage = require("ranklab.console.usage")
 
 local command = { name = "debug" }
 

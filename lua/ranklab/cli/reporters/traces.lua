@@ -2,7 +2,7 @@
 local Output = require("ranklab.cli.output")
 local lfs = require("lfs")
 local trace = require("ranklab.trace")
-local usage = require("ranklab.cli.usage")
+local usage = require("ranklab.console.usage")
 
 local LONGEST_SLUG = 60
 

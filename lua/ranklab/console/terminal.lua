@@ -10,12 +10,12 @@ local terminal = {}
 local SIGINT, STANDARD_INPUT, POLL_SECONDS, HISTORY_LINES = 2, 0, 0.1, 1000
 
 ---Given the line up to the cursor, returns what its last word could be.
----@alias ranklab.cli.Completer fun(before: string, word: string): string[]
+---@alias ranklab.console.Completer fun(before: string, word: string): string[]
 
----@class ranklab.cli.Prompt
+---@class ranklab.console.Prompt
 ---@field text string
 ---@field history string the name of its file
----@field complete ranklab.cli.Completer
+---@field complete ranklab.console.Completer
 
 ---@type boolean?, boolean?
 local interactive, editing
@@ -95,7 +95,7 @@ end
 -- A paste of several lines comes from the editor as one.
 local pasted, remembered = {}, nil
 
----@param prompt ranklab.cli.Prompt
+---@param prompt ranklab.console.Prompt
 ---@return string|false|nil
 local function edit(prompt)
   if history_name ~= prompt.history then
@@ -113,7 +113,7 @@ local function edit(prompt)
   return entered and table.remove(pasted, 1)
 end
 
----@param prompt ranklab.cli.Prompt
+---@param prompt ranklab.console.Prompt
 ---@return string|false|nil
 local function read_plain(prompt)
   stdout:write(interactive and prompt.text or "")
@@ -128,7 +128,7 @@ local function read_plain(prompt)
   return false
 end
 
----@param prompt ranklab.cli.Prompt
+---@param prompt ranklab.console.Prompt
 ---@return string|false|nil line false after Ctrl-C; nil at the end of input, and after SIGTERM
 function terminal.read(prompt)
   terminal.is_interactive()
