@@ -1,9 +1,10 @@
 ---Declaring scenarios.
 local backend = require("ranklab.world.backend")
 local check = require("ranklab.base.check")
-local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
+local execution = require("ranklab.world.execution")
+local ranks = require("ranklab.worker.ranks")
 
 local scenario = {}
 
@@ -68,7 +69,7 @@ local function run_alone(declared)
     outcome = require("ranklab.explore").run(declared.fn, settings)
   else
     settings.backend = declared.backends and declared.backends[1]
-    outcome = require("ranklab.world.execution").run(declared.fn, settings)
+    outcome = execution.run(declared.fn, settings)
   end
   for _, warning in ipairs(outcome.warnings) do
     io.stderr:write("warning: ", warning.message, "\n")
@@ -89,7 +90,7 @@ function scenario.declare(name, options, fn)
   if fn == nil and type(options) ~= "table" then
     options, fn = {}, options --[[@as function]]
   end
-  if context.run or context.rank_backend then
+  if execution.in_progress() or ranks.backend() then
     errors.raise("invalid_argument", "a scenario cannot be declared inside a scenario or a rank")
   end
   check.type(name, "a scenario's name", "string")

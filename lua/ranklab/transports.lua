@@ -1,8 +1,9 @@
 ---Sessions, listeners and transports, for use with or without a world.
 local check = require("ranklab.base.check")
-local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
+local ranks = require("ranklab.worker.ranks")
+local unsupported = require("ranklab.base.unsupported")
 
 local transports = {}
 
@@ -34,9 +35,9 @@ local TCP_OPTIONS = {
 }
 
 local function check_allowed()
-  local backend = context.rank_backend
+  local backend = ranks.backend()
   if backend and not backend.shares_handles then
-    context.refuse_transports(backend.name)
+    unsupported.transports(backend)
   end
 end
 

@@ -19,7 +19,7 @@ function receipts.count(fn)
   local plugin = {
     module = MODULE,
     conclude = function(_, scene)
-      count = scene.facts[1].plugins[MODULE]
+      count = scene.reports[1].plugins[MODULE]
     end,
   }
   local outcome = execution.run(fn, { backend = "sim", plugins = { plugin } })

@@ -1,7 +1,6 @@
 ---Runs a list of cases, here or over worker processes, and reports them in their order.
 local Batches = require("ranklab.cli.batches")
 local Pool = require("ranklab.cli.pool")
-local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 local sweep = require("ranklab.cli.sweep")
 
@@ -12,7 +11,7 @@ local dispatch = {}
 ---@param options ranklab.cli.RunOptions
 local function run_here(cases, report, options)
   for _, case in ipairs(cases) do
-    if core.interrupted() or context.job and context.job.over then
+    if core.interrupted() or case.job and case.job.over then
       return
     end
     local function run(debugger)

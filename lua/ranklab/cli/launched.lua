@@ -1,7 +1,6 @@
 ---The runner's side of `--launched`: every process runs the same cases and reaches the same
 ---verdicts, and process 0 reports them.
 local agreement = require("ranklab.cluster.agreement")
-local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 local describe = require("ranklab.cli.describe")
 local hash = require("ranklab.collectives.hash")
@@ -112,7 +111,7 @@ end
 ---Makes one run's outcome the same in every process: it fails if it failed in any.
 ---@param job ranklab.Job
 ---@param outcome table as `execution.run` returns it
-function launched.settle(job, outcome)
+function launched.agree_on_outcome(job, outcome)
   local raised = outcome.status == "failed" and outcome.error
   if raised and raised.kind == "unsupported" and raised.backend == "launched" then
     outcome.status, outcome.error, outcome.reason = "skipped", nil, raised.message:match("[^\n]*")
@@ -180,9 +179,10 @@ function launched.execute(options, stages)
     report:add_problem({ kind = "launch_error", message = trouble })
     return finish(job, report, usage.STATUS)
   end
-  context.job = job
+  for _, case in ipairs(cases) do
+    case.job = job
+  end
   stages.run(cases, report)
-  context.job = nil
   return finish(job, report, SOME_FAILED)
 end
 

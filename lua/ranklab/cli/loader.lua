@@ -171,6 +171,7 @@ function loader.load_file(found)
   end
   if not installed then
     installed = true
+    require("ranklab")
     execution.install()
   end
   local env = FileEnv.new(found.path, invocation.interpreter())

@@ -28,6 +28,7 @@ plan.DEFAULT_SEED = 1
 
 ---One scenario on one backend: one entry in the reports.
 ---@class ranklab.cli.Case
+---@field job ranklab.Job? under `--launched`
 ---@field file ranklab.cli.File
 ---@field scenario ranklab.cli.Scenario
 ---@field mode ranklab.cli.Mode

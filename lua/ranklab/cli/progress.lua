@@ -3,7 +3,7 @@
 local Output = require("ranklab.cli.output")
 local core = require("ranklab.core")
 local describe = require("ranklab.cli.describe")
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local SECONDS_BETWEEN_REDRAWS = 0.1
 local SECONDS_TO_FIRST_LINE, SECONDS_BETWEEN_LINES = 1, 10

@@ -1,5 +1,4 @@
 ---Runs one case over its seeds, in this process.
-local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 local execution = require("ranklab.world.execution")
 local trace = require("ranklab.trace")
@@ -109,6 +108,7 @@ local function run_once(case, seed, plugins, on_schedules)
   end
   return execution.run(scenario.fn, {
     backend = mode.backend,
+    job = case.job,
     seed = seed,
     expect = scenario.expect,
     plugins = plugins,
@@ -130,8 +130,8 @@ local function run_seeds(case, progress, debugger)
     local outcome = run_once(case, seed, plugins[1] and plugins, function(schedules)
       progress(done, schedules + (total and total.schedules or 0))
     end)
-    if context.job then
-      require("ranklab.cli.launched").settle(context.job, outcome)
+    if case.job then
+      require("ranklab.cli.launched").agree_on_outcome(case.job, outcome)
     end
     local result = sweep.result(outcome, 1, core.now() - started)
     result.seed = not case.mode.replay and seed or nil

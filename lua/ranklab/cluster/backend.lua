@@ -1,6 +1,5 @@
 ---Stands in for every real backend under `--launched`: one worker in each process of the job, and
 ---a fresh mesh between them for each world.
-local Job = require("ranklab.cluster.job")
 local StatusSync = require("ranklab.cluster.status_sync")
 local Spread = require("ranklab.cluster.coordinator")
 local agreement = require("ranklab.cluster.agreement")
@@ -38,7 +37,7 @@ local function connect(job, plan)
     peers = table.concat(peers, ","),
     listener = listener,
     token = job.token,
-    connect_timeout = Job.connect_timeout(job.timeout),
+    connect_timeout = job.connect_timeout(job.timeout),
   })
   if not opened then
     job:leave("could not join a world: " .. tostring(mesh))
@@ -63,7 +62,7 @@ local function work(job, mesh, order, plan, status_table)
   local _, _ = ear_keeper, mesh_keeper
   local spread <close> = Spread.new(job, plan, status_table, StatusSync.new(job, status_table, plan.workers, bell))
   if order then
-    order.mesh, order.plugins, order.backend.spread = mesh_token, order.plugins or {}, true
+    order.mesh, order.plugins = mesh_token, order.plugins or {}
     table.insert(order.plugins, 1, { module = "ranklab.cluster.status_sync", settings = ear_token })
     spread:hire(order)
   end
@@ -76,6 +75,7 @@ end
 return function(job, asked)
   return {
     name = asked.name,
+    shares_unless_launched = asked.shares_handles,
     runs_programs = asked.runs_programs,
     plugin = asked.plugin,
     run = function(orders, plan, status_table)

@@ -6,7 +6,7 @@
 local core = require("ranklab.core")
 local coordinator = require("ranklab.world.coordinator")
 local errors = require("ranklab.base.errors")
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local Coordinator = coordinator.Coordinator
 local encode, decode, now = core.values.encode, core.values.decode, core.now
@@ -205,7 +205,7 @@ function Spread:run()
   for worker, bytes in ipairs(conclusion.last_words) do
     local reply = decode(bytes)
     members[worker] = { [reply.op] = reply.value }
-    if reply.op == "facts" then
+    if reply.op == "report" then
       self:reword_failure(reply.value, worker - 1)
     end
   end

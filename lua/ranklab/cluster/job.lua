@@ -38,7 +38,7 @@ local encode, decode, now = core.values.encode, core.values.decode, core.now
 ---@field package beaten number when it last said that it is alive
 ---@field package interrupt_passed? boolean
 ---@field package parted? boolean
-local Job = {}
+local Job = { backend = require("ranklab.cluster.backend") }
 Job.__index = Job
 
 local LEADER = 0

@@ -12,7 +12,7 @@ local launch, now = core.launch, core.now
 local rendezvous = {}
 
 -- Envelopes and boards cross in the host's own byte order.
-local DIALECT = ("%s (protocol 1, %s-endian)"):format(
+local DIALECT = ("%s (protocol 2, %s-endian)"):format(
   core.version,
   string.pack("=I2", 1) == "\1\0" and "little" or "big"
 )

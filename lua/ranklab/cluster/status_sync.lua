@@ -36,7 +36,7 @@ function StatusSync.attach(share, token)
   local unanswered, fresh_until = 0, 0.0
   local function refresh()
     local asked_at = core.now()
-    if asked_at >= fresh_until or share.order.size <= LARGE_WORLD then
+    if asked_at >= fresh_until or share.config.size <= LARGE_WORLD then
       core.worker.reply(StatusSync.REQUEST)
       unanswered = unanswered + 1
       while unanswered > 0 and launch.next(bell, ANSWER_SECONDS) do

@@ -85,7 +85,7 @@ end
 ---that wait for the same ones share the list.
 ---@param final ranklab.FinalState
 function stragglers.add_to(final)
-  if #final.facts < final.plan.workers then
+  if #final.reports < final.plan.workers then
     return
   end
   local groups, lists = positions_reached(final.collectives), {}

@@ -3,7 +3,7 @@ local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local installation = require("ranklab.base.installation")
 local text = require("ranklab.base.text")
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local raw_next = core.values.raw_next
 

@@ -6,7 +6,7 @@ local sources = require("ranklab.console.sources")
 local terminal = require("ranklab.console.terminal")
 local text = require("ranklab.base.text")
 local views = require("ranklab.debugger.views")
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local announcements = {}
 

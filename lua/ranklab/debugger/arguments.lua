@@ -1,7 +1,7 @@
 ---Reads the arguments of the debugger's commands, and refuses bad ones in words for the user.
 local sources = require("ranklab.console.sources")
 local usage = require("ranklab.console.usage")
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local fail = usage.fail
 

@@ -7,7 +7,7 @@ local questions = require("ranklab.debugger.questions")
 local sources = require("ranklab.console.sources")
 local usage = require("ranklab.console.usage")
 local views = require("ranklab.debugger.views")
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local say, fail = announcements.say, usage.fail
 

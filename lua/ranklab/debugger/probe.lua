@@ -108,7 +108,7 @@ local OWN_DOING = { start = true, send = true, receive = true, park = true, time
 ---@return ranklab.debugger.Position position the last that a replay is sure to reach
 function Probe:last_position(facts)
   local busy, position = {}, { event = self.event, lines = self.lines }
-  for rank, entry in pairs(self.share.order.settings.virtual_time and facts.ranks or {}) do
+  for rank, entry in pairs(self.share.config.settings.virtual_time and facts.ranks or {}) do
     busy[rank] = entry.state == "running" or nil
   end
   local events = next(busy) ~= nil and self.share.engine:events(0) or {}
@@ -131,7 +131,7 @@ end
 
 function VIEWS.ranks(self)
   local entries = {}
-  for rank = 0, self.share.order.size - 1 do
+  for rank = 0, self.share.config.size - 1 do
     local entry = self.share.engine:rank(rank)
     entry.call = collectives.current(rank)
     local frame = entry.state == "running" and self:stack_of(rank)[1]
@@ -189,7 +189,7 @@ end
 ---@return {value: any, problem: string?, position: ranklab.debugger.Position?}?
 function Probe:answer(question)
   local share = self.share
-  local first, last = share.status_table:block(share.order.worker)
+  local first, last = share.status_table:block(share.config.worker)
   if question.rank and (question.rank < first or question.rank > last) then
     return nil
   elseif CHANGES[question.about] then

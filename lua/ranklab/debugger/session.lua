@@ -2,7 +2,6 @@
 ---
 ---The prompt opens inside the run, while a worker is paused or after a world has ended. Going back
 ---leaves that run and makes another, muted, with the same changes at the same positions.
-local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local frames = require("ranklab.debugger.frames")
@@ -178,8 +177,8 @@ end
 ---@param plan ranklab.Plan
 function Session:prepare(plan)
   self:unwind_if_leaving()
-  local number = self.run == context.run and self.world.number + 1 or 1
-  self.run, self.world = context.run, { number = number, plan = plan, members = {} }
+  local number = self.run == plan.run and self.world.number + 1 or 1
+  self.run, self.world = plan.run, { number = number, plan = plan, members = {} }
   self.position = { event = 0, lines = 0 }
   local orders = self:first_orders(number)
   orders.live = self.watching and plan.backend.virtual_time or nil
@@ -213,8 +212,8 @@ function Session:conclude(final, report)
   self:unwind_if_leaving()
   local world = assert(self.world)
   world.final, world.report, world.members = final, report, {}
-  for _, member in ipairs(final.members) do
-    local position = member.facts and member.facts.plugins and member.facts.plugins[PROBE]
+  for _, member in ipairs(final.workers) do
+    local position = member.report and member.report.plugins and member.report.plugins[PROBE]
     if position then
       self.position, world.members[#world.members + 1] = position, member
     end

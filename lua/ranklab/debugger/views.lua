@@ -5,7 +5,7 @@ local evidence = require("ranklab.diagnosis.evidence")
 local misses = require("ranklab.diagnosis.near_misses")
 local pretty = require("ranklab.console.pretty")
 local questions = require("ranklab.debugger.questions")
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local views = {}
 

@@ -1,6 +1,6 @@
 ---Puts a world's errors in order, and lets the first speak of the rest.
 local evidence = require("ranklab.diagnosis.evidence")
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local causes = {}
 

@@ -1,7 +1,7 @@
 ---The table under a cause: a row for each rank, or for each set of ranks that wait alike.
 local chains = require("ranklab.diagnosis.chains")
 local core = require("ranklab.core")
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local evidence = {}
 

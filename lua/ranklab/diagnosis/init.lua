@@ -7,7 +7,7 @@ local misses = require("ranklab.diagnosis.near_misses")
 local refusals = require("ranklab.diagnosis.refusals")
 local stalls = require("ranklab.diagnosis.stalls")
 local warnings = require("ranklab.diagnosis.warnings")
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local diagnosis = {}
 
@@ -165,7 +165,7 @@ function diagnosis.examine(final)
   end
   add_refusals(inquiry)
   add_failures(inquiry)
-  if final.collectives[1] and #final.facts == final.plan.workers then
+  if final.collectives[1] and #final.reports == final.plan.workers then
     local problem = mismatch.find(final.collectives, final.status, final.plan.size, final.look)
     inquiry.mismatch = problem and add(inquiry, problem, "collective_mismatch")
   end

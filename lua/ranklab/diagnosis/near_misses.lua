@@ -1,5 +1,5 @@
 ---Finds the message that a wait nearly matched.
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local misses = {}
 

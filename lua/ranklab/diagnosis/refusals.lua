@@ -1,7 +1,7 @@
 ---Says, in terms of spawns, why the transport core refused a claim.
-local claims = require("ranklab.world.claims")
 local core = require("ranklab.core")
-local words = require("ranklab.diagnosis.words")
+local find_block = require("ranklab.base.find_block")
+local words = require("ranklab.base.words")
 
 local refusals = {}
 
@@ -17,7 +17,7 @@ local function describe(final, refusal)
   elseif refusal.error.kind == "rank_out_of_range" then
     return ("rank %d, spawned at %s, is not among the ranks 0 to %d"):format(rank, here, size - 1)
   end
-  local holder = claims.find(final.blocks, rank)
+  local holder = find_block(final.blocks, rank)
   if not holder then
     return refusal.error.message
   elseif holder.spawn.site == spawn.site then

@@ -6,7 +6,7 @@ local evidence = require("ranklab.diagnosis.evidence")
 local stragglers = require("ranklab.collectives.stragglers")
 local misses = require("ranklab.diagnosis.near_misses")
 local polls = require("ranklab.diagnosis.polls")
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local stalls = {}
 

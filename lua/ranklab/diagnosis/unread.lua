@@ -1,9 +1,9 @@
 ---Messages that nobody read.
-local claims = require("ranklab.world.claims")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local evidence = require("ranklab.diagnosis.evidence")
-local words = require("ranklab.diagnosis.words")
+local find_block = require("ranklab.base.find_block")
+local words = require("ranklab.base.words")
 
 local leftovers = {}
 
@@ -67,7 +67,7 @@ local function sort_mail(final)
     return not entry or entry.state == "absent"
   end
   for _, message in ipairs(final.unread) do
-    local sender = claims.find(final.blocks, message.from)
+    local sender = find_block(final.blocks, message.from)
     message.excuse = sender and sender.spawn.daemon and "daemon" or nil
     if is_over(message) then
       table.insert(message.excuse and excused or unread, message)

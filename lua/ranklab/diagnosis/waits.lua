@@ -6,7 +6,7 @@ local errors = require("ranklab.base.errors")
 local evidence = require("ranklab.diagnosis.evidence")
 local stragglers = require("ranklab.collectives.stragglers")
 local misses = require("ranklab.diagnosis.near_misses")
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local waits = {}
 
@@ -90,7 +90,7 @@ local function follow(share, rank, look)
   if plain and still_holds(plain, look) then
     return plain
   end
-  local found = chains.follow({ rank }, look, share.order.size)
+  local found = chains.follow({ rank }, look, share.config.size)
   local culprits = table.move(found.culprits, 1, #found.culprits, 1, {})
   local trail = { found = found, culprits = culprits, clauses = {} }
   if found.reached > LONGEST_FRESH_CHAIN and not entry.stragglers then
@@ -170,7 +170,7 @@ end
 ---@return string? reason
 local function find_miss(share, rank, entry)
   local inbound = entry.peer and share.engine:inbound(rank, entry.peer, MOST_MAIL) or {}
-  local faults = share.order.settings.faults
+  local faults = share.config.settings.faults
   local note, reason = misses.on_the_way(entry, inbound, faults, core.rank.now())
   if note then
     return note, reason
@@ -194,7 +194,7 @@ local function timed_out(share, rank, entry, timeout, exchange)
   local trail = follow(share, rank, look)
   local note, reason = find_miss(share, rank, entry)
   local lines = show_trail(rank, trail, {
-    size = share.order.size,
+    size = share.config.size,
     look = look,
     note = function(other)
       return other == rank and note or nil

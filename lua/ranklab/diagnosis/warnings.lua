@@ -1,5 +1,5 @@
 ---What is suspect, but does not fail a world.
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local warnings = {}
 
@@ -79,7 +79,7 @@ end
 function warnings.find(final)
   local found = {}
   for at, fault in ipairs(final.plan.settings.faults) do
-    if not final.matched[at] and #final.facts == final.plan.workers then
+    if not final.matched[at] and #final.reports == final.plan.workers then
       local message = "the %s at %s never matched anything, so it tested nothing"
       message = message:format(fault.kind, words.place(fault.site))
       found[#found + 1] = { kind = "unused_fault", message = message }

@@ -1,12 +1,11 @@
 ---Runs a scenario under every schedule that its ranks could tell apart, and replays one of them.
 ---The choices and their reduction are in the engine: see src/engine/explore/explorer.h.
-local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local execution = require("ranklab.world.execution")
 local story = require("ranklab.explore.story")
 local token = require("ranklab.explore.token")
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local explore = { parse_token = token.parse, DEFAULT_MAX_SCHEDULES = 100000 }
 
@@ -300,7 +299,7 @@ function explore.run(fn, settings)
   ---@type ranklab.Searcher
   local searcher = {
     fn = fn,
-    seed = settings.seed or context.DEFAULT_SEED,
+    seed = settings.seed or execution.DEFAULT_SEED,
     early_timeouts = settings.early_timeouts or 0,
     crashes = settings.crashes or 0,
     settings = settings,

@@ -1,5 +1,5 @@
 ---A search and its schedules, in words.
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local story = {}
 

@@ -1,9 +1,9 @@
 ---Ranks that are processes, as the script's side of a world sees them.
 local check = require("ranklab.base.check")
-local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 local dossiers = require("ranklab.remote.program_report")
 local errors = require("ranklab.base.errors")
+local unsupported = require("ranklab.base.unsupported")
 
 local process = {}
 
@@ -13,13 +13,13 @@ local LARGEST_WORLD = 4096
 local function prepare(plan)
   if plan.size > LARGEST_WORLD then
     local message = "a world with processes or programs has at most %d ranks, and this one has %d"
-    context.refuse_on(plan.backend.name, message:format(LARGEST_WORLD, plan.size))
+    unsupported.raise(plan.run, plan.backend.name, message:format(LARGEST_WORLD, plan.size))
   end
   -- A forkserver is this executable started again, which must therefore be an interpreter.
   local link = require("lfs").symlinkattributes("/proc/self/exe")
   if not (link and link.target and link.target:find("lua[^/]*$")) then
     local message = "processes can be started only from `ranklab` or `lua5.4`, with /proc mounted"
-    context.refuse_on(plan.backend.name, message)
+    unsupported.raise(plan.run, plan.backend.name, message)
   end
 end
 
@@ -47,7 +47,7 @@ function process.admit(plan, given)
   if not plan.backend.runs_programs then
     local message = "a program cannot be a rank on %s; give the scenario backends = "
       .. '{ "tcp", "processes" }, or the world backend = "tcp"'
-    context.refuse_on(plan.backend.name, message:format(plan.backend.name))
+    unsupported.raise(plan.run, plan.backend.name, message:format(plan.backend.name))
   end
   for _, plugin in ipairs(plan.plugins) do
     if plugin == process.plugin then

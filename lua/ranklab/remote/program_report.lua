@@ -1,10 +1,9 @@
 ---Tells a world's report what its programs did and said.
 local causes = require("ranklab.diagnosis.causes")
-local claims = require("ranklab.world.claims")
-local context = require("ranklab.base.context")
 local core = require("ranklab.core")
+local find_block = require("ranklab.base.find_block")
 local text = require("ranklab.base.text")
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local dossiers = { MODULE = "ranklab.remote.worker" }
 
@@ -85,7 +84,7 @@ end
 ---@return {rank: integer, dossier: ranklab.Dossier, blame: integer}[] most_to_blame_first
 local function list_programs(final, problem)
   local programs = {}
-  for _, facts in ipairs(final.facts) do
+  for _, facts in ipairs(final.reports) do
     for rank, dossier in core.values.raw_next, (facts.plugins or {})[dossiers.MODULE] or {} do
       local blame = problem and problem.rank == rank and 3
         or final.status[rank] ~= "returned" and 2
@@ -104,7 +103,7 @@ end
 ---@param final ranklab.FinalState
 local function advise_on_hang(problem, final)
   for _, rank in ipairs(problem.culprits) do
-    if not assert(claims.find(final.blocks, rank)).spawn.command then
+    if not assert(find_block(final.blocks, rank)).spawn.command then
       return
     end
   end
@@ -126,9 +125,9 @@ function dossiers.report(_, final, report)
     local rank, dossier = programs[at].rank, programs[at].dossier
     if report.error then
       causes.add_evidence(report.error, describe(rank, dossier))
-    elseif context.run then
+    elseif final.plan.run then
       for _, line in ipairs(error_lines(dossier)) do
-        table.insert(context.run.logs, ("rank %d  stderr  %s"):format(rank, line))
+        table.insert(final.plan.run.logs, ("rank %d  stderr  %s"):format(rank, line))
       end
     end
   end

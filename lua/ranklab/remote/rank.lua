@@ -1,7 +1,6 @@
 ---A rank in a process of its own. It lives as it would on a worker, but each method of its handles
 ---is a call to its proxy; see process/proxy.lua for the other half.
 local check = require("ranklab.base.check")
-local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local flows = require("ranklab.remote.flows")
@@ -212,13 +211,12 @@ end
 function remote.live(order, stream)
   link, inflow = stream, flows.inflow(stream)
   read, write = child.blocking(link.read), child.blocking(link.write)
-  context.rank_backend = { name = "processes" }
   share = {
     rank = order.rank,
-    order = {
+    config = {
       size = order.size,
       brief = order.brief,
-      backend = context.rank_backend,
+      backend = { name = "processes" },
       blocks = { { first = order.rank, last = order.rank, program = 1 } },
       programs = { order.program },
     },

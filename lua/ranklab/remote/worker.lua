@@ -4,10 +4,10 @@ local Program = require("ranklab.remote.program")
 local Proxy = require("ranklab.remote.proxy")
 local Restraint = require("ranklab.remote.pause")
 local census = require("ranklab.remote.final_status")
-local claims = require("ranklab.world.claims")
 local collectives = require("ranklab.collectives")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
+local find_block = require("ranklab.base.find_block")
 local ranks = require("ranklab.worker.ranks")
 
 local raw_next = core.values.raw_next
@@ -58,7 +58,7 @@ end
 
 ---The world's clock starts only when every process is there.
 function Household:fork_all()
-  local order = self.share.order
+  local order = self.share.config
   for _, block in ipairs(order.blocks) do
     for rank = block.first, block.command and -1 or block.last do
       self.living[rank] = Proxy.new(rank, order, block)
@@ -76,7 +76,7 @@ end
 ---@return boolean ok
 ---@return boolean died_of_a_wait
 function Household:live(rank, restarts, block)
-  local order = self.share.order
+  local order = self.share.config
   if block.command then
     self.dossiers[rank] = self.dossiers[rank] or Program.new_dossier(block.command)
     self.living[rank] = Program.new(rank, block.command, self.dossiers[rank])
@@ -96,7 +96,7 @@ function Household:set_hooks(all_apart)
   local hooks = self.share.hooks
   local main, ended = hooks.main, hooks.ended
   function hooks.main(rank, restarts)
-    local block = assert(claims.find(self.share.order.blocks, rank))
+    local block = assert(find_block(self.share.config.blocks, rank))
     if not (all_apart or block.command) then
       return main(rank, restarts)
     end
@@ -153,7 +153,7 @@ local worker = {}
 ---@return ranklab.Observer
 function worker.attach(share)
   local household = setmetatable({ share = share, living = {}, dossiers = {} }, Household)
-  local all_apart = share.order.backend.name == "processes"
+  local all_apart = share.config.backend.name == "processes"
   household:set_hooks(all_apart)
   if all_apart then
     local forked, problem = pcall(household.fork_all, household)

@@ -3,7 +3,7 @@ local core = require("ranklab.core")
 local lfs = require("lfs")
 local pretty = require("ranklab.console.pretty")
 local text = require("ranklab.base.text")
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local phrases = {}
 

@@ -1,5 +1,5 @@
 ---Gathers the events of one run's worlds. Past its limit it keeps the latest, where a failure is.
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local WORKER = "ranklab.trace.worker"
 local MOST_WORLDS = 32
@@ -62,7 +62,7 @@ end
 ---@return integer count of all that there were
 local function gather(final, limit)
   local lists, count, start = {}, 0, -math.huge
-  for _, facts in ipairs(final.facts) do
+  for _, facts in ipairs(final.reports) do
     local record = facts.plugins and facts.plugins[WORKER]
     if record then
       lists[#lists + 1], count = record.events, count + record.count
@@ -160,8 +160,8 @@ function Recorder:add(plan, final, report)
     local note = "Left out: the first %d of %d events. The last %d are kept."
     table.insert(world.notes, note:format(count - #events, count, #events))
   end
-  if #final.facts < plan.workers then
-    local silent = words.count(plan.workers - #final.facts, "worker")
+  if #final.reports < plan.workers then
+    local silent = words.count(plan.workers - #final.reports, "worker")
     table.insert(world.notes, ("Left out: the events of %s that did not answer."):format(silent))
   end
   for _, fault in ipairs(plan.settings.faults or {}) do

@@ -1,7 +1,7 @@
 ---A trace as a sequence diagram in ASCII: a column for each rank, and a row for each event.
 local phrases = require("ranklab.trace.phrases")
 local timeline = require("ranklab.trace.timeline")
-local words = require("ranklab.diagnosis.words")
+local words = require("ranklab.base.words")
 
 local format = { LIMIT = 1 << 13 }
 

@@ -5,7 +5,7 @@ local worker = {}
 ---@param settings {history: integer}
 ---@return ranklab.Observer
 function worker.attach(share, settings)
-  local engine_settings = share.order.settings
+  local engine_settings = share.config.settings
   engine_settings.tracing = true
   engine_settings.history = math.max(engine_settings.history or 0, settings.history)
   return {

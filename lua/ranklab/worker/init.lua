@@ -1,5 +1,5 @@
 ---A worker thread's side of the conversation with the coordinator; see world/coordinator.lua.
-require("ranklab")
+require("ranklab.base.installation")
 
 local LocalWorld = require("ranklab.worker.local_world")
 local core = require("ranklab.core")
@@ -99,7 +99,7 @@ local function work_alone(share)
   share:start()
   while true do
     local ending = engine:run()
-    if ending ~= "attention" and not share.order.settings.sockets then
+    if ending ~= "attention" and not share.config.settings.sockets then
       return ending
     elseif ending ~= "attention" then
       local sent, received = engine:counts()
@@ -143,7 +143,7 @@ local function carry_out(order)
     return facts
   end
   core.close_handles()
-  reply("facts", facts)
+  reply("report", facts)
   put_back = answer_questions(share)
 end
 
@@ -155,7 +155,7 @@ local function answer(order)
     if (facts.failure or facts.failures) and collectgarbage("count") > LARGE_HEAP_KIB then
       collectgarbage() -- memory may have run out, and the report needs some
     end
-    reply("facts", facts)
+    reply("report", facts)
   end
 end
 

@@ -1,6 +1,5 @@
 ---One worker's share of one world: its engine, and what its ranks leave behind.
 local collectives = require("ranklab.collectives")
-local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local isolation = require("ranklab.isolation")
@@ -38,7 +37,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field preempted? function
 
 ---@class ranklab.LocalWorld
----@field order ranklab.WorkerConfig
+---@field config ranklab.WorkerConfig
 ---@field hooks ranklab.Hooks
 ---@field engine ranklab.core.Engine
 ---@field status_table ranklab.core.StatusTable
@@ -75,7 +74,7 @@ local HOOKS = {
 ---@param order ranklab.WorkerConfig
 ---@return ranklab.LocalWorld
 function LocalWorld.new(order)
-  local share = { order = order, programs = {}, watched = {}, log_count = 0, observers = {} }
+  local share = { config = order, programs = {}, watched = {}, log_count = 0, observers = {} }
   return setmetatable(share, LocalWorld)
 end
 
@@ -119,8 +118,8 @@ function LocalWorld:attach(plugins)
 end
 
 function LocalWorld:open()
-  local order = self.order
-  current, context.rank_backend, self.hooks = self, order.backend, HOOKS
+  local order = self.config
+  current, self.hooks = self, HOOKS
   ranks.serve(self)
   collectives.begin({ size = order.size, synchronous = order.settings.eager_limit == 0 })
   order.settings.worker = order.worker
@@ -171,7 +170,7 @@ function LocalWorld:conclude(ending)
   for at, observer in ipairs(self.observers) do
     if observer.conclude then
       facts.plugins = facts.plugins or {}
-      facts.plugins[self.order.plugins[at].module] = observer.conclude(facts)
+      facts.plugins[self.config.plugins[at].module] = observer.conclude(facts)
     end
   end
   return facts
@@ -187,7 +186,7 @@ function LocalWorld:__close()
   core.close_handles()
   collectives.begin({ size = 1 })
   ranks.serve(nil)
-  current, context.rank_backend = nil, nil ---@diagnostic disable-line: cast-local-type
+  current = nil ---@diagnostic disable-line: cast-local-type
 end
 
 return LocalWorld

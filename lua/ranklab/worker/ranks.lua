@@ -1,12 +1,12 @@
 ---The life of a rank on its worker, and the methods of `me` that are written in Lua.
 local check = require("ranklab.base.check")
-local claims = require("ranklab.world.claims")
 local collectives = require("ranklab.collectives")
-local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
+local find_block = require("ranklab.base.find_block")
 local isolation = require("ranklab.isolation")
 local raised = require("ranklab.base.raised")
+local unsupported = require("ranklab.base.unsupported")
 
 local runtime, encode, decode = core.rank, core.values.encode, core.values.decode
 local setmetatable, type, xpcall = setmetatable, type, xpcall
@@ -26,11 +26,16 @@ function ranks.serve(served)
   share = served --[[@as ranklab.LocalWorld]]
 end
 
+---@return ranklab.BackendTraits? backend nil unless this state is running ranks
+function ranks.backend()
+  return share and share.config.backend
+end
+
 ---@param token string
 ---@return userdata
 local function revive(token)
-  if not share.order.backend.shares_handles then
-    context.refuse_transports(share.order.backend.name)
+  if not share.config.backend.shares_handles then
+    unsupported.transports(share.config.backend)
   end
   return core.revive(token)
 end
@@ -83,7 +88,7 @@ end
 ---@return any
 local function call(me, instance, fn, ...)
   local watched = share.watched
-  if not share.order.brief and #watched < MOST_WATCHED then
+  if not share.config.brief and #watched < MOST_WATCHED then
     watched[#watched + 1] = { rank = me.rank, instance = instance }
   end
   return fn(me, ...)
@@ -92,8 +97,8 @@ end
 ---@param rank integer
 ---@param restarts integer
 local function live(rank, restarts)
-  local order = share.order
-  local number = assert(claims.find(order.blocks, rank)).program
+  local order = share.config
+  local number = assert(find_block(order.blocks, rank)).program
   local program = share.programs[number]
   if not program then
     program = isolation.load(order.programs[number], revive)

@@ -30,7 +30,7 @@ end
 ---@param plan ranklab.Plan
 ---@return ranklab.Block[] granted by rank
 ---@return ranklab.Refusal[] refused
-function claims.settle(plan)
+function claims.resolve(plan)
   local spawns = table.move(plan.spawns, 1, #plan.spawns, 1, {})
   table.sort(spawns, starts_before)
   local session <close> = core.session(plan.size)
@@ -51,24 +51,6 @@ function claims.settle(plan)
   end
   table.sort(granted, by_first)
   return granted, refused
-end
-
----@param blocks (ranklab.Block|ranklab.ConfigBlock)[] by rank
----@param rank integer
----@return table? block that holds the rank
-function claims.find(blocks, rank)
-  local low, high = 1, #blocks
-  while low <= high do
-    local middle = (low + high) // 2
-    local block = blocks[middle]
-    if rank < block.first then
-      high = middle - 1
-    elseif rank > block.last then
-      low = middle + 1
-    else
-      return block
-    end
-  end
 end
 
 return claims

@@ -18,7 +18,7 @@ local encode, decode, now = core.values.encode, core.values.decode, core.now
 ---@field idle? {sent: integer[], received: integer[]} its latest such report
 ---@field halted? {sent: integer[]}
 ---@field finished? boolean
----@field facts? ranklab.WorkerReport
+---@field report? ranklab.WorkerReport
 ---@field failure? table a flattened error of the worker itself
 ---@field stuck? {rank: integer?, where: string?} it never came back from a C function
 
@@ -139,7 +139,7 @@ function Coordinator:note(member, bytes)
   local reply = decode(bytes)
   if reply.op == "paused" then
     return self:attend(member, reply.value)
-  elseif reply.op == "facts" or reply.op == "failure" then
+  elseif reply.op == "report" or reply.op == "failure" then
     member.finished = true
   end
   member[reply.op] = reply.value
@@ -282,7 +282,7 @@ end
 function Coordinator:lead()
   local ending = #self.members > 1 and self:work_together()
   self:await(all_finished)
-  local facts = self.members[1].facts
+  local facts = self.members[1].report
   ending = ending or facts and facts.ending or "stopped"
   for _, member in ipairs(self.members) do
     -- Its ranks' errors and mail are unknown, even if they had all ended.

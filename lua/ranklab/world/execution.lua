@@ -1,6 +1,5 @@
 ---Runs a scenario once, and says what came of it.
 local backend = require("ranklab.world.backend")
-local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local raised = require("ranklab.base.raised")
@@ -8,13 +7,31 @@ local warnings = require("ranklab.diagnosis.warnings")
 
 local values, os = core.values, os
 
-local execution = {}
+local execution = { DEFAULT_SEED = 1 }
+
+---One run of a scenario.
+---@class ranklab.Run
+---@field backend string
+---@field seed integer
+---@field schedule? ranklab.core.Schedule answers the choices, when exploring or replaying
+---@field job? ranklab.Job under `--launched`
+---@field brief? boolean one of many, so hints are not worth finding
+---@field plugins? ranklab.Plugin[]
+---@field warnings ranklab.Warning[]
+---@field hints string[]
+---@field logs string[]
+---@field unrun table<integer, ranklab.Site|false> by number, each world with ranks, until it runs
+---@field seeded? boolean whether the seed made a difference
+---@field last_failure? ranklab.Error the first cause in the latest world
+---@field skip? {error: ranklab.Error, reason: string} a first cause that only asks for a skip
+---@field needs_another_backend? string why the backend cannot run it
 
 ---@class ranklab.RunSettings
 ---@field backend? string
 ---@field seed? integer
 ---@field expect? string
 ---@field schedule? ranklab.core.Schedule
+---@field job? ranklab.Job
 ---@field brief? boolean
 ---@field plugins? ranklab.Plugin[]
 
@@ -31,6 +48,15 @@ local execution = {}
 
 local FILE_SCOPE, SCENARIO_SCOPE = -1, -2
 
+---@type ranklab.Run?
+local in_progress
+
+---Only for the calls that a script makes. All other code reads `plan.run`.
+---@return ranklab.Run?
+function execution.in_progress()
+  return in_progress
+end
+
 ---@type ranklab.Error?
 local attempted_exit
 
@@ -39,9 +65,9 @@ local function refuse_exit()
   error(attempted_exit, 0)
 end
 
----Makes this state's standard library repeatable. Call it before any script is loaded.
+---Makes this state's standard library repeatable. Call it once ranklab has loaded, and
+---before any script has.
 function execution.install()
-  require("ranklab")
   core.recycle_small_blocks()
   values.make_deterministic()
 end
@@ -52,7 +78,7 @@ end
 local function call(fn, run)
   local exit = os.exit
   rawset(os, "exit", refuse_exit)
-  context.run, attempted_exit = run, nil
+  in_progress, attempted_exit = run, nil
   core.set_handle_scope(SCENARIO_SCOPE)
   values.reset_determinism(run.seed, run.backend == "sim")
 
@@ -62,7 +88,7 @@ local function call(fn, run)
   values.release_determinism()
   core.set_handle_scope(FILE_SCOPE)
   core.close_handles(SCENARIO_SCOPE)
-  context.run = nil
+  in_progress = nil
   rawset(os, "exit", exit)
 
   run.seeded = run.seeded or drew
@@ -116,8 +142,9 @@ function execution.run(fn, settings)
   ---@type ranklab.Run
   local run = {
     backend = settings.backend or backend.default,
-    seed = settings.seed or context.DEFAULT_SEED,
+    seed = settings.seed or execution.DEFAULT_SEED,
     schedule = settings.schedule,
+    job = settings.job,
     brief = settings.brief,
     plugins = settings.plugins,
     warnings = {},

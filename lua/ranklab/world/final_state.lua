@@ -86,8 +86,8 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field blocks ranklab.Block[]
 ---@field refusals ranklab.Refusal[]
 ---@field ending string
----@field members ranklab.WorkerHandle[]
----@field facts ranklab.WorkerReport[] of the workers that answered
+---@field workers ranklab.WorkerHandle[]
+---@field reports ranklab.WorkerReport[] of the workers that answered
 ---@field time number
 ---@field seeded? boolean
 ---@field ranks table<integer, ranklab.Entry> those that did not return
@@ -164,7 +164,7 @@ end
 ---@param final ranklab.FinalState
 ---@param facts ranklab.WorkerReport
 local function add_facts(final, facts)
-  table.insert(final.facts, facts)
+  table.insert(final.reports, facts)
   final.time = math.max(final.time, facts.time)
   final.seeded, final.changed = final.seeded or facts.seeded, final.changed or facts.changed
   final.unlisted = final.unlisted + facts.unread_count - #facts.unread
@@ -290,8 +290,8 @@ return function(plan, blocks, refusals, status_table, shift)
     blocks = blocks,
     refusals = refusals,
     ending = shift.ending,
-    members = shift.members,
-    facts = {},
+    workers = shift.members,
+    reports = {},
     time = 0,
     ranks = ranks,
     unfinished = {},
@@ -312,8 +312,8 @@ return function(plan, blocks, refusals, status_table, shift)
     logs = {},
   }
   for worker, member in ipairs(shift.members) do
-    if member.facts then
-      add_facts(final, member.facts)
+    if member.report then
+      add_facts(final, member.report)
     else
       final.breakdowns[#final.breakdowns + 1] = member.failure and errors.restore(member.failure)
       add_from_status_table(final, status_table, worker, member.stuck or NONE)

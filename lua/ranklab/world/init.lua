@@ -1,12 +1,15 @@
 ---A world as scripts see it. It only gathers a plan; `world.launch` carries that out.
 local check = require("ranklab.base.check")
-local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
+local execution = require("ranklab.world.execution")
 local faults = require("ranklab.world.faults")
 local isolation = require("ranklab.isolation")
 local launch = require("ranklab.world.launch")
+local ranks = require("ranklab.worker.ranks")
 local read_options = require("ranklab.world.options")
+local remote = require("ranklab.remote")
+local unsupported = require("ranklab.base.unsupported")
 
 ---@class ranklab.SpawnOptions
 ---@field rank integer
@@ -31,6 +34,7 @@ local read_options = require("ranklab.world.options")
 ---@field shared ranklab.SharedHandles
 
 ---@class ranklab.Plan
+---@field run? ranklab.Run nil outside a scenario
 ---@field size integer
 ---@field site ranklab.Site where the world was made
 ---@field backend ranklab.Backend
@@ -60,7 +64,7 @@ local plans = setmetatable({}, { __mode = "k" })
 local SPAWN_OPTIONS = { "rank", "size", "after", "daemon" }
 
 local function check_outside_rank()
-  if context.rank_backend then
+  if ranks.backend() then
     errors.raise("unsupported", "a rank cannot make, change or run a world")
   end
 end
@@ -75,6 +79,7 @@ local function plan_of(world)
   elseif not plan then
     errors.raise("closed", "this world has already run or been closed; make a new one")
   end
+  plan.run = execution.in_progress() -- a world made outside this run joins it
   return plan --[[@as ranklab.Plan]]
 end
 
@@ -96,7 +101,7 @@ local function take_snapshot(plan, fn, ...)
   local bytes, shared = isolation.capture(check.type(fn, "a rank's code", "function"), ...)
   if #shared > 0 and not plan.backend.shares_handles then
     release(shared)
-    context.refuse_transports(plan.backend.name)
+    unsupported.transports(plan.backend, plan.run)
   end
   return { bytes = bytes, shared = shared }
 end
@@ -107,8 +112,8 @@ local function add_spawn(plan, spawn)
   spawn.size, spawn.after = spawn.size or plan.size, spawn.after or 0
   spawn.site, spawn.order = core.site(), #plan.spawns + 1
   plan.spawns[spawn.order] = spawn
-  if context.run and not plan.unrun then
-    plan.unrun = { list = context.run.unrun, at = #context.run.unrun + 1 }
+  if plan.run and not plan.unrun then
+    plan.unrun = { list = plan.run.unrun, at = #plan.run.unrun + 1 }
     plan.unrun.list[plan.unrun.at] = plan.site
   end
 end
@@ -148,7 +153,7 @@ end
 function World:exec(who, command)
   local plan = plan_of(self)
   local spawn = read_claim(who)
-  spawn.command = require("ranklab.remote").admit(plan, command)
+  spawn.command = remote.admit(plan, command)
   spawn.program = { bytes = "", shared = {} }
   add_spawn(plan, spawn)
 end

@@ -1,12 +1,18 @@
 ---Carries out a world's plan: claims, workers, diagnosis.
 local claims = require("ranklab.world.claims")
-local context = require("ranklab.base.context")
 local core = require("ranklab.core")
 local coordinator = require("ranklab.world.coordinator")
 local diagnosis = require("ranklab.diagnosis")
 local errors = require("ranklab.base.errors")
 local final_state_of = require("ranklab.world.final_state")
 local text = require("ranklab.base.text")
+
+---Watches or changes the worlds of a run. Traces and the debugger are plug-ins.
+---@class ranklab.Plugin
+---@field module? string loaded on each worker; see ranklab.WorkerPlugin
+---@field settings? any plain data for that module
+---@field prepare? fun(plan: ranklab.Plan) before the world starts
+---@field conclude? fun(plan: ranklab.Plan, final: ranklab.FinalState, report: ranklab.Report)
 
 ---@alias ranklab.Status "returned"|"failed"|"crashed"|"blocked"|"running"|"absent"
 
@@ -27,7 +33,7 @@ local text = require("ranklab.base.text")
 ---@field worker integer from 0
 ---@field workers integer
 ---@field size integer
----@field backend {name: string, shares_handles: boolean?, spread: boolean?}
+---@field backend ranklab.BackendTraits
 ---@field blocks ranklab.ConfigBlock[]
 ---@field programs string[]
 ---@field status_table string these three are tokens for `core.revive`
@@ -99,7 +105,7 @@ end
 ---@param lent ranklab.Lent
 ---@return ranklab.WorkerConfig[]
 local function write_orders(plan, blocks, status_table, lent)
-  local run, backend, plugins = context.run, plan.backend, nil
+  local run, backend, plugins = plan.run, plan.backend, nil
   for _, plugin in ipairs(plan.plugins) do
     if plugin.module then
       plugins = plugins or {}
@@ -116,7 +122,11 @@ local function write_orders(plan, blocks, status_table, lent)
       worker = worker - 1,
       workers = plan.workers,
       size = plan.size,
-      backend = { name = backend.name, shares_handles = backend.shares_handles },
+      backend = {
+        name = backend.name,
+        shares_handles = backend.shares_handles,
+        shares_unless_launched = backend.shares_unless_launched,
+      },
       blocks = {},
       programs = {},
       status_table = lent:lend(status_table),
@@ -181,10 +191,10 @@ end
 ---@param plan ranklab.Plan
 ---@return ranklab.Report
 return function(plan)
-  local run = context.run
+  local run = plan.run
   leave_if_pruned(run)
   adapt(plan, run)
-  local blocks, refusals = claims.settle(plan)
+  local blocks, refusals = claims.resolve(plan)
   local status_table <close> = core.status_table(plan.size, plan.workers)
   local shift
   do

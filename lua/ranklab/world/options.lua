@@ -1,8 +1,9 @@
 ---Reads the options of a world.
 local backend = require("ranklab.world.backend")
 local check = require("ranklab.base.check")
-local context = require("ranklab.base.context")
 local core = require("ranklab.core")
+local execution = require("ranklab.world.execution")
+local unsupported = require("ranklab.base.unsupported")
 
 ---@class ranklab.WorldOptions
 ---@field backend? ranklab.BackendName the runner's, else "threads"
@@ -81,18 +82,19 @@ local function read_simulated(given, settings)
 end
 
 ---@param given table
+---@param run ranklab.Run?
 ---@return ranklab.Backend
-local function read_backend(given)
-  local name = context.run and context.run.backend or backend.default
+local function read_backend(given, run)
+  local name = run and run.backend or backend.default
   if given.backend ~= nil then
     name = check.choice(given.backend, backend.names, "backend")
   end
-  if name ~= "sim" and context.run and context.run.schedule then
+  if name ~= "sim" and run and run.schedule then
     local message = "the world asks for the %s backend, and only sim can be explored or replayed"
-    context.refuse_on("sim", message:format(name))
+    unsupported.raise(run, "sim", message:format(name))
   end
-  if name ~= "sim" and context.job then
-    return require("ranklab.cluster.backend")(context.job, backend.get(name))
+  if name ~= "sim" and run and run.job then
+    return run.job:backend(backend.get(name))
   end
   return backend.get(name)
 end
@@ -116,11 +118,12 @@ return function(size, given)
     core.session(size) -- raises, in the words that every transport uses
   end
   given = check.options(given, NAMES, "world")
-  local chosen, workers = read_backend(given), read_workers(given)
-  if context.job then
-    workers = math.min(given.workers and workers or math.maxinteger, context.job.count)
+  local run = execution.in_progress()
+  local chosen, workers = read_backend(given, run), read_workers(given)
+  if run and run.job then
+    workers = math.min(given.workers and workers or math.maxinteger, run.job.count)
   end
-  local default_seed = context.run and context.run.seed or context.DEFAULT_SEED
+  local default_seed = run and run.seed or execution.DEFAULT_SEED
   ---@type ranklab.EngineSettings
   local settings = {
     virtual_time = chosen.virtual_time,
@@ -137,13 +140,14 @@ return function(size, given)
       read_simulated(given, { seed = 0, faults = {} })
       local message = '%s is an option of the simulator, not of %s; give the scenario backends = '
         .. '{ "sim" }, or the world backend = "sim"'
-      context.refuse_on(chosen.name, message:format(name, chosen.name))
+      unsupported.raise(run, chosen.name, message:format(name, chosen.name))
     end
   end
   if given.unread ~= nil then
     check.choice(given.unread, { "allow" }, "unread")
   end
   return {
+    run = run,
     size = size,
     site = core.site(),
     backend = chosen,

@@ -2,11 +2,9 @@
 
 ---@alias ranklab.BackendName "threads"|"tcp"|"processes"|"sim"
 
----@class ranklab.Backend
----@field name ranklab.BackendName
+---@class ranklab.Backend: ranklab.BackendTraits
 ---@field virtual_time? boolean on one worker, with a simulated network
 ---@field sockets? boolean whether messages cross the mesh even within one worker
----@field shares_handles? boolean whether ranks may capture and open transports
 ---@field runs_programs? boolean whether it has `world:exec`
 ---@field plugin? ranklab.Plugin attached to each of its worlds
 ---@field connect? fun(workers: integer): ranklab.Transport[] the mesh between the workers

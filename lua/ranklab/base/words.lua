@@ -1,4 +1,4 @@
----The phrases that diagnoses are made of.
+---The phrases that diagnoses, traces and reports are made of.
 local core = require("ranklab.core")
 local text = require("ranklab.base.text")
 
