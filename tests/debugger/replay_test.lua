@@ -85,9 +85,9 @@ end
 function test_changes_before_the_point_stay_and_later_ones_are_undone()
   prompts.debug(PAIR, {
     { "step 3", "sends message 1" },
-    { "drop 1", "=event 4: message 1 from rank 0 to rank 1 is dropped" },
+    { "drop 1", "=event 4: rank 0 has message 1 to rank 1, tag 1, dropped" },
     "step",
-    { 'send 0 1 1 "by" .. " hand"', 'event 6: rank 0 sends message 2 to rank 1: tag 1, "by hand"' },
+    { 'send 0 1 1 "by" .. " hand"', 'event 6: rank 0 sends message 2 to rank 1, tag 1: "by hand"' },
     "step",
     { "crash 1", "=event 8: rank 1 crashes" },
     { "back", "event 7" },
@@ -113,8 +113,8 @@ function test_a_change_between_two_events_is_replayed_at_its_line()
     "continue",
     'print rawset(box, 1, "edited")',
     { "step 2", '"edited"' },
-    { "back", 'sends message 1 to rank 1: tag 1, "edited"' },
-    { "back", 'event 2: rank 0 logs "ready"' },
+    { "back", 'sends message 1 to rank 1, tag 1: "edited"' },
+    { "back", 'event 2: rank 0 logs: "ready"' },
     { "continue", "stopped at breakpoint 1" },
     { "crash 0", "event 3: rank 0 crashes" },
     { "step", "event 4: rank 1 starts" },
@@ -131,9 +131,9 @@ world:spawn(0, function(me) me:send(1, 2, "wrong tag") end)
 world:spawn(1, function(me) return ranklab.decode(me:recv(0, 1)).n end)
 print("got " .. world:run()[1])]], {
     { "continue", "deadlock" },
-    { "send 0 1 1 ranklab.encode({ n = 7 })", "tag 1, encoded { n = 7 }" },
+    { "send 0 1 1 ranklab.encode({ n = 7 })", "tag 1: encoded { n = 7 }" },
     { "continue", "unread_messages" },
-    { "drop 1", "is dropped" },
+    { "drop 1", "has message 1 to rank 1, tag 2, dropped" },
     { "crash 0", "has returned, so it cannot crash" },
     { "continue", "=got 7\nthe scenario has passed" },
   })

@@ -26,7 +26,7 @@ function test_it_stops_before_the_first_event_and_steps_by_events()
   local replies = prompts.debug(EXCHANGE, {
     { "ranks", "=* rank 0  has not started yet\n  rank 1  has not started yet" },
     { "step", "=event 1: rank 0 starts" },
-    { "step 2", 'event 2: rank 0 sends message 1 to rank 1: tag 7, "first"\nevent 3', "a.lua:10" },
+    { "step 2", 'event 2: rank 0 sends message 1 to rank 1, tag 7: "first"\nevent 3', "a.lua:10" },
     { "step 1000", "=the scenario has passed" },
     { "step", "the scenario has ended" },
   })
@@ -74,8 +74,8 @@ function test_message_breakpoints_narrow_by_rank_and_tag_and_can_be_deleted()
     "break send rank 1 tag 9",
     { "delete 3", "=deleted 1 breakpoint" },
     { "break", "=breakpoint 1: send tag 8\nbreakpoint 2: recv rank 0" },
-    { "continue", 'rank 0 sends message 2 to rank 1: tag 8, "second"' },
-    { "continue", "rank 0 receives message 3 from rank 1: tag 9" },
+    { "continue", 'rank 0 sends message 2 to rank 1, tag 8: "second"' },
+    { "continue", "rank 0 receives message 3 from rank 1, tag 9" },
     "back 100",
     { "delete", "=deleted 2 breakpoints" },
     { "continue", "=the scenario has passed" },

@@ -36,7 +36,7 @@ function Batches.new(cases, jobs)
   return setmetatable({ states = states, jobs = jobs, current = 1 }, Batches)
 end
 
----@return ranklab.cli.Batch? batch nil when all are issued
+---@return ranklab.cli.Batch? batch nil when all have been handed out
 function Batches:next()
   local state = self.states[self.current]
   while state and (state.failing or state.issued == state.case.seeds.count) do

@@ -8,8 +8,6 @@ local usage = require("ranklab.console.usage")
 
 local command = { name = "debug" }
 
-local SIGNALLED = 128
-
 ---@alias ranklab.cli.DebugOptions {file: string, filter: string[], seed: integer?, replay: string?}
 
 ---@param parser table an argparse command
@@ -52,8 +50,8 @@ function command.execute(options)
   local chosen = choose(options)
   core.catch_signals(true)
   local seed = options.seed or plan.DEFAULT_SEED
-  require("ranklab.debugger").scenario(chosen, seed, options.replay)
-  return core.interrupted() and SIGNALLED + core.interrupted() or 0
+  require("ranklab.cli.debugging").scenario(chosen, seed, options.replay)
+  return usage.signal_status() or 0
 end
 
 return command

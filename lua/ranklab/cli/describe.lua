@@ -35,6 +35,14 @@ function describe.heading(case, result)
   return describe.title(case):sub(1, -2) .. (detail or "") .. ")"
 end
 
+---@param case ranklab.cli.Case
+---@param result ranklab.cli.Result
+---@return string
+function describe.trace_title(case, result)
+  local seed = describe.seed(case, result)
+  return describe.place(case):sub(1, -2) .. (seed and ", seed " .. seed or "") .. ")"
+end
+
 ---@param words string[]
 ---@param option string
 ---@param value string|integer|nil nothing is added for nil

@@ -24,7 +24,7 @@ local function run_here(cases, report, options)
     end
     local result, stop
     if options.debug then
-      result, stop = require("ranklab.debugger").case(case, run)
+      result, stop = require("ranklab.cli.debugging").case(case, run)
     else
       result = run()
     end

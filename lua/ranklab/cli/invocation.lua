@@ -1,5 +1,5 @@
 ---How this command was started, for starting it again and for printing commands to paste.
-local Output = require("ranklab.cli.output")
+local Output = require("ranklab.console.output")
 local lfs = require("lfs")
 local text = require("ranklab.base.text")
 

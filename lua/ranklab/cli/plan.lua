@@ -172,7 +172,7 @@ end
 ---@param count integer
 ---@param shard ranklab.cli.Shard
 ---@return ranklab.cli.Seeds? seeds nil when this shard gets none
-local function share(position, first, count, shard)
+local function seeds_of_shard(position, first, count, shard)
   local offset = (shard.index - 1 - position) % shard.count
   if offset < count then
     local own = (count - 1 - offset) // shard.count + 1
@@ -193,7 +193,7 @@ function plan.cases(selected, options)
         mode.skip = "runs only on " .. table.concat(scenario.backends, ", ")
       end
       local runs = not mode.skip and options.runs or 1
-      local seeds = share(position, options.seed or plan.DEFAULT_SEED, runs, shard)
+      local seeds = seeds_of_shard(position, options.seed or plan.DEFAULT_SEED, runs, shard)
       position = position + 1
       if seeds then
         cases[#cases + 1] = { file = entry.file, scenario = scenario, mode = mode, seeds = seeds }

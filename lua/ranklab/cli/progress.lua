@@ -1,6 +1,6 @@
 ---Says what is running, on standard error: in one line that is redrawn on a terminal, and now
 ---and then in a log.
-local Output = require("ranklab.cli.output")
+local Output = require("ranklab.console.output")
 local core = require("ranklab.core")
 local describe = require("ranklab.cli.describe")
 local words = require("ranklab.base.words")
@@ -10,7 +10,7 @@ local SECONDS_TO_FIRST_LINE, SECONDS_BETWEEN_LINES = 1, 10
 local ERASE = "\r\27[K"
 
 ---@class ranklab.cli.ProgressLine
----@field private output ranklab.cli.Output
+---@field private output ranklab.console.Output
 ---@field private position string
 ---@field private due number
 ---@field private drawn boolean?

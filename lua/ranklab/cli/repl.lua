@@ -1,9 +1,7 @@
 ---`ranklab repl`.
-local core = require("ranklab.core")
+local usage = require("ranklab.console.usage")
 
 local command = { name = "repl" }
-
-local SIGNALLED = 128
 
 ---@param parser table an argparse command
 function command.define(parser)
@@ -15,7 +13,7 @@ end
 ---@return integer status
 function command.execute()
   require("ranklab.repl").run()
-  return core.interrupted() and SIGNALLED + core.interrupted() or 0
+  return usage.signal_status() or 0
 end
 
 return command

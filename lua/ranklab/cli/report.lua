@@ -4,11 +4,11 @@ local core = require("ranklab.core")
 local text = require("ranklab.base.text")
 local usage = require("ranklab.console.usage")
 
-local SOME_FAILED, SOME_INCOMPLETE, SIGNALLED = 1, 3, 128
+local SOME_FAILED, SOME_INCOMPLETE = 1, 3
 local SIGNAL_NAMES = { [2] = "SIGINT", [15] = "SIGTERM" }
 
 ---@class ranklab.cli.Reporter
----@field output ranklab.cli.Output
+---@field output ranklab.console.Output
 ---@field result fun(case: ranklab.cli.Case, result: ranklab.cli.Result)?
 ---@field problem fun(problem: ranklab.cli.Problem)?
 ---@field finish fun(report: ranklab.cli.Report)?
@@ -108,7 +108,7 @@ function Report:finish()
       io.stderr:write(("ranklab: cannot write %s: %s\n"):format(name, output.failure))
     end
   end
-  return signal and SIGNALLED + signal
+  return signal and usage.signal_status()
     or troubled and usage.STATUS
     or self.counts.failed > 0 and SOME_FAILED
     or self.counts.incomplete > 0 and SOME_INCOMPLETE

@@ -1,12 +1,12 @@
 ---`ranklab run`: load the files, plan the cases, run them, report.
-local Output = require("ranklab.cli.output")
+local Output = require("ranklab.console.output")
 local Report = require("ranklab.cli.report")
 local core = require("ranklab.core")
 local describe = require("ranklab.cli.describe")
+local dispatch = require("ranklab.cli.dispatch")
 local loader = require("ranklab.cli.loader")
 local plan = require("ranklab.cli.plan")
 local run_options = require("ranklab.cli.run_options")
-local dispatch = require("ranklab.cli.dispatch")
 local trace = require("ranklab.trace")
 local trace_files = require("ranklab.cli.reporters.traces")
 local usage = require("ranklab.console.usage")
@@ -25,7 +25,7 @@ function run.define(command)
 end
 
 ---For output that a program reads: what scenarios print goes to standard error, out of its way.
----@return ranklab.cli.Output
+---@return ranklab.console.Output
 local function private_stdout()
   local file, reason = core.process.take_stdout()
   if not file then

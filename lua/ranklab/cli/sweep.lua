@@ -1,5 +1,6 @@
 ---Runs one case over its seeds, in this process.
 local core = require("ranklab.core")
+local describe = require("ranklab.cli.describe")
 local execution = require("ranklab.world.execution")
 local trace = require("ranklab.trace")
 
@@ -136,7 +137,10 @@ local function run_seeds(case, progress, debugger)
     local result = sweep.result(outcome, 1, core.now() - started)
     result.seed = not case.mode.replay and seed or nil
     total = sweep.merge(total, result)
-    result.trace = recorder and total == result and trace.render(case, result, recorder) or nil
+    if recorder and total == result then
+      local title = describe.trace_title(case, result)
+      result.trace = trace.render(case.mode.trace, title, result, recorder)
+    end
     if total.status == "failed" then
       break
     elseif core.interrupted() and done + 1 < case.seeds.count then

@@ -20,14 +20,11 @@ local KEY_ORDER = { number = 1, string = 2, boolean = 3 }
 ---@field by_rank? table shows its keys even if it lacks rank 0
 
 ---@param bytes string
----@param length integer? of the whole, if `bytes` is only its start
----@param longest integer?
 ---@return string literal
-function pretty.quote(bytes, length, longest)
-  local shown = bytes:sub(1, longest or LONGEST_STRING)
+local function quote(bytes)
+  local shown = bytes:sub(1, LONGEST_STRING)
   local literal = '"' .. text.printable((shown:gsub('["\\\n\t\r]', ESCAPES))) .. '"'
-  length = length or #bytes
-  return length > #shown and ("%s... (%d bytes)"):format(literal, length) or literal
+  return #bytes > #shown and ("%s... (%d bytes)"):format(literal, #bytes) or literal
 end
 
 ---@param value any
@@ -117,7 +114,7 @@ function show(value, indent, walk)
   walk.budget = walk.budget - 1
   local kind, metatable = type(value), debug.getmetatable(value)
   if kind == "string" then
-    return pretty.quote(value)
+    return quote(value)
   elseif kind == "function" then
     return show_function(value)
   elseif kind ~= "table" or metatable and rawget(metatable, "__tostring") then

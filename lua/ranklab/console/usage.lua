@@ -1,8 +1,16 @@
----Mistakes on the command line, and readers for its values.
+---Mistakes in what a user typed, readers for typed values, and exit statuses.
+local core = require("ranklab.core")
+
 local usage = {}
 
 ---The exit status for anything that keeps the command from doing what it was asked.
 usage.STATUS = 2
+
+---@return integer? status what a shell gives for the signal that came, if one did
+function usage.signal_status()
+  local signal = core.interrupted()
+  return signal and 128 + signal
+end
 
 local Mistake = {}
 

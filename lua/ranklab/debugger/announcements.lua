@@ -84,7 +84,7 @@ end
 
 ---@param problem ranklab.Error
 ---@return integer?
-local function suspect_of(problem)
+local function first_rank_of(problem)
   local unread = problem.unread and problem.unread[1]
   local rank = problem.rank or (problem.culprits or {})[1] or unread and unread.to
   return math.type(rank) == "integer" and rank or nil
@@ -93,8 +93,8 @@ end
 ---A culprit may have returned, and then a rank that waits has more to show.
 ---@param session ranklab.debugger.Session
 ---@param problem ranklab.Error
-local function show_suspect(session, problem)
-  select_rank(session, suspect_of(problem))
+local function show_cause(session, problem)
+  select_rank(session, first_rank_of(problem))
   local final = session.world.final --[[@as ranklab.FinalState]]
   local status = final.status[session.rank --[[@as integer]]]
   for _, rank in ipairs(status ~= "failed" and status ~= "running" and final.unfinished or {}) do
@@ -114,7 +114,7 @@ function announcements.world_failed(session)
   if report.error.kind == "time_limit" and session.world.plan.on_pause then
     say("note: ranks compute far more slowly in the debugger, which counts their lines")
   end
-  show_suspect(session, report.error)
+  show_cause(session, report.error)
 end
 
 ---Selects the frames that say most about how the scenario ended.
@@ -124,7 +124,7 @@ function announcements.select_cause(session, problem)
   local report = session.world and session.world.report
   local of_world = report and report.error
   if of_world and not (problem and problem.message ~= of_world.message) then
-    show_suspect(session, of_world)
+    show_cause(session, of_world)
   elseif problem and session.body and session.body[1] then
     select_rank(session, "scenario")
     announcements.place(session)

@@ -1,4 +1,7 @@
 ---Reads the arguments of the debugger's commands, and refuses bad ones in words for the user.
+local Output = require("ranklab.console.output")
+local breakpoints = require("ranklab.debugger.breakpoints")
+local core = require("ranklab.core")
 local sources = require("ranklab.console.sources")
 local usage = require("ranklab.console.usage")
 local words = require("ranklab.base.words")
@@ -50,6 +53,27 @@ function arguments.rank(session, word)
   return rank
 end
 
+---Looks among the files that have run, and for a module that is yet to, beside the scenario.
+---@param typed string
+---@param main string the scenario's file
+---@return string? name as Lua knows the file, or will
+local function find_file(typed, main)
+  local known = core.site_files()
+  table.sort(known)
+  table.insert(known, 1, main)
+  for _, name in ipairs(known) do
+    local meant = breakpoints.names_file(name, typed) or Output.same_file(name, typed)
+    if meant and sources.lines(name) then
+      return name
+    end
+  end
+  for _, name in ipairs({ (main:match("^.*/") or "") .. typed, typed }) do
+    if sources.lines(name) then
+      return name
+    end
+  end
+end
+
 ---@param session ranklab.debugger.Session
 ---@param place string
 ---@return string file
@@ -60,7 +84,7 @@ function arguments.place(session, place)
     fail("usage: break FILE:LINE [rank R], or break send|recv [rank R] [tag T]")
   end
   local main = session.subject.file
-  local file = typed and (sources.find(typed, main) or fail("there is no file '%s'", typed)) or main
+  local file = typed and (find_file(typed, main) or fail("there is no file '%s'", typed)) or main
   local lines, line = sources.lines(file) or {}, arguments.integer(digits or place, "a line")
   if line < 1 or line > #lines then
     fail("%s has %s", file, words.count(#lines, "line"))

@@ -39,7 +39,7 @@ function breakpoints.describe(point)
 end
 
 ---@param points ranklab.debugger.Breakpoint[]
----@param event ranklab.debugger.Event
+---@param event ranklab.trace.Event
 ---@return integer? number
 function breakpoints.at_event(points, event)
   for _, point in ipairs(points) do

@@ -226,7 +226,7 @@ end)
 
 define("mail [R]", "m", "Show the messages in flight and in inboxes.", function(session, rest)
   local plan = arguments.world(session).plan
-  if not session.world.members[1] then
+  if not session.world.workers[1] then
     fail("the world's messages cannot be inspected: its workers are stuck, or in other processes")
   end
   local rank = rest ~= "" and arguments.rank(session, rest) or nil

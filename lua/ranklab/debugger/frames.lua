@@ -93,13 +93,13 @@ function frames.capture(threads)
   for at = #threads, 1, -1 do
     local thread = threads[at]
     -- On its own stack, each function called from here adds a level.
-    local shift = thread == coroutine.running() and 1 or 0
-    local height = height_of(thread) - shift
+    local offset = thread == coroutine.running() and 1 or 0
+    local height = height_of(thread) - offset
     for level = 0, math.min(height - 1, DEEPEST_LEVEL) do
       local info = debug.getinfo(thread, level, "Slnfu")
       if info and info.currentline > 0 and not installation.is_library(info.source) then
         local frame = new_frame(info)
-        frame.locals, frame.varargs = read_locals(thread, level + shift)
+        frame.locals, frame.varargs = read_locals(thread, level + offset)
         frame.depth = { threads = at, levels = height - level }
         stack[#stack + 1] = frame
       end

@@ -9,22 +9,6 @@ local worker = require("ranklab.worker")
 
 local interrupted = core.interrupted
 
----An entry of the engine's record.
----@class ranklab.debugger.Event
----@field index integer
----@field kind string
----@field time number
----@field rank integer
----@field site ranklab.Site
----@field peer? integer
----@field tag? integer
----@field serial? integer
----@field bytes? integer
----@field preview? string
----@field collective? boolean
----@field call? string
----@field fault? string
-
 ---A moment in one world, the same in every replay.
 ---@class ranklab.debugger.Position
 ---@field event integer events so far
@@ -50,7 +34,7 @@ local interrupted = core.interrupted
 ---@field lines? integer
 ---@field abandon? boolean
 
----@class ranklab.debugger.Orders
+---@class ranklab.debugger.Instructions
 ---@field goal ranklab.debugger.Goal
 ---@field breakpoints ranklab.debugger.Breakpoint[]
 ---@field changes? ranklab.debugger.Change[]
@@ -62,13 +46,13 @@ local interrupted = core.interrupted
 ---@field breakpoint? integer
 
 ---@class (private) ranklab.debugger.Probe: ranklab.debugger.Position
----@field share ranklab.LocalWorld
+---@field world ranklab.LocalWorld
 ---@field goal ranklab.debugger.Goal
 ---@field breakpoints ranklab.debugger.Breakpoint[]
 ---@field by_site table<ranklab.Site, ranklab.debugger.Breakpoint[]|false>
 ---@field changes ranklab.debugger.Change[] still to be made
 ---@field depth? {threads: integer, levels: integer} that `goal.line` steps at
----@field remains table<integer, ranklab.debugger.Frame[]> each one's last, raising or preempted
+---@field last_stacks table<integer, ranklab.debugger.Frame[]> when it raised or was preempted
 ---@field failed? boolean a rank has
 ---@field ended? boolean
 local Probe = {}
@@ -79,7 +63,7 @@ local ENDINGS = { ["return"] = true, fail = true, crash = true }
 ---@param rank integer
 ---@return thread[] threads its own, and each that the one before is resuming
 function Probe:threads_of(rank)
-  local own, innermost = self.share.engine:threads(rank)
+  local own, innermost = self.world.engine:threads(rank)
   local threads = { own }
   while threads[#threads] ~= innermost do
     -- A resume keeps its coroutine in the first slot of its frame.
@@ -92,28 +76,28 @@ end
 ---@param rank integer
 ---@return ranklab.debugger.Frame[]
 function Probe:stack_of(rank)
-  if self.share.engine:rank(rank).state == "failed" then
-    return self.remains[rank] or {}
+  if self.world.engine:rank(rank).state == "failed" then
+    return self.last_stacks[rank] or {}
   end
   local threads = self:threads_of(rank)
   -- Once a hook has suspended Lua code, its line and locals read one instruction behind.
   local top = self.ended and threads[1] and debug.getinfo(threads[#threads], 0, "S")
-  return top and top.what ~= "C" and self.remains[rank] or frames.capture(threads)
+  return top and top.what ~= "C" and self.last_stacks[rank] or frames.capture(threads)
 end
 
-local OWN_DOING = { start = true, send = true, receive = true, park = true, timeout = true }
+local OWN_EVENTS = { start = true, send = true, receive = true, park = true, timeout = true }
 
 ---What happens after the simulator sets a busy rank aside depends on the wall clock.
----@param facts ranklab.WorkerReport
+---@param report ranklab.WorkerReport
 ---@return ranklab.debugger.Position position the last that a replay is sure to reach
-function Probe:last_position(facts)
+function Probe:last_position(report)
   local busy, position = {}, { event = self.event, lines = self.lines }
-  for rank, entry in pairs(self.share.config.settings.virtual_time and facts.ranks or {}) do
+  for rank, entry in pairs(self.world.config.settings.virtual_time and report.ranks or {}) do
     busy[rank] = entry.state == "running" or nil
   end
-  local events = next(busy) ~= nil and self.share.engine:events(0) or {}
+  local events = next(busy) ~= nil and self.world.engine:events(0) or {}
   for at = #events, 1, -1 do
-    if busy[events[at].rank] and OWN_DOING[events[at].kind] then
+    if busy[events[at].rank] and OWN_EVENTS[events[at].kind] then
       busy[events[at].rank], position = nil, { event = events[at].index, lines = 1 }
     end
   end
@@ -131,8 +115,8 @@ end
 
 function VIEWS.ranks(self)
   local entries = {}
-  for rank = 0, self.share.config.size - 1 do
-    local entry = self.share.engine:rank(rank)
+  for rank = 0, self.world.config.size - 1 do
+    local entry = self.world.engine:rank(rank)
     entry.call = collectives.current(rank)
     local frame = entry.state == "running" and self:stack_of(rank)[1]
     entry.where = frame and ("%s:%d"):format(frame.place.file, frame.place.line) or nil
@@ -142,13 +126,13 @@ function VIEWS.ranks(self)
 end
 
 function VIEWS.messages(self, question)
-  local messages, count = self.share.engine:messages(question.most, question.to)
+  local messages, count = self.world.engine:messages(question.most, question.to)
   return { messages = messages, count = count }
 end
 
 function VIEWS.events(self, question)
   local last = math.min(question.last or self.event, self.event)
-  local events = self.share.engine:events(math.max(last - question.most, 0))
+  local events = self.world.engine:events(math.max(last - question.most, 0))
   while events[1] and events[#events].index > last do
     events[#events] = nil
   end
@@ -156,7 +140,7 @@ function VIEWS.events(self, question)
 end
 
 function VIEWS.failure(self, question)
-  for _, failure in ipairs(self.share.failures or {}) do
+  for _, failure in ipairs(self.world.failures or {}) do
     if failure.rank == question.rank then
       return failure.error.kind .. ": " .. failure.error.message
     end
@@ -167,29 +151,29 @@ end
 local BY_HAND = assert(load("return (...)()", "=debugger"))(core.site)
 
 function CHANGES.send(self, question)
-  local engine = self.share.engine
+  local engine = self.world.engine
   return engine:inject(question.rank, question.to, question.tag, question.payload, BY_HAND)
 end
 
 function CHANGES.drop(self, question)
-  return self.share.engine:drop(question.serial, BY_HAND)
+  return self.world.engine:drop(question.serial, BY_HAND)
 end
 
 function CHANGES.crash(self, question)
-  return self.share.engine:crash(question.rank)
+  return self.world.engine:crash(question.rank)
 end
 
 ---@return integer
 function Probe:events_recorded()
-  return (select(2, self.share.engine:events(math.maxinteger)))
+  return (select(2, self.world.engine:events(math.maxinteger)))
 end
 
 ---A change moves the position past its own events, so that going back one undoes it.
 ---@param question ranklab.debugger.Question
 ---@return {value: any, problem: string?, position: ranklab.debugger.Position?}?
 function Probe:answer(question)
-  local share = self.share
-  local first, last = share.status_table:block(share.config.worker)
+  local world = self.world
+  local first, last = world.status_table:block(world.config.worker)
   if question.rank and (question.rank < first or question.rank > last) then
     return nil
   elseif CHANGES[question.about] then
@@ -201,19 +185,19 @@ function Probe:answer(question)
   end
   local view, unobserved = VIEWS[question.about], core.values.unobserved
   local _, _, ok, result =
-    share.engine:aside(unobserved, frames.interruptibly, view, self, question)
+    world.engine:aside(unobserved, frames.interruptibly, view, self, question)
   return ok and { value = result } or { problem = pretty.error(result) }
 end
 
----@param orders ranklab.debugger.Orders
-function Probe:obey(orders)
-  local goal = orders.goal
-  self.goal, self.breakpoints = goal, orders.breakpoints
-  self.changes, self.by_site = orders.changes or {}, breakpoints.by_site(orders.breakpoints)
+---@param instructions ranklab.debugger.Instructions
+function Probe:apply(instructions)
+  local goal = instructions.goal
+  self.goal, self.breakpoints = goal, instructions.breakpoints
+  self.changes, self.by_site = instructions.changes or {}, breakpoints.by_site(self.breakpoints)
   local frame = goal.line and self:stack_of(goal.line.rank)[goal.line.frame]
   self.depth = frame and frame.depth
   if goal.abandon then
-    self.share.engine:abandon()
+    self.world.engine:abandon()
   end
 end
 
@@ -221,12 +205,12 @@ end
 ---@param rank integer?
 ---@param breakpoint integer?
 function Probe:pause(reason, rank, breakpoint)
-  if self.share.engine:in_overtime() then
+  if self.world.engine:in_overtime() then
     return
   end
   local stop = { event = self.event, lines = self.lines }
   stop.reason, stop.rank, stop.breakpoint = reason, rank, breakpoint
-  self:obey(worker.pause(self.share, stop))
+  self:apply(worker.pause(self.world, stop))
 end
 
 ---Makes the changes that belong here, and pauses if the replay is over.
@@ -245,7 +229,7 @@ function Probe:replay(rank)
   end
 end
 
----@param event ranklab.debugger.Event
+---@param event ranklab.trace.Event
 function Probe:on_event(event)
   local first_failure = event.kind == "fail" and not self.failed
   self.failed = self.failed or first_failure
@@ -305,31 +289,31 @@ function Probe:start()
   end
 end
 
----@param share ranklab.LocalWorld
----@param orders ranklab.debugger.Orders
+---@param world ranklab.LocalWorld
+---@param instructions ranklab.debugger.Instructions
 ---@return ranklab.Observer
-local function attach(share, orders)
-  local self = setmetatable({ share = share, event = 0, lines = 0, remains = {} }, Probe)
-  self:obey(orders)
+local function attach(world, instructions)
+  local self = setmetatable({ world = world, event = 0, lines = 0, last_stacks = {} }, Probe)
+  self:apply(instructions)
   local function bound(method)
     return function(...)
       return method(self, ...)
     end
   end
   return {
-    start = orders.live and bound(Probe.start) or nil,
-    event = orders.live and bound(Probe.on_event) or nil,
-    line = orders.live and bound(Probe.on_line) or nil,
+    start = instructions.live and bound(Probe.start) or nil,
+    event = instructions.live and bound(Probe.on_event) or nil,
+    line = instructions.live and bound(Probe.on_line) or nil,
     answer = bound(Probe.answer),
     raised = function()
-      self.remains[core.rank.current()] = frames.capture({ (coroutine.running()) })
+      self.last_stacks[core.rank.current()] = frames.capture({ (coroutine.running()) })
     end,
     preempted = function(rank)
-      self.remains[rank] = frames.capture(self:threads_of(rank))
+      self.last_stacks[rank] = frames.capture(self:threads_of(rank))
     end,
-    conclude = function(facts)
+    conclude = function(report)
       self.event, self.ended = self:events_recorded(), true
-      return self:last_position(facts)
+      return self:last_position(report)
     end,
   }
 end

@@ -69,7 +69,7 @@ local previous = ""
 
 ---@param session ranklab.debugger.Session
 ---@param line string
-local function carry_out(session, line)
+local function execute(session, line)
   line = line:match("^%s*(.*%S)") or terminal.is_interactive() and previous or ""
   previous = ""
   if line ~= "" then
@@ -80,7 +80,7 @@ local function carry_out(session, line)
 end
 
 ---@param session ranklab.debugger.Session
-local function converse(session)
+local function read_commands(session)
   while not session.move do
     local who = session.world and session.rank ~= "scenario" and "rank " .. session.rank
     local line = terminal.read({
@@ -91,7 +91,7 @@ local function converse(session)
     if line == nil then
       session.move, session.out_of_input = "quit", true
     elseif line then
-      local done, problem = pcall(carry_out, session, line)
+      local done, problem = pcall(execute, session, line)
       if not done then
         announcements.say(usage.message_of(problem) or pretty.error(problem))
       end
@@ -99,11 +99,11 @@ local function converse(session)
   end
 end
 
----@type ranklab.debugger.Host
+---@type ranklab.debugger.Frontend
 return {
   stopped = announcements.stopped,
   world_failed = announcements.world_failed,
   finished = announcements.finished,
   diverged = announcements.diverged,
-  converse = converse,
+  read_commands = read_commands,
 }

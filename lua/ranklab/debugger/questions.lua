@@ -9,8 +9,8 @@ local questions = {}
 ---@return table[] answers one from each worker that it concerns
 function questions.ask_all(world, question)
   local answers = {}
-  for _, member in ipairs(world and world.members or {}) do
-    local answer = coordinator.ask(member, question)
+  for _, worker in ipairs(world and world.workers or {}) do
+    local answer = coordinator.ask(worker, question)
     if answer and answer.problem then
       usage.fail("%s", answer.problem)
     end
@@ -34,7 +34,7 @@ end
 ---@param world ranklab.debugger.World?
 ---@param most integer
 ---@param last integer? by default the latest
----@return ranklab.debugger.Event[] events in order of time
+---@return ranklab.trace.Event[] events in order of time
 function questions.events(world, most, last)
   local events = {}
   local answers = questions.ask_all(world, { about = "events", most = most, last = last })

@@ -1,4 +1,4 @@
----One sitting at the debugger: the runs of a scenario, and where in them the prompt stands.
+---One debugging session: the runs of a scenario, and where in them the prompt stands.
 ---
 ---The prompt opens inside the run, while a worker is paused or after a world has ended. Going back
 ---leaves that run and makes another, muted, with the same changes at the same positions.
@@ -24,27 +24,27 @@ local PROBE, EVENTS_KEPT = "ranklab.debugger.probe", 16384
 ---@class ranklab.debugger.World
 ---@field number integer from 1
 ---@field plan ranklab.Plan
----@field members ranklab.WorkerHandle[] those that can be asked
+---@field workers ranklab.WorkerHandle[] those that can be asked
 ---@field final? ranklab.FinalState once it has ended
 ---@field report? ranklab.Report
 
 ---Where a replay is going.
 ---@class ranklab.debugger.Target: ranklab.debugger.Position
 ---@field world integer
----@field expected? ranklab.debugger.Event what happened there before
+---@field expected? ranklab.trace.Event what happened there before
 ---@field on_arrival? fun() in place of saying where it stopped
 
 ---Talks to the user. Each is called with the run standing still.
----@class ranklab.debugger.Host
+---@class ranklab.debugger.Frontend
 ---@field stopped fun(session: ranklab.debugger.Session, stop: ranklab.debugger.Stop)
 ---@field world_failed fun(session: ranklab.debugger.Session)
 ---@field finished fun(session: ranklab.debugger.Session, outcome: ranklab.Outcome)
 ---@field diverged fun()
----@field converse fun(session: ranklab.debugger.Session) until `session.move` is set
+---@field read_commands fun(session: ranklab.debugger.Session) until `session.move` is set
 
 ---@class ranklab.debugger.Session
 ---@field subject ranklab.debugger.Subject
----@field host ranklab.debugger.Host
+---@field frontend ranklab.debugger.Frontend
 ---@field plugin ranklab.Plugin
 ---@field watching boolean false in a run that the runner makes, which is only looked at afterwards
 ---@field settings {plugins: ranklab.Plugin[], changed: boolean?} of the current run
@@ -93,19 +93,19 @@ end
 ---The prompt must leave no mark on the scenario's random numbers and identities.
 ---@param announce function
 ---@param ... any
-function Session:converse(announce, ...)
+function Session:open_prompt(announce, ...)
   mute(false)
   self.move = nil
   local ok, problem = core.values.unobserved(function(...)
     announce(...)
-    self.host.converse(self)
+    self.frontend.read_commands(self)
   end, ...)
   mute(self:is_leaving())
   assert(ok, problem)
 end
 
----@return ranklab.debugger.Orders
-function Session:orders()
+---@return ranklab.debugger.Instructions
+function Session:instructions()
   local goal = self:is_leaving() and { abandon = true, replay = true } or self.goal
   return { goal = goal, breakpoints = self.breakpoints }
 end
@@ -133,66 +133,66 @@ function Session:end_replay(stop)
   local encode, latest = core.values.encode, questions.events(self.world, 1)[1]
   local same = not target.expected or encode(target.expected) == encode(latest)
   if stop.reason == "goal" and not (same and stop.event == target.event) then
-    self.host.diverged()
+    self.frontend.diverged()
   end
   if stop.reason == "goal" and target.on_arrival then
     target.on_arrival()
   else
-    self.host.stopped(self, stop)
+    self.frontend.stopped(self, stop)
   end
 end
 
 ---@param stop ranklab.debugger.Stop
----@param member ranklab.WorkerHandle
----@return ranklab.debugger.Orders
-function Session:on_pause(stop, member)
-  self.world.members, self.world.plan.time_limit = { member }, self.time_limit
+---@param worker ranklab.WorkerHandle
+---@return ranklab.debugger.Instructions
+function Session:on_pause(stop, worker)
+  self.world.workers, self.world.plan.time_limit = { worker }, self.time_limit
   local before = self.position
   self.position = stop
   if self.target then
-    self:converse(self.end_replay, self, stop)
+    self:open_prompt(self.end_replay, self, stop)
   else
-    self:converse(self.host.stopped, self, stop, before)
+    self:open_prompt(self.frontend.stopped, self, stop, before)
   end
-  return self:orders()
+  return self:instructions()
 end
 
 ---@param number integer of a world that is about to start
----@return ranklab.debugger.Orders
-function Session:first_orders(number)
-  local target, orders = self.target, self:orders()
+---@return ranklab.debugger.Instructions
+function Session:first_instructions(number)
+  local target, instructions = self.target, self:instructions()
   if target then
     local here = target.world <= number and target or {}
-    orders.goal = { replay = true, event = here.event, lines = here.lines }
-    orders.changes = {}
+    instructions.goal = { replay = true, event = here.event, lines = here.lines }
+    instructions.changes = {}
     for _, change in ipairs(self.changes) do
-      orders.changes[#orders.changes + 1] = change.world == number and change or nil
+      instructions.changes[#instructions.changes + 1] = change.world == number and change or nil
     end
   elseif self.goal.event or self.goal.line then
-    orders.goal = { event = 0 }
+    instructions.goal = { event = 0 }
   end
-  return orders
+  return instructions
 end
 
 ---@param plan ranklab.Plan
 function Session:prepare(plan)
   self:unwind_if_leaving()
   local number = self.run == plan.run and self.world.number + 1 or 1
-  self.run, self.world = plan.run, { number = number, plan = plan, members = {} }
+  self.run, self.world = plan.run, { number = number, plan = plan, workers = {} }
   self.position = { event = 0, lines = 0 }
-  local orders = self:first_orders(number)
-  orders.live = self.watching and plan.backend.virtual_time or nil
-  if orders.live then
-    function plan.on_pause(stop, member)
-      return self:on_pause(stop, member)
+  local instructions = self:first_instructions(number)
+  instructions.live = self.watching and plan.backend.virtual_time or nil
+  if instructions.live then
+    function plan.on_pause(stop, worker)
+      return self:on_pause(stop, worker)
     end
   end
   self.time_limit = plan.time_limit
-  if orders.live and orders.goal.event then
+  if instructions.live and instructions.goal.event then
     plan.time_limit = math.huge
   end
   -- A backend with its own way to run has workers in other processes.
-  self.plugin.module, self.plugin.settings = not plan.backend.run and PROBE or nil, orders
+  self.plugin.module, self.plugin.settings = not plan.backend.run and PROBE or nil, instructions
   plan.settings.history = math.max(plan.settings.history or 0, EVENTS_KEPT)
   plan.settings.tracing = true
 end
@@ -202,7 +202,7 @@ function Session:miss_target()
   if self.target then
     self.target = nil
     mute(false)
-    self.host.diverged()
+    self.frontend.diverged()
   end
 end
 
@@ -211,11 +211,11 @@ end
 function Session:conclude(final, report)
   self:unwind_if_leaving()
   local world = assert(self.world)
-  world.final, world.report, world.members = final, report, {}
-  for _, member in ipairs(final.workers) do
-    local position = member.report and member.report.plugins and member.report.plugins[PROBE]
+  world.final, world.report, world.workers = final, report, {}
+  for _, worker in ipairs(final.workers) do
+    local position = worker.report and worker.report.plugins and worker.report.plugins[PROBE]
     if position then
-      self.position, world.members[#world.members + 1] = position, member
+      self.position, world.workers[#world.workers + 1] = position, worker
     end
   end
   self.lengths[world.number] = world.plan.backend.virtual_time and self.position.event or nil
@@ -223,18 +223,18 @@ function Session:conclude(final, report)
     self:miss_target()
   end
   if self.watching and not self.target and not report.ok then
-    self:converse(self.host.world_failed, self)
+    self:open_prompt(self.frontend.world_failed, self)
     self:unwind_if_leaving()
   end
 end
 
 ---@param subject ranklab.debugger.Subject
----@param host ranklab.debugger.Host
+---@param frontend ranklab.debugger.Frontend
 ---@return ranklab.debugger.Session
-function Session.new(subject, host)
+function Session.new(subject, frontend)
   local self = setmetatable({
     subject = subject,
-    host = host,
+    frontend = frontend,
     watching = false,
     position = { event = 0, lines = 0 },
     lengths = {},
@@ -278,14 +278,14 @@ function Session:run_once()
   if not self:is_leaving() then
     self:miss_target()
     self.outcome = outcome
-    self:converse(self.host.finished, self, outcome)
+    self:open_prompt(self.frontend.finished, self, outcome)
   end
 end
 
 ---Holds the prompt until the user leaves it.
 ---@param outcome ranklab.Outcome? of a run that this session's plug-in has already seen
 ---@param announce function? says how that run ended
-function Session:sit(outcome, announce)
+function Session:interact(outcome, announce)
   local _ <close> = setmetatable({}, {
     __close = function()
       mute(false)
@@ -293,7 +293,7 @@ function Session:sit(outcome, announce)
   })
   if outcome then
     self.outcome = outcome
-    self:converse(announce --[[@as function]], self)
+    self:open_prompt(announce --[[@as function]], self)
   end
   while not self.outcome and not self.move or self.move == "rewind" do
     self:run_once()

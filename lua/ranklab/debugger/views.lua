@@ -2,8 +2,8 @@
 local chains = require("ranklab.diagnosis.chains")
 local core = require("ranklab.core")
 local evidence = require("ranklab.diagnosis.evidence")
-local misses = require("ranklab.diagnosis.near_misses")
-local pretty = require("ranklab.console.pretty")
+local near_misses = require("ranklab.diagnosis.near_misses")
+local phrases = require("ranklab.trace.phrases")
 local questions = require("ranklab.debugger.questions")
 local words = require("ranklab.base.words")
 
@@ -11,64 +11,22 @@ local views = {}
 
 local MOST_ROWS, MOST_LINKS, LONGEST_PAYLOAD, MOST_MAIL_SEARCHED = 32, 12, 48, 10000
 
----@param item ranklab.debugger.Event|ranklab.Mail
----@return string its tag and payload; an encoded value is decoded
-local function contents(item)
-  if not item.tag then
-    return "part of a collective"
-  end
-  local preview = item.preview or ""
-  local payload = pretty.encoded(preview, item.bytes)
-    or preview == "" and item.bytes > 0 and words.count(item.bytes, "byte")
-    or pretty.quote(preview, item.bytes, LONGEST_PAYLOAD)
-  local tag = words.tag(item --[[@as ranklab.Mail]])
-  return ("%s%s, %s"):format(tag, item.grouped and " in a group" or "", payload)
-end
-
----@param event ranklab.debugger.Event
----@return string
-local function wait_of(event)
-  if event.collective then
-    return ("a collective, for rank %d"):format(event.peer)
-  elseif event.call == "sleep" or event.call == "external" then
-    return event.call == "sleep" and "sleep" or "a transport of its own"
-  end
-  local joint = event.call == "send" and "to" or event.call == "wait" and "for" or "from"
-  local tag = event.tag and words.tag(event --[[@as ranklab.Mail]]) or "any tag"
-  return ("%s %s %s, %s"):format(event.call, joint, event.peer or "any rank", tag)
-end
-
-local EVENTS = {
-  start = "$rank starts",
-  send = "$rank sends $message to $peer: $contents",
-  deliver = "$message from $peer reaches $rank: $contents",
-  receive = "$rank receives $message from $peer: $contents",
-  discard = "$message from $peer is lost, since $rank is dead",
-  fault = "$message from $rank to $peer is $fault",
-  park = "$rank waits in $wait",
-  timeout = "$rank times out in $wait",
-  peer_lost = "$rank learns that $peer is dead",
-  log = "$rank logs $text",
-  pause = "$rank is paused by a fault",
-  ["return"] = "$rank returns",
-  fail = "$rank fails",
-  crash = "$rank crashes",
-}
-
----@param event ranklab.debugger.Event
+---@param event ranklab.trace.Event
 ---@return string
 function views.event(event)
-  local parts = {
-    rank = "rank " .. event.rank,
-    peer = event.peer and "rank " .. event.peer,
-    message = event.serial and "message " .. event.serial + 1,
-    contents = event.serial and contents(event),
-    fault = words.STRUCK[event.fault],
-    wait = event.call and wait_of(event),
-    text = event.kind == "log" and pretty.quote(event.preview or "", event.bytes),
-  }
-  local what = (EVENTS[event.kind] or ("$rank: " .. event.kind)):gsub("%$(%a+)", parts)
-  return ("event %d: %s"):format(event.index, what)
+  local payload = phrases.payload(event, event.kind ~= "log" and LONGEST_PAYLOAD or nil)
+  local action = phrases.action(event, true) .. (payload and ": " .. payload or "")
+  return ("event %d: rank %d %s"):format(event.index, event.rank, action)
+end
+
+---@param message ranklab.Mail
+---@return string
+local function contents(message)
+  if not message.tag then
+    return "part of a collective"
+  end
+  local group = message.grouped and " in a group" or ""
+  return ("%s%s, %s"):format(words.tag(message), group, phrases.payload(message, LONGEST_PAYLOAD))
 end
 
 ---@param message ranklab.Mail
@@ -101,7 +59,7 @@ end
 ---@return fun(rank: integer): string?, string? note on the message that it nearly has
 local function note_finder(session, look)
   if session.world.final then
-    return misses.finder(session.world.final)
+    return near_misses.finder(session.world.final)
   end
   local boxes, faults = {}, session.world.plan.settings.faults
   local latest = questions.events(session.world, 1)[1]
@@ -117,12 +75,12 @@ local function note_finder(session, look)
     end
     for _, kind in ipairs({ "late", "held" }) do
       local time = kind == "late" and latest.time or math.huge
-      local note, reason = misses.on_the_way(entry, box[kind], faults, time)
+      local note, reason = near_misses.on_the_way(entry, box[kind], faults, time)
       if note then
         return note, reason
       end
     end
-    return misses.in_inbox(entry, box.inbox)
+    return near_misses.in_inbox(entry, box.inbox)
   end
 end
 
@@ -275,7 +233,7 @@ function views.why(session, rank)
   for at, link in ipairs(links) do
     rows[at] = row_of({ link }, witness)
     local reason = chains.is_waiting(look(link)) and select(2, witness.note(link))
-    advice = advice or session.world.final and misses.ADVICE[reason]
+    advice = advice or session.world.final and near_misses.ADVICE[reason]
   end
   local lines = evidence.align(rows)
   if cut then

@@ -8,38 +8,38 @@ local HANDLE_FIELDS = { "rank", "size", "address", "key" }
 local LONGEST_CHAIN = 16
 
 ---@param value any
----@return table<any, any> members its own and those that it inherits
-local function members_of(value)
-  local members = {}
+---@return table<any, any> fields its own and those that it inherits
+local function fields_of(value)
+  local fields = {}
   for _ = 1, LONGEST_CHAIN do
-    for name, member in next, type(value) == "table" and value or {} do
-      members[name] = members[name] or member
+    for name, field in next, type(value) == "table" and value or {} do
+      fields[name] = fields[name] or field
     end
     local metatable = debug.getmetatable(value) or {}
     local methods = type(value) == "userdata" and rawget(metatable, "methods")
     for _, name in ipairs(methods and HANDLE_FIELDS or {}) do
-      members[name] = value[name]
+      fields[name] = value[name]
     end
     value = methods or rawget(metatable, "__index")
     if type(value) ~= "table" then
       break
     end
   end
-  return members
+  return fields
 end
 
 ---@param locals table<string, any>
 ---@return table<any, any>
 local function top_level(locals)
-  local members = members_of(_G)
+  local fields = fields_of(_G)
   for name, value in pairs(locals) do
-    members[name] = value
+    fields[name] = value
   end
   -- A rank's handle exists only on its worker, and is nearly always called `me`.
-  members.me = members.me or setmetatable({ rank = 0, size = 0, restarts = 0 }, {
+  fields.me = fields.me or setmetatable({ rank = 0, size = 0, restarts = 0 }, {
     __index = require("ranklab.repl.help").rank_methods(),
   })
-  return members
+  return fields
 end
 
 ---@param before string the line up to the cursor
@@ -49,19 +49,19 @@ end
 function completion.find(before, word, locals)
   local chain = before:gsub("%[(%d+)%]", ".%1"):gsub("%.%.", " "):match("[%w_.:]*$")
   local path, joint, start = chain:match("^(.-)([.:]?)([%w_]*)$")
-  local members = top_level(locals)
+  local fields = top_level(locals)
   for step in path:gmatch("[%w_]+") do
-    members = members_of(members[tonumber(step) or step])
+    fields = fields_of(fields[tonumber(step) or step])
   end
   for keyword in (joint == "" and KEYWORDS or ""):gmatch("%a+") do
-    members[keyword] = true
+    fields[keyword] = true
   end
   local found, kept = {}, word:sub(1, #word - #start)
-  for name, member in next, members do
+  for name, field in next, fields do
     local is_name = type(name) == "string" and name:find("^[%a_][%w_]*$")
     local offered = is_name and name:sub(1, #start) == start
     local hidden = offered and name:sub(1, 1) == "_" and start == ""
-    if offered and not hidden and (joint ~= ":" or type(member) == "function") then
+    if offered and not hidden and (joint ~= ":" or type(field) == "function") then
       found[#found + 1] = kept .. name
     end
   end

@@ -13,25 +13,29 @@ local world = require("ranklab.world")
 
 local repl = {}
 
----The whole sitting counts as one file of this name, so that every line has its own number.
+---All the input counts as one file of this name, so that every line has its own number.
 local FILE = "input"
 
----Gives worlds a `debug` method. A world keeps its plan when it runs, so that one that failed or
----was interrupted can be stepped through.
-local function extend_worlds()
-  local World, spent = world.World, setmetatable({}, { __mode = "k" })
-  local try_run = World.try_run
-  rawset(World, "try_run", function(self)
-    spent[self] = world.plan_of(self)
-    local report = try_run(self)
+---The plans of the worlds that have run, so that one that failed or was interrupted can be
+---stepped through.
+---@type table<ranklab.World, ranklab.Plan>
+local past_plans = setmetatable({}, { __mode = "k" })
+
+---@type ranklab.WorldObserver
+local OBSERVER = {
+  before_run = function(subject, plan)
+    past_plans[subject] = plan
+  end,
+  after_run = function(report)
     for _, warning in ipairs(report.warnings) do
       terminal.say("warning: ", text.printable(warning.message))
     end
-    return report
-  end)
-  rawset(World, "debug", function(self)
-    require("ranklab.debugger").world(spent[self] or world.plan_of(self), FILE)
-  end)
+  end,
+}
+
+---@param subject ranklab.World
+local function debug_world(subject)
+  require("ranklab.debugger").world(past_plans[subject] or world.plan_of(subject), FILE)
 end
 
 ---@param scope ranklab.repl.Scope
@@ -85,7 +89,8 @@ end
 function repl.run()
   local scope, lines = Scope.new(), {}
   sources.provide(FILE, lines)
-  extend_worlds()
+  table.insert(world.observers, OBSERVER)
+  rawset(world.World, "debug", debug_world)
   rawset(_G, "ranklab", ranklab)
   rawset(_G, "lu", require("luaunit"))
   rawset(_G, "help", setmetatable({}, {

@@ -1,7 +1,9 @@
----`--trace`: records a run, and renders it in the format that the file's extension names.
+---Records a run, and renders it in the format that the file's extension names.
 local Recorder = require("ranklab.trace.recorder")
-local describe = require("ranklab.cli.describe")
 local text = require("ranklab.base.text")
+
+-- Loaded before a scenario can change the working folder.
+require("ranklab.console.sources")
 
 local trace = {}
 
@@ -35,11 +37,12 @@ function trace.recorder(name)
   return Recorder.new(load_format(name).LIMIT)
 end
 
----@param case ranklab.cli.Case
----@param result ranklab.cli.Result
+---@param name string of a format
+---@param title string
+---@param result {status: string, error: table?, reason: string?, verdict: string?, replay: string?}
 ---@param recorder? ranklab.trace.Recorder nil if the run left no record
 ---@return string content
-function trace.render(case, result, recorder)
+function trace.render(name, title, result, recorder)
   local worlds, notes, paragraphs = recorder and recorder.worlds or {}, {}, {}
   if not worlds[1] then
     notes[1] = "No world ran to its end, so there are no events."
@@ -54,9 +57,8 @@ function trace.render(case, result, recorder)
   paragraphs[1] = raised and raised.kind .. ": " .. raised.message or result.reason
   paragraphs[#paragraphs + 1] = result.verdict
   paragraphs[#paragraphs + 1] = result.replay and "replay token: " .. result.replay
-  local seed = describe.seed(case, result)
-  return load_format(case.mode.trace).render({
-    title = describe.place(case):sub(1, -2) .. (seed and ", seed " .. seed or "") .. ")",
+  return load_format(name).render({
+    title = title,
     status = result.status,
     diagnosis = paragraphs[1] and text.printable(table.concat(paragraphs, "\n\n")),
     notes = notes,

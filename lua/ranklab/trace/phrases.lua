@@ -1,13 +1,11 @@
----Events in words. Whatever comes from the user is made printable here, for every format.
+---Events in words, for traces and the debugger. The user's text is made printable here.
 local core = require("ranklab.core")
-local lfs = require("lfs")
 local pretty = require("ranklab.console.pretty")
+local sources = require("ranklab.console.sources")
 local text = require("ranklab.base.text")
 local words = require("ranklab.base.words")
 
 local phrases = {}
-
-local LONGEST_SOURCE_LINE = 200
 
 local PLAIN = {
   start = "starts",
@@ -17,11 +15,13 @@ local PLAIN = {
   fail = "fails",
   crash = "crashes",
 }
+-- The first slot takes the message's number, or else the words beside it.
 local OF_MESSAGE = {
-  send = "sends to %s",
-  deliver = "has mail from %s",
-  receive = "receives from %s",
-  discard = "is dead, and loses a message from %s",
+  send = { "sends%s to %s", "" },
+  deliver = { "has%s from %s", " mail" },
+  receive = { "receives%s from %s", "" },
+  discard = { "is dead, and loses%s from %s", " a message" },
+  fault = { "has%s to %s, %s", " its message" },
 }
 local OF_WAIT = {
   park = "waits in %s",
@@ -39,13 +39,14 @@ local function address(event)
 end
 
 ---@param event ranklab.trace.Event
+---@param numbered boolean? as in "sends message 3 to rank 1, tag 7"
 ---@return string what its rank does, as in "sends to 1, tag 7"
-function phrases.action(event)
+function phrases.action(event, numbered)
   local kind, call = event.kind, event.call
   if OF_MESSAGE[kind] then
-    return OF_MESSAGE[kind]:format(address(event))
-  elseif kind == "fault" then
-    return ("has its message to %s, %s"):format(address(event), words.STRUCK[event.fault])
+    local message = numbered and " message " .. event.serial + 1 or OF_MESSAGE[kind][2]
+    local peer = (numbered and "rank " or "") .. address(event)
+    return OF_MESSAGE[kind][1]:format(message, peer, words.STRUCK[event.fault])
   elseif call == "sleep" then
     return "sleeps"
   elseif call == "external" then
@@ -59,16 +60,17 @@ function phrases.action(event)
   return PLAIN[kind] or words.state(event.state, 1)
 end
 
----@param event ranklab.trace.Event
+---@param event ranklab.trace.Event|ranklab.Mail
 ---@param most? integer bytes to show
+---@param most_decoded? integer characters to show of an encoded value
 ---@return string? payload decoded or in quotes, or its size when that is all that is known
-function phrases.payload(event, most)
+function phrases.payload(event, most, most_decoded)
   if not event.bytes or event.kind == "fault" or (event.collective and event.bytes == 0) then
     return nil
   end
   local value = event.kind ~= "log" and pretty.encoded(event.preview or "", event.bytes)
   if value then
-    local cut = most and utf8.offset(value, 2 * most)
+    local cut = most_decoded and utf8.offset(value, most_decoded)
     return text.one_line(cut and cut <= #value and value:sub(1, cut - 1) .. "..." or value)
   end
   local shown = (event.preview or ""):sub(1, most)
@@ -97,35 +99,23 @@ function phrases.partition(fault)
     words.ranks(fault.from), words.ranks(fault.to), words.seconds(fault.at or 0), window)
 end
 
----@param path string
----@return string[] lines none unless it is a regular file
-local function read_lines(path)
-  local file <close> = lfs.attributes(path, "mode") == "file" and io.open(path, "rb") or nil
-  local lines = {}
-  for line in (file and file:read("a") or ""):gmatch("[^\n]*") do
-    lines[#lines + 1] = line
-  end
-  return lines
-end
-
 ---@class ranklab.trace.Place
 ---@field where string "file:line"
 ---@field brief string without the file's folder
 ---@field source? string the text of that line
 
----@return fun(site: ranklab.Site?): ranklab.trace.Place? place which reads each file once
+---@return fun(site: ranklab.Site?): ranklab.trace.Place? place
 function phrases.places()
-  local places, files = {}, {}
+  local places = {}
   return function(site)
     local where = site and not places[site] and core.site_text(site)
     if site and where then
       local path, number = where:match("^(.*):(%d+)$")
-      files[path] = files[path] or read_lines(path)
-      local line = files[path][tonumber(number)]
+      local line = sources.line(path, tonumber(number) --[[@as integer]])
       places[site] = {
         where = text.one_line(where),
         brief = text.one_line(where:match("[^/]*$")),
-        source = line and text.one_line(line:sub(1, LONGEST_SOURCE_LINE):match("%S.*%S") or ""),
+        source = line and text.one_line(line:match("%S.*%S") or ""),
       }
     end
     return places[site]

@@ -62,8 +62,8 @@ end
 ---@return integer count of all that there were
 local function gather(final, limit)
   local lists, count, start = {}, 0, -math.huge
-  for _, facts in ipairs(final.reports) do
-    local record = facts.plugins and facts.plugins[WORKER]
+  for _, report in ipairs(final.reports) do
+    local record = report.plugins and report.plugins[WORKER]
     if record then
       lists[#lists + 1], count = record.events, count + record.count
       start = record.count > #record.events and math.max(start, record.events[1].time) or start
@@ -107,7 +107,7 @@ local function ending_of(final, rank, time)
   return ending
 end
 
----The final says where ranks were left, even those whose last event is long forgotten.
+---The final state says where ranks were left, even those whose last event is long forgotten.
 ---@param world ranklab.trace.World
 ---@param final ranklab.FinalState
 ---@param most integer

@@ -6,7 +6,7 @@ local words = require("ranklab.base.words")
 local format = { LIMIT = 1 << 13 }
 
 local DEFAULT_WIDTH, ROOM_FOR_WORDS, FEWEST_LANES = 100, 60, 4
-local PAYLOAD_SHOWN = 24
+local PAYLOAD_SHOWN, DECODED_SHOWN = 24, 48
 local LATE_START = 0.01
 
 local LEGEND = [[
@@ -64,7 +64,7 @@ end
 ---@class (private) ranklab.trace.Lanes
 ---@field titles string[]
 ---@field of table<integer, integer> by rank
----@field shared? integer the lane of all other ranks
+---@field others? integer the lane of all other ranks
 ---@field pitch integer columns from one to the next
 ---@field lines string[] what each shows between events
 
@@ -87,8 +87,8 @@ local function lay_out(events, ranks, options)
     end
   end
   if #shown < #ranks then
-    lanes.shared = #shown + 1
-    lanes.titles[lanes.shared], lanes.lines[lanes.shared] = "...", "."
+    lanes.others = #shown + 1
+    lanes.titles[lanes.others], lanes.lines[lanes.others] = "...", "."
   end
   lanes.pitch = math.max(narrowest, math.min(7, room // #lanes.titles))
   local met = {}
@@ -111,7 +111,7 @@ local function draw(lanes, event, message)
     cells[column + 1] = column % pitch == 0 and lanes.lines[column // pitch + 1] or " "
   end
   local function column_of(rank)
-    return ((lanes.of[rank] or lanes.shared) - 1) * pitch + 1
+    return ((lanes.of[rank] or lanes.others) - 1) * pitch + 1
   end
   local own = column_of(event.rank)
   local target = message and event.kind == "send" and column_of(message.to)
@@ -142,7 +142,8 @@ end
 ---@param place ranklab.trace.Place?
 ---@return string
 local function tell(event, message, place)
-  local payload = phrases.payload(event, event.kind ~= "log" and PAYLOAD_SHOWN or nil)
+  local most = event.kind ~= "log" and PAYLOAD_SHOWN or nil
+  local payload = phrases.payload(event, most, DECODED_SHOWN)
   return ("%d %s%s%s%s"):format(
     event.rank,
     phrases.action(event),
@@ -181,8 +182,8 @@ function format.diagram(events, options)
     end
     follow(lanes, event)
   end
-  if lanes.shared then
-    local others = words.count(#line.ranks - lanes.shared + 1, "other rank")
+  if lanes.others then
+    local others = words.count(#line.ranks - lanes.others + 1, "other rank")
     rows[#rows + 1] = ("The lane marked ... stands for %s."):format(others)
   end
   return table.concat(rows, "\n") .. "\n"

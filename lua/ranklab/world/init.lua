@@ -61,6 +61,14 @@ World.__index = World
 ---@type table<ranklab.World, ranklab.Plan|false>
 local plans = setmetatable({}, { __mode = "k" })
 
+---Told of every world that is run in this Lua state.
+---@class ranklab.WorldObserver
+---@field before_run fun(world: ranklab.World, plan: ranklab.Plan)
+---@field after_run fun(report: ranklab.Report) unless the run was interrupted
+
+---@type ranklab.WorldObserver[]
+local observers = {}
+
 local SPAWN_OPTIONS = { "rank", "size", "after", "daemon" }
 
 local function check_outside_rank()
@@ -260,10 +268,16 @@ World.__close = World.close
 function World:try_run()
   local plan = plan_of(self)
   local _ <close> = self
+  for at = 1, #observers do
+    observers[at].before_run(self, plan)
+  end
   local ran, result = pcall(launch, plan)
   if not ran then
     local no_memory = rawequal(result, errors.OUT_OF_MEMORY)
     error(no_memory and errors.of_worker(errors.OUT_OF_MEMORY) or result, 0)
+  end
+  for at = 1, #observers do
+    observers[at].after_run(result)
   end
   return result
 end
@@ -295,4 +309,4 @@ local function new(size, options)
   return world
 end
 
-return { new = new, World = World, plan_of = plan_of }
+return { new = new, World = World, plan_of = plan_of, observers = observers }

@@ -30,7 +30,7 @@ local function totals(report)
   return ("%s in %.2f s"):format(table.concat(parts, ", "), report.seconds)
 end
 
----@param output ranklab.cli.Output
+---@param output ranklab.console.Output
 ---@param verbose boolean?
 ---@return ranklab.cli.Reporter
 return function(output, verbose)

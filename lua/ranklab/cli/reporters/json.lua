@@ -48,7 +48,7 @@ local function entry_of(case, result)
   }
 end
 
----@param output ranklab.cli.Output
+---@param output ranklab.console.Output
 ---@return ranklab.cli.Reporter
 return function(output)
   local function finish(report)

@@ -108,7 +108,7 @@ local function document(report)
   return table.concat(lines, "\n") .. "\n</testsuites>\n"
 end
 
----@param output ranklab.cli.Output
+---@param output ranklab.console.Output
 ---@return ranklab.cli.Reporter
 return function(output)
   return {

@@ -2,7 +2,7 @@
 local describe = require("ranklab.cli.describe")
 local text = require("ranklab.base.text")
 
----@param output ranklab.cli.Output
+---@param output ranklab.console.Output
 ---@param verbose boolean?
 ---@return ranklab.cli.Reporter
 return function(output, verbose)

@@ -1,5 +1,6 @@
 ---Names the trace files, and writes each as its case is reported.
-local Output = require("ranklab.cli.output")
+local Output = require("ranklab.console.output")
+local describe = require("ranklab.cli.describe")
 local lfs = require("lfs")
 local trace = require("ranklab.trace")
 local usage = require("ranklab.console.usage")
@@ -35,12 +36,12 @@ local function name_files(cases, options)
   return paths
 end
 
----@class ranklab.trace.Files: ranklab.cli.Reporter
+---@class ranklab.cli.TraceFiles: ranklab.cli.Reporter
 ---@field expect fun(cases: ranklab.cli.Case[]) empties their files, before anything runs
 
 ---It must come before the reporters that name a result's file.
 ---@param options ranklab.cli.RunOptions
----@return ranklab.trace.Files
+---@return ranklab.cli.TraceFiles
 return function(options)
   local paths = {}
   local files = { output = { name = options.trace, close = function() end } }
@@ -70,7 +71,8 @@ return function(options)
     local file, failure = io.open(path, "wb")
     if file then
       local output = Output.new(file, path)
-      output:write(content or trace.render(case, result))
+      local title = describe.trace_title(case, result)
+      output:write(content or trace.render(case.mode.trace, title, result))
       output:close()
       failure = output.failure
     end
@@ -90,5 +92,5 @@ return function(options)
     end
   end
 
-  return files --[[@as ranklab.trace.Files]]
+  return files --[[@as ranklab.cli.TraceFiles]]
 end

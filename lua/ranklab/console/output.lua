@@ -3,7 +3,7 @@ local lfs = require("lfs")
 local process = require("ranklab.core").process
 local usage = require("ranklab.console.usage")
 
----@class ranklab.cli.Output
+---@class ranklab.console.Output
 ---@field name string for messages
 ---@field failure string?
 ---@field private file file*
@@ -12,14 +12,14 @@ Output.__index = Output
 
 ---@param file file*
 ---@param name string
----@return ranklab.cli.Output
+---@return ranklab.console.Output
 function Output.new(file, name)
   return setmetatable({ file = file, name = name }, Output)
 end
 
 ---Opened before anything runs, so that a bad path costs no time and no old report is left behind.
 ---@param path string
----@return ranklab.cli.Output
+---@return ranklab.console.Output
 function Output.create(path)
   local file, reason = io.open(path, "wb")
   if not file then
