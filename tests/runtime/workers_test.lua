@@ -41,13 +41,13 @@ function test_a_rank_that_breaks_its_workers_library_still_fails()
 end
 
 -- The interpreter raises Ctrl-C from a hook, as here.
-function test_a_worker_may_read_its_order_after_the_coordinator_has_left()
+function test_a_worker_may_read_its_config_after_the_coordinator_has_left()
   run([[
-    local core, lead = require("ranklab.core"), require("ranklab.world.coordinator").Coordinator.lead
+    local core, coordinate = require("ranklab.core"), require("ranklab.world.coordinator").run
     local world = ranklab.world(2, { workers = 2 })
     world:spawn_all(function() end)
     debug.sethook(function()
-      if debug.getinfo(2, "f").func == lead then
+      if debug.getinfo(2, "f").func == coordinate then
         debug.sethook()
         error("interrupted!")
       end

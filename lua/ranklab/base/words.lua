@@ -32,26 +32,30 @@ words.STRUCK = {
 
 local MOVING = { ready = true, running = true }
 
----@param ranks integer[] sorted
----@return string as "rank 3" or "ranks 0, 4-9"; a long list is cut short
-function words.ranks(ranks)
-  local list = text.ranges(ranks)
-  if #list > LONGEST_LIST then
-    list = ("%s, ... (%d in all)"):format(list:sub(1, LONGEST_LIST):gsub(",[^,]*$", ""), #ranks)
-  elseif #ranks == 2 then
-    list = ("%d and %d"):format(ranks[1], ranks[2])
+---@param list string with commas between its items
+---@param count integer? of the items, to add if it is cut short
+---@return string
+function words.shorten(list, count)
+  if #list <= LONGEST_LIST then
+    return list
   end
+  local total = count and (" (%d in all)"):format(count) or ""
+  return list:sub(1, LONGEST_LIST):gsub(",[^,]*$", "") .. ", ..." .. total
+end
+
+---@param ranks integer[] sorted
+---@param joint string? between just two ranks; " and "
+---@return string as "rank 3" or "ranks 0, 4-9"; a long list is cut short
+function words.ranks(ranks, joint)
+  local list = #ranks == 2 and table.concat(ranks, joint or " and ")
+    or words.shorten(text.ranges(ranks), #ranks)
   return (#ranks == 1 and "rank " or "ranks ") .. list
 end
 
 ---@param members integer[] in the group's order, which tells groups of the same ranks apart
 ---@return string as "group {2, 0, 1}"; a long list is cut short
 function words.members(members)
-  local list = text.ranges(members)
-  if #list > LONGEST_LIST then
-    list = ("%s, ... (%d in all)"):format(list:sub(1, LONGEST_LIST):gsub(",[^,]*$", ""), #members)
-  end
-  return ("group {%s}"):format(list)
+  return ("group {%s}"):format(words.shorten(text.ranges(members), #members))
 end
 
 ---@param ranks any[]

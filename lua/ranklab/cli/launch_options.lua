@@ -44,7 +44,7 @@ end
 ---@type file*[] open for as long as their locks must hold
 local locked = {}
 
----Shards that one launcher starts all get the same arguments, and must not share a report.
+---Shards that one launcher starts all get the same arguments, and must not write one report.
 ---@param path string
 local function reserve(path)
   local file = (lfs.attributes(path, "mode") or "file") == "file" and io.open(path, "a")

@@ -13,7 +13,7 @@ local launched = {}
 local DEFAULT_TIMEOUT = 60
 local SOME_FAILED = 1
 
----Stands in for the report in a process that writes none.
+---The report of a process that writes none.
 ---@return ranklab.cli.Report
 function launched.silent_report()
   local function ignore() end

@@ -1,7 +1,9 @@
----Stands in for every real backend under `--launched`: one worker in each process of the job, and
----a fresh mesh between them for each world.
+---Replaces every real backend under `--launched`: one worker in each process of the job, and a
+---fresh mesh between them for each world.
+local Coordinator = require("ranklab.world.coordinator")
+local HostChannel = require("ranklab.cluster.host_channel")
 local StatusSync = require("ranklab.cluster.status_sync")
-local Spread = require("ranklab.cluster.coordinator")
+local ThreadChannel = require("ranklab.world.thread_channel")
 local agreement = require("ranklab.cluster.agreement")
 local core = require("ranklab.core")
 
@@ -49,24 +51,25 @@ end
 
 ---@param job ranklab.Job
 ---@param mesh ranklab.Transport?
----@param order ranklab.WorkerConfig?
+---@param config ranklab.WorkerConfig?
 ---@param plan ranklab.Plan
 ---@param status_table ranklab.core.StatusTable
 ---@return ranklab.RunResult?
-local function work(job, mesh, order, plan, status_table)
+local function work(job, mesh, config, plan, status_table)
   local session <close> = core.session(2)
-  local bell <close> = session:transport(0)
-  local ear <close> = session:transport(1)
-  local ear_token, ear_keeper <close> = core.share(ear)
-  local mesh_token, mesh_keeper <close> = core.share(mesh or ear)
-  local _, _ = ear_keeper, mesh_keeper
-  local spread <close> = Spread.new(job, plan, status_table, StatusSync.new(job, status_table, plan.workers, bell))
-  if order then
-    order.mesh, order.plugins = mesh_token, order.plugins or {}
-    table.insert(order.plugins, 1, { module = "ranklab.cluster.status_sync", settings = ear_token })
-    spread:hire(order)
+  local to_worker <close> = session:transport(0)
+  local from_coordinator <close> = session:transport(1)
+  local threads <close> = ThreadChannel.new(plan)
+  if config then
+    local shared = assert(plan.shared)
+    config.mesh, config.plugins = shared:add(mesh), config.plugins or {}
+    local token = shared:add(from_coordinator)
+    table.insert(config.plugins, 1, { module = "ranklab.cluster.status_sync", settings = token })
+    threads:start_worker(config)
   end
-  return spread:run()
+  local status_sync = StatusSync.new(job, status_table, plan.workers, to_worker)
+  local hosts = HostChannel.new(job, threads, status_table, status_sync, plan.workers)
+  return hosts:run(Coordinator.new(plan, threads, hosts))
 end
 
 ---@param job ranklab.Job
@@ -78,16 +81,16 @@ return function(job, asked)
     shares_unless_launched = asked.shares_handles,
     runs_programs = asked.runs_programs,
     plugin = asked.plugin,
-    run = function(orders, plan, status_table)
+    run = function(configs, plan, status_table)
       local mesh <close> = connect(job, plan)
-      local worked, shift = pcall(work, job, mesh, orders[job.index + 1], plan, status_table)
+      local worked, result = pcall(work, job, mesh, configs[job.index + 1], plan, status_table)
       if not worked then
-        job:leave("could not go on with a world: " .. tostring(shift))
+        job:leave("could not go on with a world: " .. tostring(result))
       end
-      if not (worked and shift) then
+      if not (worked and result) then
         raise_if_broken(job)
       end
-      return shift --[[@as ranklab.RunResult]]
+      return result --[[@as ranklab.RunResult]]
     end,
   }
 end

@@ -32,7 +32,7 @@ local encode, decode, now = core.values.encode, core.values.decode, core.now
 ---@field quiet? boolean the leader has left, and says why itself
 ---@field spoiled? ranklab.Error fails the current run, whatever the script makes of it
 ---@field package silence table<integer, number> of each neighbour, in seconds spent listening
----@field package unreachable table<integer, ranklab.Error> lost once their last words are read
+---@field package unreachable table<integer, ranklab.Error> lost once their last messages are read
 ---@field package allowance number added to `timeout`
 ---@field package looked number when it last listened
 ---@field package beaten number when it last said that it is alive

@@ -11,7 +11,7 @@ local launch, now = core.launch, core.now
 
 local rendezvous = {}
 
--- Envelopes and boards cross in the host's own byte order.
+-- Envelopes and status tables cross in the host's own byte order.
 local DIALECT = ("%s (protocol 2, %s-endian)"):format(
   core.version,
   string.pack("=I2", 1) == "\1\0" and "little" or "big"
@@ -211,7 +211,7 @@ end
 
 ---@param meeting ranklab.Meeting
 ---@param trouble string
-local function rest_or_give_up(meeting, trouble)
+local function wait_or_time_out(meeting, trouble)
   local waited = now() - meeting.started
   if core.interrupted() then
     fail("stopped while waiting for process 0")
@@ -228,7 +228,7 @@ end
 local function read_notice(meeting)
   local notice = served(meeting, meeting.service.lookup(SERVICE_NAME))
   while not notice do
-    rest_or_give_up(meeting, "it gave " .. meeting.launcher.name .. " no address")
+    wait_or_time_out(meeting, "it gave " .. meeting.launcher.name .. " no address")
     notice = served(meeting, meeting.service.lookup(SERVICE_NAME))
   end
   local secret, port, hosts = notice:match("^([^/]*)/(%d+)/(.*)$")
@@ -253,7 +253,7 @@ local function find_leader(meeting, addresses)
       end
       troubles[at] = far:find(address, 1, true) and far or address .. ": " .. far
     end
-    rest_or_give_up(meeting, table.concat(troubles, ", "))
+    wait_or_time_out(meeting, table.concat(troubles, ", "))
   end
 end
 
@@ -305,15 +305,15 @@ local function attend(meeting)
 end
 
 ---@param launcher ranklab.Launcher has a service, unless there is a rendezvous
----@param rendezvous string?
+---@param address string? of the rendezvous
 ---@param timeout number
 ---@return ranklab.Job? job also after a failure, if others must still hear of it
 ---@return string? problem
-function rendezvous.hold(launcher, rendezvous, timeout)
+function rendezvous.hold(launcher, address, timeout)
   ---@type ranklab.Meeting
   local meeting = {
     launcher = launcher,
-    rendezvous = rendezvous,
+    rendezvous = address,
     timeout = timeout,
     started = now(),
   }

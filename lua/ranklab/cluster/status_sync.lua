@@ -1,7 +1,7 @@
 ---Lets a wait that fails see the ranks of other processes, as it sees those of other threads.
 ---
 ---The worker asks its coordinator and stands still. The leader gathers every process's block of
----the status table and hands them to those who asked, whose coordinators then ring for their workers.
+---the status table and hands them to those who asked, whose coordinators then wake their workers.
 local core = require("ranklab.core")
 
 local launch = core.launch
@@ -11,7 +11,7 @@ local launch = core.launch
 ---@field private job ranklab.Job
 ---@field private status_table ranklab.core.StatusTable
 ---@field private workers integer
----@field private bell ranklab.Transport
+---@field private wake_up ranklab.Transport
 ---@field private askers integer[] whom the round under way will answer
 ---@field private queue integer[] those who asked since it began
 ---@field private awaited table<integer, true> the processes that it still needs
@@ -24,22 +24,22 @@ StatusSync.REQUEST = core.values.encode({ op = "look" })
 local LEADER = 0
 local ANSWER_SECONDS = 10
 
--- When thousands of ranks time out together, they share a look.
+-- When thousands of ranks time out together, one look serves them all.
 local LARGE_WORLD, REUSE_FACTOR = 256, 4
 
 ---The worker's side, as a ranklab.WorkerPlugin.
----@param share ranklab.LocalWorld
----@param token string of the bell
+---@param world ranklab.LocalWorld
+---@param token string of the transport that wakes it
 ---@return ranklab.Observer
-function StatusSync.attach(share, token)
-  local bell = core.revive(token)
+function StatusSync.attach(world, token)
+  local wake_up = core.revive(token)
   local unanswered, fresh_until = 0, 0.0
   local function refresh()
     local asked_at = core.now()
-    if asked_at >= fresh_until or share.config.size <= LARGE_WORLD then
+    if asked_at >= fresh_until or world.config.size <= LARGE_WORLD then
       core.worker.reply(StatusSync.REQUEST)
       unanswered = unanswered + 1
-      while unanswered > 0 and launch.next(bell, ANSWER_SECONDS) do
+      while unanswered > 0 and launch.next(wake_up, ANSWER_SECONDS) do
         unanswered = unanswered - 1
       end
       fresh_until = core.now() + REUSE_FACTOR * (core.now() - asked_at)
@@ -51,10 +51,10 @@ end
 ---@param job ranklab.Job
 ---@param status_table ranklab.core.StatusTable
 ---@param workers integer
----@param bell ranklab.Transport rank 0 of a session in which the worker is rank 1
+---@param wake_up ranklab.Transport rank 0 of a session in which the worker is rank 1
 ---@return ranklab.StatusSync
-function StatusSync.new(job, status_table, workers, bell)
-  local self = { job = job, status_table = status_table, workers = workers, bell = bell }
+function StatusSync.new(job, status_table, workers, wake_up)
+  local self = { job = job, status_table = status_table, workers = workers, wake_up = wake_up }
   self.askers, self.queue, self.awaited = {}, {}, {}
   return setmetatable(self, StatusSync)
 end
@@ -92,7 +92,7 @@ function StatusSync:advance()
   end
   for _, asker in ipairs(self.askers) do
     if asker == LEADER then
-      self.bell:send(1, 0, "")
+      self.wake_up:send(1, 0, "")
     else
       self.job:send(asker, { op = "seen", view = self:view() })
     end
@@ -110,7 +110,7 @@ end
 ---This process's worker has asked.
 function StatusSync:ask()
   if self.job.index == LEADER then
-    self:hear({ op = "look" }, LEADER)
+    self:handle({ op = "look" }, LEADER)
   else
     self.job:send(LEADER, { op = "look" })
   end
@@ -118,7 +118,7 @@ end
 
 ---@param message table ignored unless it is about a look
 ---@param from integer
-function StatusSync:hear(message, from)
+function StatusSync:handle(message, from)
   if message.op == "look" then
     table.insert(self.queue, from)
     self:advance()
@@ -130,7 +130,7 @@ function StatusSync:hear(message, from)
     self:advance()
   elseif message.op == "seen" then
     self:learn(message.view)
-    self.bell:send(1, 0, "")
+    self.wake_up:send(1, 0, "")
   end
 end
 

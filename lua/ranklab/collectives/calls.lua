@@ -116,12 +116,12 @@ end
 ---@param totals number[]
 ---@param shapes string[]
 ---@return string[]
-local function encode_shares(totals, shapes)
+local function encode_parts(totals, shapes)
   local parts, first = {}, 1
   for at, shape in ipairs(shapes) do
-    local share
-    share, first = reduction.restore(totals, shape, first)
-    parts[at] = encode(share)
+    local part
+    part, first = reduction.restore(totals, shape, first)
+    parts[at] = encode(part)
   end
   return parts
 end
@@ -136,7 +136,7 @@ local function reduce_scatter(exchange, list, op)
   local shape = alike and shapes[1] or table.concat(shapes, ",")
   return function()
     local totals = reduction.to_root(exchange, flat, op, 0)
-    local parts = totals and encode_shares(totals, shapes)
+    local parts = totals and encode_parts(totals, shapes)
     return exchange:decode(algorithms.scatter(exchange, parts, 0))
   end, shape
 end

@@ -26,7 +26,7 @@ local SITES_DIFFER = 0
 ---@field warned? boolean whether the neighbours were told of it
 ---@field early? table<integer, table<integer, [string, integer]>> for later calls, by peer, tag
 ---@field call string the current or last call; the fields below belong to it
----@field needs? "all"|integer see ranklab.Attendance
+---@field needs? "all"|integer see ranklab.CollectiveCall
 ---@field site ranklab.Site
 ---@field timeout? number
 ---@field deadline? number
@@ -121,8 +121,8 @@ function Exchange:next_phase()
 end
 
 ---After a call in which every member heard from every other, directly or not.
-function Exchange:settle()
-  log.settle(self.log, self.sites == SITES_DIFFER)
+function Exchange:drop_agreed()
+  log.drop_agreed(self.log, self.sites == SITES_DIFFER)
 end
 
 ---@param index integer in the group, modulo its size

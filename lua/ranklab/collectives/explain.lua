@@ -4,8 +4,9 @@ local core = require("ranklab.core")
 local reduction = require("ranklab.collectives.reduction")
 local signature = require("ranklab.collectives.signature")
 local text = require("ranklab.base.text")
+local words = require("ranklab.base.words")
 
-local MOST_ROWS, LONGEST_LIST = 6, 40
+local MOST_ROWS = 6
 
 ---@class ranklab.Mismatch
 ---@field position integer
@@ -23,30 +24,13 @@ local ADVICE = {
   { "label", "the ranks mean different things by this call; check the order of their calls" },
 }
 
----@param list string with commas between its items
----@param total string what to add if it is cut short
----@return string
-local function shorten(list, total)
-  if #list <= LONGEST_LIST then
-    return list
-  end
-  return list:sub(1, LONGEST_LIST):gsub(",[^,]*$", "") .. ", ..." .. total
-end
-
----@param ranks integer[] sorted
----@return string
-local function name_ranks(ranks)
-  local list = shorten(text.ranges(ranks), (" (%d in all)"):format(#ranks))
-  return (#ranks == 1 and "rank " or "ranks ") .. list
-end
-
 ---@param call ranklab.Signature
 ---@param part string
 ---@return string?
 local function describe_part(call, part)
   local value = call[part]
   if part == "shape" then
-    return value and shorten(reduction.describe(value), "")
+    return value and words.shorten(reduction.describe(value))
   end
   return value and part .. " " .. arguments.show(value)
 end
@@ -96,7 +80,7 @@ local function add_table(lines, calls, indent)
       local where = row.call.site and core.site_text(row.call.site) or ""
       local what = describe_call(row.call.signature)
       what = row.call.restarted and what .. " (after a restart)" or what
-      cells[at] = { name_ranks(row.ranks), text.one_line(where), what }
+      cells[at] = { words.ranks(row.ranks, ", "), text.one_line(where), what }
       widths = { math.max(widths[1], #cells[at][1]), math.max(widths[2], #cells[at][2]) }
     else
       left_out = left_out + #row.ranks
@@ -131,7 +115,7 @@ end
 ---@param part string
 ---@return string
 local function describe_side(ranks, call, part)
-  local who = name_ranks(ranks)
+  local who = words.ranks(ranks, ", ")
   if call.call == "return" then
     return who .. " had returned"
   elseif part == "call" then
@@ -168,7 +152,7 @@ local function summarise(found)
   if found.members then
     local members = table.move(found.members, 1, #found.members, 1, {})
     table.sort(members)
-    group = " of the group of " .. name_ranks(members)
+    group = " of the group of " .. words.ranks(members, ", ")
   end
   local cause = ("at collective %d%s, %s but %s"):format(
     found.position,

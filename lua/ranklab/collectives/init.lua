@@ -4,7 +4,7 @@ local algorithms = require("ranklab.collectives.algorithms")
 local arguments = require("ranklab.collectives.arguments")
 local calls = require("ranklab.collectives.calls")
 local check = require("ranklab.base.check")
-local facts = require("ranklab.collectives.facts")
+local report = require("ranklab.collectives.report")
 local groups = require("ranklab.collectives.groups")
 local reduction = require("ranklab.collectives.reduction")
 local signature = require("ranklab.collectives.signature")
@@ -49,7 +49,7 @@ local function run(exchange, collective, communicate)
   end
   local result = communicate()
   if synchronises then
-    exchange:settle()
+    exchange:drop_agreed()
   end
   return result
 end
@@ -177,16 +177,16 @@ function collectives.annotate(entries)
     if exchange then
       local context, position = exchange.group.context, exchange.log.position
       entry.call = exchange.call
-      entry.attendance = { context = context, position = position, needs = exchange.needs }
+      entry.collective = { context = context, position = position, needs = exchange.needs }
     elseif entry.context and not entry.peer and not listed[entry.context] then
       entry.members, listed[entry.context] = known[entry.context].members, not entry.daemon
     end
   end
 end
 
----@return ranklab.CollectiveFacts? facts for `mismatch.find`; nil if no collective was called
-function collectives.facts()
-  return facts.collect(known)
+---@return ranklab.CollectiveReport? report for `mismatch.find`; nil if no collective was called
+function collectives.report()
+  return report.collect(known)
 end
 
 return collectives

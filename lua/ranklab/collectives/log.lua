@@ -68,7 +68,7 @@ end
 ---Drops the calls so far, on which every member is now known to agree.
 ---@param calls ranklab.CallLog
 ---@param sites_differed boolean
-function log.settle(calls, sites_differed)
+function log.drop_agreed(calls, sites_differed)
   if sites_differed and not calls.drifting then
     calls[calls.first_drift and "last_drift" or "first_drift"] = calls.live
   end

@@ -73,21 +73,21 @@ local function comes_before(a, b)
   return first_a < first_b or (first_a == first_b and a.context < b.context)
 end
 
----@param facts_list ranklab.CollectiveFacts[]
+---@param reports ranklab.CollectiveReport[]
 ---@param size integer
 ---@param ending_of fun(rank: integer): string
 ---@return ranklab.GroupHistory[]
-local function merge(facts_list, size, ending_of)
+local function merge(reports, size, ending_of)
   local histories, by_context = {}, {}
-  for _, facts in ipairs(facts_list) do
-    for _, group in ipairs(facts.groups) do
+  for _, report in ipairs(reports) do
+    for _, group in ipairs(report.groups) do
       local history = by_context[group.context]
       if not history then
         history = { context = group.context, members = group.members, cohorts = {}, logged = {} }
         histories[#histories + 1], by_context[group.context] = history, history
       end
       for _, class in ipairs(group.classes) do
-        add_cohorts(history, class, facts.chunks, ending_of)
+        add_cohorts(history, class, report.chunks, ending_of)
       end
     end
   end
@@ -283,15 +283,15 @@ local function make_error(history, position)
   return errors.new("collective_mismatch", message, fields, site)
 end
 
----@param facts_list ranklab.CollectiveFacts[] from every worker that has any
+---@param reports ranklab.CollectiveReport[] from every worker that has any
 ---@param status table<integer, string> by rank
 ---@param size integer
 ---@param look fun(rank: integer): ranklab.Entry
 ---@return ranklab.Error? mismatch
-function mismatch.find(facts_list, status, size, look)
+function mismatch.find(reports, status, size, look)
   local failed = {}
-  for _, facts in ipairs(facts_list) do
-    for rank in core.values.raw_next, facts.failed do
+  for _, report in ipairs(reports) do
+    for rank in core.values.raw_next, report.failed do
       failed[rank] = true
     end
   end
@@ -301,7 +301,7 @@ function mismatch.find(facts_list, status, size, look)
     end
     return failed[rank] and status[rank] == "returned" and "gave up" or status[rank] or "absent"
   end
-  for _, history in ipairs(merge(facts_list, size, ending_of)) do
+  for _, history in ipairs(merge(reports, size, ending_of)) do
     local position = first_difference(history)
     if position then
       return make_error(history, position)

@@ -5,7 +5,7 @@
 local stragglers = {}
 
 ---The collective that a rank is in.
----@class ranklab.Attendance
+---@class ranklab.CollectiveCall
 ---@field context integer
 ---@field position integer
 ---@field needs "all"|integer|nil whose entry it cannot finish without, as far as that is simple
@@ -42,8 +42,8 @@ end
 -- When thousands time out together, only the first few look at all the others.
 local MOST_LOOKS = 1 << 16
 
----While the world runs. The status table cannot tell of a rank whose latest collective was in another
----group. If the missing message is from such a rank, there is no answer.
+---While the world runs. The status table cannot tell of a rank whose latest collective was in
+---another group. If the missing message is from such a rank, there is no answer.
 ---@param exchange ranklab.Exchange
 ---@param peer integer
 ---@param look fun(rank: integer): ranklab.Entry
@@ -63,12 +63,12 @@ function stragglers.on_status_table(exchange, peer, look)
   return not unsure and late or nil
 end
 
----@param facts_list ranklab.CollectiveFacts[]
+---@param reports ranklab.CollectiveReport[]
 ---@return table<integer, {members: integer[]?, positions: table<integer, integer>}> by context
-local function positions_reached(facts_list)
+local function positions_reached(reports)
   local groups = {}
-  for _, facts in ipairs(facts_list) do
-    for _, group in ipairs(facts.groups) do
+  for _, report in ipairs(reports) do
+    for _, group in ipairs(report.groups) do
       groups[group.context] = groups[group.context] or { members = group.members, positions = {} }
       local positions = groups[group.context].positions
       for _, class in ipairs(group.classes) do
@@ -82,7 +82,7 @@ local function positions_reached(facts_list)
 end
 
 ---Once the world has stopped, sets `stragglers` on the entries of the ranks in collectives. Those
----that wait for the same ones share the list.
+---that wait for the same ones get one list.
 ---@param final ranklab.FinalState
 function stragglers.add_to(final)
   if #final.reports < final.plan.workers then
@@ -91,7 +91,7 @@ function stragglers.add_to(final)
   local groups, lists = positions_reached(final.collectives), {}
   for _, rank in ipairs(final.unfinished) do
     local entry = final.ranks[rank]
-    local call = entry.attendance
+    local call = entry.collective
     local group = call and groups[call.context]
     if call and group then
       call.members = group.members

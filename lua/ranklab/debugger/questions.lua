@@ -1,5 +1,5 @@
 ---Asks a world's workers about its ranks, while it is paused or after it has ended.
-local coordinator = require("ranklab.world.coordinator")
+local ThreadChannel = require("ranklab.world.thread_channel")
 local usage = require("ranklab.console.usage")
 
 local questions = {}
@@ -10,7 +10,7 @@ local questions = {}
 function questions.ask_all(world, question)
   local answers = {}
   for _, worker in ipairs(world and world.workers or {}) do
-    local answer = coordinator.ask(worker, question)
+    local answer = ThreadChannel.ask(worker, question)
     if answer and answer.problem then
       usage.fail("%s", answer.problem)
     end

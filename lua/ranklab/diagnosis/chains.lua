@@ -28,7 +28,7 @@ local WAITS = {
   collective = true,
 }
 
----The status table alone keeps showing the wait that a rank died of, as a link in a chain of timeouts.
+---Only the status table keeps showing the wait that a rank died of, as a link in a chain.
 ---@param entry ranklab.Entry
 ---@return boolean whether it waits for another rank
 function chains.is_waiting(entry)
@@ -53,7 +53,7 @@ local function successor(search, node, nth)
   return nth == 1 and search.awaits[node] or nil
 end
 
----Reads each entry once, since a live status_table may change under it.
+---Reads each entry once, since a live status table may change under it.
 ---@param search ranklab.Search
 ---@param rank integer
 local function visit(search, rank)

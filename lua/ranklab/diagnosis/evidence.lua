@@ -7,7 +7,7 @@ local evidence = {}
 
 local MOST_ROWS, WIDEST_ROW = 8, 100
 
--- More ranks than this in one collective share a row, whichever peer each waits for.
+-- More ranks than this in one collective get one row, whichever peer each waits for.
 local FEW = 2
 
 ---@class ranklab.Row
@@ -19,7 +19,7 @@ local FEW = 2
 ---@class ranklab.Witness
 ---@field size integer
 ---@field look fun(rank: integer): ranklab.Entry
----@field note? fun(rank: integer): string?, string?, string? as `misses.finder` gives it
+---@field note? fun(rank: integer): string?, string?, string? as `near_misses.finder` gives it
 
 ---@param ranks integer[]
 ---@param value_of fun(rank: integer): any
@@ -58,15 +58,15 @@ end
 ---@return string where their collective is; empty in the whole world
 local function name_group(ranks, witness)
   local function context_of(rank)
-    local attendance = witness.look(rank).attendance
-    return attendance and attendance.context or 0
+    local collective = witness.look(rank).collective
+    return collective and collective.context or 0
   end
   if not all_alike(ranks, context_of) then
     return " in various groups"
   elseif context_of(ranks[1]) == 0 then
     return ""
   end
-  local members = witness.look(ranks[1]).attendance.members
+  local members = witness.look(ranks[1]).collective.members
   return " in " .. (members and words.members(members) or "a group")
 end
 
@@ -117,8 +117,8 @@ end
 ---@return integer[][]
 local function fold(ranks, witness)
   local few_groups = #words.group(ranks, function(rank)
-    local attendance = witness.look(rank).attendance
-    return attendance and attendance.context or 0
+    local collective = witness.look(rank).collective
+    return collective and collective.context or 0
   end) <= MOST_ROWS // 2
   local groups = words.group(ranks, function(rank)
     local entry = witness.look(rank)
@@ -128,7 +128,7 @@ local function fold(ranks, witness)
     end
     local reason = waiting and witness.note and select(2, witness.note(rank))
     local doing = waiting and entry.activity or words.state_of(entry)
-    local context = few_groups and entry.attendance and entry.attendance.context
+    local context = few_groups and entry.collective and entry.collective.context
     return ("%s %d %s %s"):format(doing, entry.site, reason, context)
   end)
   for _, group in ipairs(groups) do

@@ -9,14 +9,14 @@ local graph = {}
 ---@param on_cycle fun(nodes: any[]) gets each set of nodes that all lead to each other
 ---@return fun(start: any) search which skips what earlier searches reached
 function graph.cycle_finder(successor, on_cycle)
-  local SETTLED = math.maxinteger
+  local FINISHED = math.maxinteger
   local place_of, open = {}, {} -- the nodes whose set is not known yet, and their places there
   local path, tried, lowest = {}, {}, {} -- by depth
 
   local function enter(node)
     local depth, place = #path + 1, #open + 1
     open[place], place_of[node] = node, place
-    path[depth], tried[depth], lowest[depth] = node, 0, SETTLED
+    path[depth], tried[depth], lowest[depth] = node, 0, FINISHED
   end
 
   local function leave(depth)
@@ -28,7 +28,7 @@ function graph.cycle_finder(successor, on_cycle)
       on_cycle(table.move(open, place, #open, 1, {}))
     end
     for at = #open, place, -1 do
-      place_of[open[at]], open[at] = SETTLED, nil
+      place_of[open[at]], open[at] = FINISHED, nil
     end
   end
 

@@ -1,9 +1,9 @@
 ---Finds everything that went wrong in a world, and which of it caused the rest.
 local causes = require("ranklab.diagnosis.causes")
 local errors = require("ranklab.base.errors")
-local leftovers = require("ranklab.diagnosis.unread")
+local unread_messages = require("ranklab.diagnosis.unread")
 local mismatch = require("ranklab.collectives.mismatch")
-local misses = require("ranklab.diagnosis.near_misses")
+local near_misses = require("ranklab.diagnosis.near_misses")
 local refusals = require("ranklab.diagnosis.refusals")
 local stalls = require("ranklab.diagnosis.stalls")
 local warnings = require("ranklab.diagnosis.warnings")
@@ -79,7 +79,7 @@ end
 
 ---@param inquiry ranklab.Inquiry
 local function link_failures(inquiry)
-  local final, by_culprits = inquiry.final, {} -- many timeouts may share one long list
+  local final, by_culprits = inquiry.final, {} -- many timeouts may have one long list
   for _, failure in ipairs(final.failures) do
     local finding, entry = inquiry.of_rank[failure.rank], final.look(failure.rank)
     local lost = finding.class == "peer_lost" and finding.error.peer or entry.lost_peer
@@ -104,7 +104,7 @@ local MOST_FAULT_NOTES = 4
 ---@param final ranklab.FinalState
 ---@param timeout ranklab.Error
 local function add_fault_evidence(final, timeout)
-  local find_note, ranks = misses.finder(final), { timeout.rank }
+  local find_note, ranks = near_misses.finder(final), { timeout.rank }
   for at, culprit in ipairs(timeout.culprits or NONE) do
     ranks[#ranks + 1] = at <= MOST_FAULT_NOTES and culprit ~= timeout.rank and culprit or nil
   end
@@ -173,7 +173,7 @@ function diagnosis.examine(final)
   add_stall(inquiry)
 
   local found_warnings = warnings.find(final)
-  local unread = leftovers.examine(final, found_warnings)
+  local unread = unread_messages.examine(final, found_warnings)
   if unread then
     add(inquiry, unread, "unread_messages").cause = cause_among(inquiry, { unread.unread[1].to })
   end

@@ -1,9 +1,9 @@
 ---Finds the message that a wait nearly matched.
 local words = require("ranklab.base.words")
 
-local misses = {}
+local near_misses = {}
 
-misses.ADVICE = {
+near_misses.ADVICE = {
   tag = "the two sides disagree on the tag; compare the send's line with the receive's",
   sender = "that tag came from another rank; the receive names the wrong one, or a send is missing",
   group = "a group's messages reach only that group's handle; send and receive on the same one",
@@ -29,7 +29,7 @@ end
 ---@param inbox ranklab.Mail[] oldest first
 ---@return string? note
 ---@return string? reason a key of ADVICE
-function misses.in_inbox(entry, inbox)
+function near_misses.in_inbox(entry, inbox)
   if entry.activity == "send" or entry.activity == "collective" then
     return nil
   end
@@ -88,7 +88,7 @@ end
 ---@return string? note
 ---@return string? reason
 ---@return string? fate of the message, if a fault is to blame
-function misses.on_the_way(entry, inbound, faults, time)
+function near_misses.on_the_way(entry, inbound, faults, time)
   for _, message in ipairs(inbound) do
     local same_sender, same_tag = compare(entry, message)
     if same_sender and same_tag then
@@ -174,7 +174,7 @@ end
 
 ---@param final ranklab.FinalState
 ---@return fun(rank: integer): string?, string?, string? note for a witness
-function misses.finder(final)
+function near_misses.finder(final)
   local function any()
     return true
   end
@@ -182,18 +182,18 @@ function misses.finder(final)
   local held = index(final.excused, "to", function(message)
     return message.excuse == "held"
   end)
-  local drops = index(final.warnings, "peer", function(remark)
-    return remark.kind == "dropped"
+  local drops = index(final.warnings, "peer", function(warning)
+    return warning.kind == "dropped"
   end)
   local faults = final.plan.settings.faults
   return function(rank)
     local entry = final.look(rank)
-    local note, reason, fate = misses.on_the_way(entry, held[rank] or NONE, faults, math.huge)
+    local note, reason, fate = near_misses.on_the_way(entry, held[rank] or NONE, faults, math.huge)
     if not note then
       note, reason, fate = dropped(entry, drops[rank] or NONE)
     end
     if not note then
-      note, reason = misses.in_inbox(entry, inboxes[rank] or NONE)
+      note, reason = near_misses.in_inbox(entry, inboxes[rank] or NONE)
     end
     if not note and entry.peer and entry.tag then
       note, reason = went_elsewhere(rank, entry, strays[entry.peer] or NONE)
@@ -205,4 +205,4 @@ function misses.finder(final)
   end
 end
 
-return misses
+return near_misses

@@ -4,8 +4,8 @@ local chains = require("ranklab.diagnosis.chains")
 
 local polls = {}
 
--- Ranks that make progress miss messages too, but not for this share of the world's time.
-local LEAST_SHARE = 0.1
+-- Ranks that make progress miss messages too, but not for this fraction of the world's time.
+local LEAST_FRACTION = 0.1
 
 ---@param entry ranklab.Entry
 ---@param time number at the world's end
@@ -20,7 +20,7 @@ local function keeps_polling(entry, time)
     return false
   end
   local span = run.last - run.first
-  return span >= LEAST_SHARE * time and time - run.last <= span
+  return span >= LEAST_FRACTION * time and time - run.last <= span
 end
 
 ---@param final ranklab.FinalState

@@ -4,7 +4,7 @@ local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local evidence = require("ranklab.diagnosis.evidence")
 local stragglers = require("ranklab.collectives.stragglers")
-local misses = require("ranklab.diagnosis.near_misses")
+local near_misses = require("ranklab.diagnosis.near_misses")
 local polls = require("ranklab.diagnosis.polls")
 local words = require("ranklab.base.words")
 
@@ -63,7 +63,7 @@ local function sort_waiters(found, witness)
   for _, rank in ipairs(found.culprits) do
     parties.cyclic[#parties.cyclic + 1] = not is_end[rank] and rank or nil
   end
-  local has_an_end = {} -- by list of stragglers, which many ranks share
+  local has_an_end = {} -- by list of stragglers, which many ranks have in common
   local function faces_an_end(entry)
     local awaited = chains.awaited(entry)
     if has_an_end[awaited] == nil then
@@ -144,7 +144,7 @@ local function advise(shown, found, witness)
   for _, rank in ipairs(shown) do
     local reason = chains.is_waiting(witness.look(rank)) and select(2, witness.note(rank))
     if reason then
-      return misses.ADVICE[reason]
+      return near_misses.ADVICE[reason]
     end
   end
   local cycle = found.cycle
@@ -156,7 +156,7 @@ local function advise(shown, found, witness)
       return ADVICE.sends
     elseif cycle and witness.look(rank).stragglers then
       local own, awaited = witness.look(rank), witness.look(cycle[at % #cycle + 1])
-      local elsewhere = awaited.attendance and awaited.attendance.context ~= own.attendance.context
+      local elsewhere = awaited.collective and awaited.collective.context ~= own.collective.context
       return elsewhere and awaited.call == own.call and ADVICE.groups or ADVICE.collective
     end
   end
@@ -206,7 +206,7 @@ local function explain_hang(final)
   local stuck = select_ranks(final, function(entry)
     return STUCK[entry.state] and not entry.daemon
   end)
-  local witness = { size = final.plan.size, look = final.look, note = misses.finder(final) }
+  local witness = { size = final.plan.size, look = final.look, note = near_misses.finder(final) }
   local found = chains.follow(stuck, final.look, final.plan.size)
   local parties = sort_waiters(found, witness)
   local shown = join(parties.cyclic, parties.facing, found.ends, parties.telling)
@@ -268,7 +268,7 @@ local function survey(final)
   for _, rank in ipairs(blocked) do
     shown[#shown + 1] = not is_running[rank] and rank or nil
   end
-  local witness = { size = final.plan.size, look = final.look, note = misses.finder(final) }
+  local witness = { size = final.plan.size, look = final.look, note = near_misses.finder(final) }
   return running, evidence.lines(shown, witness)
 end
 
@@ -285,7 +285,7 @@ local function find_hang_beside_daemons(final, running)
     return chains.is_waiting(entry) and not entry.daemon
   end)
   if running[1] and stuck[1] then
-    local witness = { size = final.plan.size, look = final.look, note = misses.finder(final) }
+    local witness = { size = final.plan.size, look = final.look, note = near_misses.finder(final) }
     local found = chains.follow(stuck, final.look, final.plan.size)
     return name_cause(found, sort_waiters(found, witness), final.look)
   end

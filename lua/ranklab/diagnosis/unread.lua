@@ -5,7 +5,7 @@ local evidence = require("ranklab.diagnosis.evidence")
 local find_block = require("ranklab.base.find_block")
 local words = require("ranklab.base.words")
 
-local leftovers = {}
+local unread_messages = {}
 
 local MOST_ROWS = 8
 
@@ -125,7 +125,7 @@ end
 ---@param final ranklab.FinalState
 ---@param warnings ranklab.Warning[] gains those that are no error
 ---@return ranklab.Error?
-function leftovers.examine(final, warnings)
+function unread_messages.examine(final, warnings)
   if final.plan.allows_unread or not (final.unread[1] or final.excused[1]) then
     return nil
   end
@@ -139,4 +139,4 @@ function leftovers.examine(final, warnings)
   end
 end
 
-return leftovers
+return unread_messages

@@ -5,7 +5,7 @@ local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local evidence = require("ranklab.diagnosis.evidence")
 local stragglers = require("ranklab.collectives.stragglers")
-local misses = require("ranklab.diagnosis.near_misses")
+local near_misses = require("ranklab.diagnosis.near_misses")
 local words = require("ranklab.base.words")
 
 local waits = {}
@@ -36,14 +36,14 @@ ADVICE.sleep = ADVICE.busy
 ---@field outdates? boolean an earlier one with long trails has been thrown away
 ---@field trails table<any, ranklab.Trail> by a rank on the trail, or by whom a wildcard may hear
 
----@param share ranklab.LocalWorld
+---@param world ranklab.LocalWorld
 ---@param rank integer
 ---@param entry ranklab.Entry
 ---@return fun(rank: integer): ranklab.Entry look which reads each rank once
-local function snapshot(share, rank, entry)
+local function snapshot(world, rank, entry)
   local seen = { [rank] = entry }
   return function(other)
-    seen[other] = seen[other] or share.status_table:read(other)
+    seen[other] = seen[other] or world.status_table:read(other)
     return seen[other]
   end
 end
@@ -57,12 +57,12 @@ local function still_holds(trail, look)
 end
 
 ---Where ranks move between timeouts, no memo lasts. C follows a plain chain far more quickly.
----@param share ranklab.LocalWorld
+---@param world ranklab.LocalWorld
 ---@param rank integer
 ---@param entry ranklab.Entry
 ---@return ranklab.Trail?
-local function follow_plain(share, rank, entry)
-  local last, length = share.status_table:chain_end(rank)
+local function follow_plain(world, rank, entry)
+  local last, length = world.status_table:chain_end(rank)
   if last and length > LONGEST_FRESH_CHAIN then
     local found = { culprits = { last }, ends = { last }, wildcards = {}, reached = length + 1 }
     found.waiters = { rank, entry.peer }
@@ -70,27 +70,27 @@ local function follow_plain(share, rank, entry)
   end
 end
 
----@param share ranklab.LocalWorld
+---@param world ranklab.LocalWorld
 ---@param rank integer
 ---@param look fun(rank: integer): ranklab.Entry
 ---@return ranklab.Trail
-local function follow(share, rank, look)
-  local progress, now, memo = share.engine:progress(), core.rank.now(), share.memo
+local function follow(world, rank, look)
+  local progress, now, memo = world.engine:progress(), core.rank.now(), world.memo
   if not memo or memo.progress ~= progress or now - memo.time > MEMO_SECONDS then
     local outdates = memo and (memo.outdates or core.values.raw_next(memo.trails) ~= nil)
     memo = { progress = progress, time = now, trails = {}, outdates = outdates }
-    share.memo = memo
+    world.memo = memo
   end
   local entry = look(rank)
   local key = entry.peer or entry.members or "any"
   if not entry.stragglers and still_holds(memo.trails[key], look) then
     return memo.trails[key]
   end
-  local plain = memo.outdates and follow_plain(share, rank, entry) or nil
+  local plain = memo.outdates and follow_plain(world, rank, entry) or nil
   if plain and still_holds(plain, look) then
     return plain
   end
-  local found = chains.follow({ rank }, look, share.config.size)
+  local found = chains.follow({ rank }, look, world.config.size)
   local culprits = table.move(found.culprits, 1, #found.culprits, 1, {})
   local trail = { found = found, culprits = culprits, clauses = {} }
   if found.reached > LONGEST_FRESH_CHAIN and not entry.stragglers then
@@ -163,38 +163,38 @@ local function clause_for(entry, trail, look)
   return trail.clauses[reach]
 end
 
----@param share ranklab.LocalWorld
+---@param world ranklab.LocalWorld
 ---@param rank integer
 ---@param entry ranklab.Entry
 ---@return string? note
 ---@return string? reason
-local function find_miss(share, rank, entry)
-  local inbound = entry.peer and share.engine:inbound(rank, entry.peer, MOST_MAIL) or {}
-  local faults = share.config.settings.faults
-  local note, reason = misses.on_the_way(entry, inbound, faults, core.rank.now())
+local function find_miss(world, rank, entry)
+  local inbound = entry.peer and world.engine:inbound(rank, entry.peer, MOST_MAIL) or {}
+  local faults = world.config.settings.faults
+  local note, reason = near_misses.on_the_way(entry, inbound, faults, core.rank.now())
   if note then
     return note, reason
   end
-  return misses.in_inbox(entry, share.engine:mail(rank, MOST_MAIL))
+  return near_misses.in_inbox(entry, world.engine:mail(rank, MOST_MAIL))
 end
 
----@param share ranklab.LocalWorld
+---@param world ranklab.LocalWorld
 ---@param rank integer
 ---@param entry ranklab.Entry
 ---@param timeout number
 ---@param exchange ranklab.Exchange?
 ---@return ranklab.Error
-local function timed_out(share, rank, entry, timeout, exchange)
-  local look, within = snapshot(share, rank, entry), ""
+local function timed_out(world, rank, entry, timeout, exchange)
+  local look, within = snapshot(world, rank, entry), ""
   if exchange then
     timeout = exchange.timeout or timeout -- the whole call's, and not what was left of it
     entry.stragglers = stragglers.on_status_table(exchange, entry.peer, look)
     within = (" in %s (collective %d),"):format(exchange.call, exchange.log.position)
   end
-  local trail = follow(share, rank, look)
-  local note, reason = find_miss(share, rank, entry)
+  local trail = follow(world, rank, look)
+  local note, reason = find_miss(world, rank, entry)
   local lines = show_trail(rank, trail, {
-    size = share.config.size,
+    size = world.config.size,
     look = look,
     note = function(other)
       return other == rank and note or nil
@@ -210,17 +210,17 @@ local function timed_out(share, rank, entry, timeout, exchange)
   local fields = { rank = rank, peer = entry.peer, tag = entry.tag, timeout = timeout }
   fields.culprits = trail.culprits
   local first_end = entry.peer and trail.found.ends[1]
-  local advice = misses.ADVICE[reason] or first_end and ADVICE[words.state_of(look(first_end))]
+  local advice = near_misses.ADVICE[reason] or first_end and ADVICE[words.state_of(look(first_end))]
   local message = evidence.compose(cause, lines, advice)
   return errors.new("recv_timeout", message, fields, entry.site)
 end
 
----@param share ranklab.LocalWorld
+---@param world ranklab.LocalWorld
 ---@param rank integer
 ---@param entry ranklab.Entry
 ---@return ranklab.Error
-local function lost_peer(share, rank, entry)
-  local peer = share.status_table:read(entry.peer)
+local function lost_peer(world, rank, entry)
+  local peer = world.status_table:read(entry.peer)
   local message = ("rank %d lost rank %d, which %s, while it waited in %s"):format(
     rank,
     entry.peer,
@@ -234,19 +234,19 @@ local function lost_peer(share, rank, entry)
   return errors.new("peer_lost", message, { rank = rank, peer = entry.peer }, entry.site)
 end
 
----@param share ranklab.LocalWorld
+---@param world ranklab.LocalWorld
 ---@param kind string "recv_timeout" or "peer_lost"
 ---@param rank integer
 ---@param timeout number
 ---@return ranklab.Error
-function waits.explain(share, kind, rank, timeout)
-  local entry, exchange = share.engine:rank(rank), collectives.exchange(rank)
+function waits.explain(world, kind, rank, timeout)
+  local entry, exchange = world.engine:rank(rank), collectives.exchange(rank)
   entry.state, entry.call = nil, exchange and exchange.call
   entry.members = entry.context and collectives.members(entry.context)
   if kind == "peer_lost" then
-    return lost_peer(share, rank, entry)
+    return lost_peer(world, rank, entry)
   end
-  return timed_out(share, rank, entry, timeout, exchange)
+  return timed_out(world, rank, entry, timeout, exchange)
 end
 
 return waits

@@ -22,37 +22,37 @@ function warnings.world_never_ran(site)
   return { kind = "world_never_ran", message = message:format(words.place(site)) }
 end
 
----@type table<string, fun(remark: ranklab.EngineWarning): string>
-local REMARKS = {
-  stale_message = function(remark)
+---@type table<string, fun(warning: ranklab.EngineWarning): string>
+local MESSAGES = {
+  stale_message = function(warning)
     local message = "rank %d's receive at %s took the message (from rank %d, tag %d) that the "
       .. "receive at %s gave up on; it may be a late reply to an earlier request"
-    local here, earlier = words.place(remark.site), words.place(remark.other_site)
-    return message:format(remark.rank, here, remark.peer, remark.tag, earlier)
+    local here, earlier = words.place(warning.site), words.place(warning.other_site)
+    return message:format(warning.rank, here, warning.peer, warning.tag, earlier)
   end,
-  unwaited_request = function(remark)
+  unwaited_request = function(warning)
     local message = "rank %d never waited for the request made at %s"
-    return message:format(remark.rank, words.place(remark.site))
+    return message:format(warning.rank, words.place(warning.site))
   end,
-  unordered_keys = function(remark)
-    return warnings.unordered_keys(words.place(remark.site)).message
+  unordered_keys = function(warning)
+    return warnings.unordered_keys(words.place(warning.site)).message
   end,
-  unexplored_send = function(remark)
+  unexplored_send = function(warning)
     local message = "whether the wait at %s finds its send complete is not explored"
-    return message:format(words.place(remark.site))
+    return message:format(words.place(warning.site))
   end,
-  unexplored_pending = function(remark)
+  unexplored_pending = function(warning)
     local message = "what `pending` shows at %s is not explored; only try_recv and try_recv_any are"
-    return message:format(words.place(remark.site))
+    return message:format(words.place(warning.site))
   end,
 }
 
----Workers remark on their own ranks, and the result must not depend on how many there were.
+---Workers warn about their own ranks, and the result must not depend on how many there were.
 ---@param final ranklab.FinalState
 ---@param found ranklab.Warning[]
-local function add_remarks(final, found)
-  local function key_of(remark)
-    return remark.kind .. words.place(remark.site) .. " " .. words.place(remark.other_site)
+local function add_engine_warnings(final, found)
+  local function key_of(warning)
+    return warning.kind .. words.place(warning.site) .. " " .. words.place(warning.other_site)
   end
   local groups = words.group(final.warnings, key_of)
   table.sort(groups, function(one, other)
@@ -60,12 +60,12 @@ local function add_remarks(final, found)
   end)
   for _, group in ipairs(groups) do
     local first, count = group[1], 0
-    for _, remark in ipairs(group) do
-      count = count + remark.count
+    for _, warning in ipairs(group) do
+      count = count + warning.count
     end
     local matters = first.kind ~= "unordered_keys" or final.plan.backend.virtual_time
-    if REMARKS[first.kind] and matters then
-      local message = REMARKS[first.kind](first)
+    if MESSAGES[first.kind] and matters then
+      local message = MESSAGES[first.kind](first)
       if count > 1 and not first.kind:find("^unexplored") then
         message = ("%s (%d times)"):format(message, count)
       end
@@ -86,7 +86,7 @@ function warnings.find(final)
     end
   end
   if final.warnings[1] then
-    add_remarks(final, found)
+    add_engine_warnings(final, found)
   end
   return found
 end

@@ -55,107 +55,107 @@ local function await(op)
   end
 end
 
----@param share ranklab.LocalWorld
+---@param world ranklab.LocalWorld
 ---@return table command the first that is no question
-local function answer_questions(share)
+local function answer_questions(world)
   while true do
     local command = receive(math.huge)
     if command and command.op ~= "question" then
       return command
     elseif command then
-      reply("answer", share.answer(command.value))
+      reply("answer", world.answer(command.value))
     end
   end
 end
 
 ---Hands a lone worker's world to the plan's `on_pause`, and answers its questions meanwhile.
----@param share ranklab.LocalWorld
+---@param world ranklab.LocalWorld
 ---@param value any for `on_pause`
 ---@return any result of `on_pause`
-function worker.pause(share, value)
+function worker.pause(world, value)
   reply("paused", value)
-  return answer_questions(share).value
+  return answer_questions(world).value
 end
 
----@param share ranklab.LocalWorld
+---@param world ranklab.LocalWorld
 ---@return {sent: integer[], received: integer[]}
-local function counts(share)
-  local sent, received = share.engine:counts()
+local function counts(world)
+  local sent, received = world.engine:counts()
   return { sent = sent, received = received }
 end
 
----@param share ranklab.LocalWorld
+---@param world ranklab.LocalWorld
 ---@param expected integer[]
-local function drain(share, expected)
-  if not share.engine:drain(expected, DRAIN_SECONDS) then
-    share.lost_messages = true
+local function drain(world, expected)
+  if not world.engine:drain(expected, DRAIN_SECONDS) then
+    world.lost_messages = true
   end
 end
 
----@param share ranklab.LocalWorld
+---@param world ranklab.LocalWorld
 ---@return string ending
-local function work_alone(share)
-  local engine = share.engine
-  share:start()
+local function work_alone(world)
+  local engine = world.engine
+  world:start()
   while true do
     local ending = engine:run()
-    if ending ~= "attention" and not share.config.settings.sockets then
+    if ending ~= "attention" and not world.config.settings.sockets then
       return ending
     elseif ending ~= "attention" then
       local sent, received = engine:counts()
       if ending ~= "idle" or sent[1] == received[1] then
-        drain(share, sent)
+        drain(world, sent)
         return ending
       end
     end
   end
 end
 
----@param share ranklab.LocalWorld
+---@param world ranklab.LocalWorld
 ---@return string ending
-local function work_together(share)
+local function work_together(world)
   reply("ready", true)
-  share:start(await("start").origin)
+  world:start(await("start").origin)
   local result
   repeat
-    result = share.engine:run()
+    result = world.engine:run()
     if result == "idle" then
-      reply("idle", counts(share))
+      reply("idle", counts(world))
     elseif result == "done" then
       reply("done", true)
     end
   until result == "stopped" or (result == "attention" and receive(0))
-  if share.engine:failed() then
+  if world.engine:failed() then
     return "stopped" -- at once, since other workers may be stuck until its memory is free
   end
-  reply("halted", counts(share))
-  drain(share, await("collect").expected)
+  reply("halted", counts(world))
+  drain(world, await("collect").expected)
   return "stopped"
 end
 
----@param order ranklab.WorkerConfig
----@return ranklab.WorkerReport? facts unless they have been sent
-local function carry_out(order)
-  local share <close> = LocalWorld.new(order)
-  share:open()
-  local facts = share:conclude(order.workers == 1 and work_alone(share) or work_together(share))
-  if not share.answer then
-    return facts
+---@param config ranklab.WorkerConfig
+---@return ranklab.WorkerReport? report unless it has been sent
+local function carry_out(config)
+  local world <close> = LocalWorld.new(config)
+  world:open()
+  local report = world:conclude(config.workers == 1 and work_alone(world) or work_together(world))
+  if not world.answer then
+    return report
   end
   core.close_handles()
-  reply("report", facts)
-  put_back = answer_questions(share)
+  reply("report", report)
+  put_back = answer_questions(world)
 end
 
----@param order ranklab.WorkerConfig
+---@param config ranklab.WorkerConfig
 ---@return nil
-local function answer(order)
-  local facts = carry_out(order)
-  if facts then
-    if (facts.failure or facts.failures) and collectgarbage("count") > LARGE_HEAP_KIB then
+local function answer(config)
+  local report = carry_out(config)
+  if report then
+    if (report.failure or report.failures) and collectgarbage("count") > LARGE_HEAP_KIB then
       collectgarbage() -- memory may have run out, and the report needs some
     end
-    reply("report", facts)
+    reply("report", report)
   end
 end
 

@@ -1,4 +1,4 @@
----One worker's share of one world: its engine, and what its ranks leave behind.
+---One worker's part of one world: its engine, and what its ranks leave behind.
 local collectives = require("ranklab.collectives")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
@@ -20,7 +20,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field preempted? fun(rank: integer, site: ranklab.Site) just before a busy rank is suspended
 ---@field raised? fun(value: any) on the stack of the rank that raised
 ---@field wait_failed? fun() before the status table is read for the culprits
----@field answer? fun(question: any): any for `coordinator.ask`; one observer at most has it
+---@field answer? fun(question: any): any for `ThreadChannel.ask`; one observer at most has it
 ---@field conclude? fun(report: ranklab.WorkerReport): any goes to `report.plugins`, by module
 ---@field close? fun() whatever happened
 
@@ -51,7 +51,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field culprit_lists? {lists: integer[][], numbers: table<integer[], integer>}
 ---@field memo? ranklab.ChainMemo
 ---@field lost_messages? boolean
----@field answer? fun(question: any): any for `coordinator.ask`; keeps the ranks until the next world
+---@field answer? fun(question: any): any an observer's; it keeps the ranks until the next world
 ---@field observers ranklab.Observer[] one for each plug-in
 ---@field subscription? table to `raised`
 local LocalWorld = {}
@@ -71,11 +71,11 @@ local HOOKS = {
   end,
 }
 
----@param order ranklab.WorkerConfig
+---@param config ranklab.WorkerConfig
 ---@return ranklab.LocalWorld
-function LocalWorld.new(order)
-  local share = { config = order, programs = {}, watched = {}, log_count = 0, observers = {} }
-  return setmetatable(share, LocalWorld)
+function LocalWorld.new(config)
+  local world = { config = config, programs = {}, watched = {}, log_count = 0, observers = {} }
+  return setmetatable(world, LocalWorld)
 end
 
 ---@param name string a field of ranklab.Observer
@@ -118,19 +118,19 @@ function LocalWorld:attach(plugins)
 end
 
 function LocalWorld:open()
-  local order = self.config
+  local config = self.config
   current, self.hooks = self, HOOKS
   ranks.serve(self)
-  collectives.begin({ size = order.size, synchronous = order.settings.eager_limit == 0 })
-  order.settings.worker = order.worker
-  self.status_table = core.revive(order.status_table)
-  if order.plugins then
-    self:attach(order.plugins)
+  collectives.begin({ size = config.size, synchronous = config.settings.eager_limit == 0 })
+  config.settings.worker = config.worker
+  self.status_table = core.revive(config.status_table)
+  if config.plugins then
+    self:attach(config.plugins)
   end
-  local mesh <close> = order.mesh and core.revive(order.mesh)
-  local schedule <close> = order.schedule and core.revive(order.schedule)
-  self.engine = core.engine(order.settings, self.hooks, self.status_table, mesh, schedule)
-  for _, block in ipairs(order.blocks) do
+  local mesh <close> = config.mesh and core.revive(config.mesh)
+  local schedule <close> = config.schedule and core.revive(config.schedule)
+  self.engine = core.engine(config.settings, self.hooks, self.status_table, mesh, schedule)
+  for _, block in ipairs(config.blocks) do
     self.engine:add_ranks(block.first, block.last, block.after or 0, block.daemon)
   end
 end
@@ -154,26 +154,26 @@ end
 ---@param ending string
 ---@return ranklab.WorkerReport
 function LocalWorld:conclude(ending)
-  local facts = self.engine:report()
-  facts.ending, facts.failures = ending, self.failures
-  facts.results, facts.records = self.results, self.records
-  facts.logs = self.logs and ranks.latest_logs(self)
-  facts.collectives = collectives.facts()
-  facts.changed = self:find_changed_copy()
-  if self.lost_messages and not facts.failure then
+  local report = self.engine:report()
+  report.ending, report.failures = ending, self.failures
+  report.results, report.records = self.results, self.records
+  report.logs = self.logs and ranks.latest_logs(self)
+  report.collectives = collectives.report()
+  report.changed = self:find_changed_copy()
+  if self.lost_messages and not report.failure then
     local reason = "messages between the workers did not arrive"
-    facts.failure = errors.new("io", reason, { reason = reason })
+    report.failure = errors.new("io", reason, { reason = reason })
   end
-  facts.failure = facts.failure and errors.flatten(facts.failure)
-  collectives.annotate(facts.ranks)
-  facts.culprit_lists = self.culprit_lists and self.culprit_lists.lists
+  report.failure = report.failure and errors.flatten(report.failure)
+  collectives.annotate(report.ranks)
+  report.culprit_lists = self.culprit_lists and self.culprit_lists.lists
   for at, observer in ipairs(self.observers) do
     if observer.conclude then
-      facts.plugins = facts.plugins or {}
-      facts.plugins[self.config.plugins[at].module] = observer.conclude(facts)
+      report.plugins = report.plugins or {}
+      report.plugins[self.config.plugins[at].module] = observer.conclude(report)
     end
   end
-  return facts
+  return report
 end
 
 function LocalWorld:__close()

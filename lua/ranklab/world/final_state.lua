@@ -15,7 +15,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field context? integer of the group in which it waits
 ---@field members? integer[] of that group, for a wildcard
 ---@field mark? integer of its latest collective
----@field attendance? ranklab.Attendance
+---@field collective? ranklab.CollectiveCall
 ---@field stragglers? integer[] those that have not entered its collective; it waits for them all
 ---@field where? string in place of `site`, for a rank stuck in a C function
 ---@field daemon? boolean
@@ -56,11 +56,11 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@class ranklab.Failure
 ---@field rank integer
 ---@field error ranklab.Error
----@field culprit_list? integer where its `culprits` are, in the facts
+---@field culprit_list? integer where its `culprits` are, in the report
 ---@field time? number on the world's clock
 ---@field skip? string the reason, if the rank only asked LuaUnit for a skip
 
----One worker's last word.
+---One worker's last reply.
 ---@class ranklab.WorkerReport
 ---@field ending string
 ---@field time number
@@ -77,7 +77,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field results? table<integer, any> strings are encoded values
 ---@field records? table<integer, string[]>
 ---@field logs? {time: number, text: string, order: integer}[]
----@field collectives? ranklab.CollectiveFacts
+---@field collectives? ranklab.CollectiveReport
 ---@field changed? {rank: integer, name: string}
 ---@field plugins? table<string, any> by module
 
@@ -103,7 +103,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field excused ranklab.Mail[]
 ---@field warnings ranklab.EngineWarning[]
 ---@field matched table<integer, boolean>
----@field collectives ranklab.CollectiveFacts[]
+---@field collectives ranklab.CollectiveReport[]
 ---@field logs string[]
 ---@field changed? {rank: integer, name: string}
 
@@ -138,52 +138,52 @@ local function append(target, items)
 end
 
 ---@param final ranklab.FinalState
----@param facts ranklab.WorkerReport
-local function add_values(final, facts)
-  for rank, result in raw_next, facts.results or NONE do
+---@param report ranklab.WorkerReport
+local function add_values(final, report)
+  for rank, result in raw_next, report.results or NONE do
     if type(result) == "string" then
       result = decode(result)
     end
     final.results[rank] = result
   end
-  for rank, journal in raw_next, facts.records or NONE do
+  for rank, journal in raw_next, report.records or NONE do
     for at, record in ipairs(journal) do
       journal[at] = decode(record)
     end
     final.records[rank] = journal
   end
-  for _, failure in ipairs(facts.failures or NONE) do
+  for _, failure in ipairs(report.failures or NONE) do
     errors.restore(failure.error)
     if failure.culprit_list then
-      failure.error.culprits = facts.culprit_lists[failure.culprit_list]
+      failure.error.culprits = report.culprit_lists[failure.culprit_list]
     end
     table.insert(final.failures, failure)
   end
 end
 
 ---@param final ranklab.FinalState
----@param facts ranklab.WorkerReport
-local function add_facts(final, facts)
-  table.insert(final.reports, facts)
-  final.time = math.max(final.time, facts.time)
-  final.seeded, final.changed = final.seeded or facts.seeded, final.changed or facts.changed
-  final.unlisted = final.unlisted + facts.unread_count - #facts.unread
-  for rank, entry in raw_next, facts.ranks do
+---@param report ranklab.WorkerReport
+local function add_report(final, report)
+  table.insert(final.reports, report)
+  final.time = math.max(final.time, report.time)
+  final.seeded, final.changed = final.seeded or report.seeded, final.changed or report.changed
+  final.unlisted = final.unlisted + report.unread_count - #report.unread
+  for rank, entry in raw_next, report.ranks do
     final.ranks[rank] = entry
   end
-  for fault, matched in ipairs(facts.matched) do
+  for fault, matched in ipairs(report.matched) do
     final.matched[fault] = final.matched[fault] or matched
   end
-  append(final.unread, facts.unread)
-  append(final.excused, facts.excused)
-  append(final.warnings, facts.warnings)
-  append(final.logs, facts.logs)
-  final.collectives[#final.collectives + 1] = facts.collectives
-  final.breakdowns[#final.breakdowns + 1] = facts.failure and errors.restore(facts.failure)
-  add_values(final, facts)
+  append(final.unread, report.unread)
+  append(final.excused, report.excused)
+  append(final.warnings, report.warnings)
+  append(final.logs, report.logs)
+  final.collectives[#final.collectives + 1] = report.collectives
+  final.breakdowns[#final.breakdowns + 1] = report.failure and errors.restore(report.failure)
+  add_values(final, report)
 end
 
----Of a worker that gave no facts, only the status table tells.
+---Of a worker that gave no report, only the status table tells.
 ---@param final ranklab.FinalState
 ---@param status_table ranklab.core.StatusTable
 ---@param worker integer
@@ -280,17 +280,17 @@ end
 ---@param blocks ranklab.Block[]
 ---@param refusals ranklab.Refusal[]
 ---@param status_table ranklab.core.StatusTable
----@param shift ranklab.RunResult
+---@param result ranklab.RunResult
 ---@return ranklab.FinalState
-return function(plan, blocks, refusals, status_table, shift)
+return function(plan, blocks, refusals, status_table, result)
   local ranks = {}
   ---@type ranklab.FinalState
   local final = {
     plan = plan,
     blocks = blocks,
     refusals = refusals,
-    ending = shift.ending,
-    workers = shift.members,
+    ending = result.ending,
+    workers = result.workers,
     reports = {},
     time = 0,
     ranks = ranks,
@@ -311,12 +311,12 @@ return function(plan, blocks, refusals, status_table, shift)
     collectives = {},
     logs = {},
   }
-  for worker, member in ipairs(shift.members) do
-    if member.report then
-      add_facts(final, member.report)
+  for index, worker in ipairs(result.workers) do
+    if worker.report then
+      add_report(final, worker.report)
     else
-      final.breakdowns[#final.breakdowns + 1] = member.failure and errors.restore(member.failure)
-      add_from_status_table(final, status_table, worker, member.stuck or NONE)
+      final.breakdowns[#final.breakdowns + 1] = worker.failure and errors.restore(worker.failure)
+      add_from_status_table(final, status_table, index, worker.stuck or NONE)
     end
   end
   table.sort(final.unread, comes_before)

@@ -45,9 +45,9 @@ local unsupported = require("ranklab.base.unsupported")
 ---@field settings ranklab.EngineSettings
 ---@field spawns ranklab.Spawn[]
 ---@field plugins ranklab.Plugin[]
----@field on_pause? fun(value: any, member: ranklab.WorkerHandle): any see `worker.pause`
+---@field on_pause? fun(value: any, worker: ranklab.WorkerHandle): any see `worker.pause`
 ---@field all_spawned? boolean
----@field lent? ranklab.Lent while it runs
+---@field shared? ranklab.SharedWithWorkers while it runs
 ---@field unrun? {list: table, at: integer} its entry among the run's worlds that have yet to run
 
 ---A set of ranks that run together, once.
@@ -93,11 +93,11 @@ end
 
 ---@param shared ranklab.SharedHandles
 local function release(shared)
-  for _, keeper in ipairs(shared) do
-    keeper:close()
+  for _, reference in ipairs(shared) do
+    reference:close()
   end
-  for _, keeper in ipairs(shared.on_demand or {}) do
-    keeper:close()
+  for _, reference in ipairs(shared.on_demand or {}) do
+    reference:close()
   end
 end
 

@@ -1,7 +1,8 @@
 ---Carries out a world's plan: claims, workers, diagnosis.
+local Coordinator = require("ranklab.world.coordinator")
+local ThreadChannel = require("ranklab.world.thread_channel")
 local claims = require("ranklab.world.claims")
 local core = require("ranklab.core")
-local coordinator = require("ranklab.world.coordinator")
 local diagnosis = require("ranklab.diagnosis")
 local errors = require("ranklab.base.errors")
 local final_state_of = require("ranklab.world.final_state")
@@ -26,7 +27,7 @@ local text = require("ranklab.base.text")
 ---@field records table<integer, any[]>
 ---@field time number on the world's clock
 
----One worker's share of a plan, as plain data.
+---One worker's part of a plan, as plain data.
 ---@class ranklab.WorkerConfig
 ---@field op "open"
 ---@field settings ranklab.EngineSettings
@@ -53,41 +54,41 @@ local text = require("ranklab.base.text")
 local MOST_LOG_LINES = 200
 
 ---Handles that stay open for as long as the workers may revive them.
----@class ranklab.Lent
----@field keepers ranklab.Handle[]
-local Lent = {}
-Lent.__index = Lent
+---@class ranklab.SharedWithWorkers
+---@field references ranklab.Handle[]
+local Shared = {}
+Shared.__index = Shared
 
 ---@param handle ranklab.Handle?
 ---@return string? token
-function Lent:lend(handle)
+function Shared:add(handle)
   if handle then
-    local token, keeper = core.share(handle)
-    table.insert(self.keepers, keeper)
+    local token, reference = core.share(handle)
+    table.insert(self.references, reference)
     return token
   end
 end
 
-function Lent:__close()
-  for _, keeper in ipairs(self.keepers) do
-    keeper:close()
+function Shared:__close()
+  for _, reference in ipairs(self.references) do
+    reference:close()
   end
 end
 
----@param order ranklab.WorkerConfig
+---@param config ranklab.WorkerConfig
 ---@param blocks ranklab.Block[]
 ---@param first integer
 ---@param last integer
-local function add_blocks(order, blocks, first, last)
+local function add_blocks(config, blocks, first, last)
   local numbers = {}
   for _, block in ipairs(blocks) do
     if block.last >= first and block.first <= last then
       local spawn = block.spawn
       if not numbers[spawn.program] then
-        order.programs[#order.programs + 1] = spawn.program.bytes
-        numbers[spawn.program] = #order.programs
+        config.programs[#config.programs + 1] = spawn.program.bytes
+        numbers[spawn.program] = #config.programs
       end
-      order.blocks[#order.blocks + 1] = {
+      config.blocks[#config.blocks + 1] = {
         first = math.max(block.first, first),
         last = math.min(block.last, last),
         program = numbers[spawn.program],
@@ -102,9 +103,9 @@ end
 ---@param plan ranklab.Plan
 ---@param blocks ranklab.Block[]
 ---@param status_table ranklab.core.StatusTable
----@param lent ranklab.Lent
+---@param shared ranklab.SharedWithWorkers
 ---@return ranklab.WorkerConfig[]
-local function write_orders(plan, blocks, status_table, lent)
+local function make_configs(plan, blocks, status_table, shared)
   local run, backend, plugins = plan.run, plan.backend, nil
   for _, plugin in ipairs(plan.plugins) do
     if plugin.module then
@@ -113,10 +114,10 @@ local function write_orders(plan, blocks, status_table, lent)
     end
   end
   local mesh = backend.connect and backend.connect(plan.workers) or {}
-  local orders = {}
+  local configs = {}
   for worker = 1, plan.workers do
     local transport <close> = mesh[worker]
-    orders[worker] = {
+    configs[worker] = {
       op = "open",
       settings = plan.settings,
       worker = worker - 1,
@@ -129,15 +130,25 @@ local function write_orders(plan, blocks, status_table, lent)
       },
       blocks = {},
       programs = {},
-      status_table = lent:lend(status_table),
-      mesh = lent:lend(transport),
-      schedule = lent:lend(run and run.schedule),
+      status_table = shared:add(status_table),
+      mesh = shared:add(transport),
+      schedule = shared:add(run and run.schedule),
       brief = run and run.brief,
       plugins = plugins,
     }
-    add_blocks(orders[worker], blocks, status_table:block(worker - 1))
+    add_blocks(configs[worker], blocks, status_table:block(worker - 1))
   end
-  return orders
+  return configs
+end
+
+---@type ranklab.RunWorkers
+local function run_on_threads(configs, plan)
+  local threads <close> = ThreadChannel.new(plan)
+  local coordinator = Coordinator.new(plan, threads)
+  for _, config in ipairs(configs) do
+    threads:start_worker(config)
+  end
+  return coordinator:run()
 end
 
 ---@param run ranklab.Run?
@@ -196,16 +207,17 @@ return function(plan)
   adapt(plan, run)
   local blocks, refusals = claims.resolve(plan)
   local status_table <close> = core.status_table(plan.size, plan.workers)
-  local shift
+  local result
   do
-    local lent <close> = setmetatable({ keepers = {} }, Lent)
-    plan.lent = lent
-    shift = (plan.backend.run or coordinator.run)(write_orders(plan, blocks, status_table, lent), plan, status_table)
+    local shared <close> = setmetatable({ references = {} }, Shared)
+    plan.shared = shared
+    local configs = make_configs(plan, blocks, status_table, shared)
+    result = (plan.backend.run or run_on_threads)(configs, plan, status_table)
   end
-  if shift.ending ~= "interrupted" then
+  if result.ending ~= "interrupted" then
     leave_if_pruned(run)
   end
-  local final = final_state_of(plan, blocks, refusals, status_table, shift)
+  local final = final_state_of(plan, blocks, refusals, status_table, result)
   local found, warnings = diagnosis.examine(final)
   ---@type ranklab.Report
   local report = {
@@ -230,7 +242,7 @@ return function(plan)
       plugin.conclude(plan, final, report)
     end
   end
-  if shift.ending == "interrupted" then
+  if result.ending == "interrupted" then
     report.error.report = report
     error(report.error, 0)
   end

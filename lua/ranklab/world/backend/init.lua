@@ -8,10 +8,10 @@
 ---@field runs_programs? boolean whether it has `world:exec`
 ---@field plugin? ranklab.Plugin attached to each of its worlds
 ---@field connect? fun(workers: integer): ranklab.Transport[] the mesh between the workers
----@field run? ranklab.RunOrders in place of `coordinator.run`
+---@field run? ranklab.RunWorkers if its workers are not all threads of this process
 
----@alias ranklab.RunOrders
----| fun(orders: ranklab.WorkerConfig[], plan: ranklab.Plan, status_table: ranklab.core.StatusTable): ranklab.RunResult
+---@alias ranklab.RunWorkers fun(configs: ranklab.WorkerConfig[], plan: ranklab.Plan,
+---  status_table: ranklab.core.StatusTable): ranklab.RunResult
 
 local backend = {
   names = { "threads", "tcp", "processes", "sim" },

@@ -2,25 +2,25 @@
 local log = require("ranklab.collectives.log")
 local values = require("ranklab.core").values
 
-local facts = {}
+local report = {}
 
 ---@class ranklab.CallClass
 ---@field log ranklab.ExportedLog
 ---@field ranks integer[]
 
----@class ranklab.GroupFacts
+---@class ranklab.GroupReport
 ---@field context integer
 ---@field members? integer[]
 ---@field classes ranklab.CallClass[]
 
----@class ranklab.CollectiveFacts
----@field groups ranklab.GroupFacts[]
+---@class ranklab.CollectiveReport
+---@field groups ranklab.GroupReport[]
 ---@field chunks string[][]
 ---@field failed table<integer, true> ranks whose last collective in some group raised an error
 
 ---@param known table<integer, ranklab.Group>
----@return ranklab.CollectiveFacts? facts nil if no collective was called
-function facts.collect(known)
+---@return ranklab.CollectiveReport? report nil if no collective was called
+function report.collect(known)
   local result, chunk_indices = { groups = {}, chunks = {}, failed = {} }, {}
   local function index_of(chunk)
     if not chunk_indices[chunk] then
@@ -48,4 +48,4 @@ function facts.collect(known)
   return result.groups[1] and result or nil
 end
 
-return facts
+return report
