@@ -113,3 +113,12 @@ function test_help_names_every_function_and_only_real_ones()
     end
   end
 end
+
+function test_a_world_that_is_run_at_the_prompt_shows_its_warnings()
+  repl({
+    "local world = ranklab.world(2)",
+    "world:spawn(0, function(me) me:isend(1, 0, 'hello') end)",
+    "world:spawn(1, function(me) me:recv(0, 0) end)",
+    { "world:run()", "warning: rank 0 never waited for the request made at input:4" },
+  })
+end

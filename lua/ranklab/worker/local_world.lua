@@ -15,7 +15,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---What a plug-in wants to be told on a worker. Observers are told in the order of their plug-ins.
 ---@class ranklab.Observer
 ---@field start? fun() before any rank runs
----@field event? fun(event: table)
+---@field event? fun(event: table) if `settings.history` keeps any
 ---@field line? fun(rank: integer, site: ranklab.Site) needs `event`
 ---@field preempted? fun(rank: integer, site: ranklab.Site) just before a busy rank is suspended
 ---@field raised? fun(value: any) on the stack of the rank that raised
