@@ -1,7 +1,6 @@
 /* The Lua module `ranklab.core`: mechanism and argument checks, with no policy. It is
  * private; scripts use `ranklab`. */
 #include "arguments.h"
-#include "binding/os/process.h"
 #include "handle.h"
 #include "host/fields.h"
 #include "host/interrupt.h"
@@ -141,7 +140,6 @@ int luaopen_ranklab_core(lua_State *L)
     child_register(L);
     values_open(L);
     lua_setfield(L, -2, "values");
-    process_open(L);
-    lua_setfield(L, -2, "process");
+    process_register(L);
     return 1;
 }

@@ -15,6 +15,7 @@ void search_register(lua_State *L);
 void editor_register(lua_State *L);
 void launch_register(lua_State *L);
 void pmix_register(lua_State *L);
+void process_register(lua_State *L);
 void streams_register(lua_State *L);
 void proxy_register(lua_State *L);
 void children_register(lua_State *L);

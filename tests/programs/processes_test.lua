@@ -152,7 +152,8 @@ function test_arguments_that_are_no_plain_data_are_refused_in_the_same_words()
       for _ = 1, 300 do
         deep = { deep }
       end
-      local request = me:irecv(1, 0)
+      local request, closed = me:irecv(1, 0), me:with_timeout(1)
+      closed:close()
       local odd = { print, complaints, coroutine.create(print), io.stdout, me, request }
       for _, value in ipairs({ cycle, deep, { [print] = 1 }, { a = odd }, table.unpack(odd) }) do
         for _, call in ipairs({
@@ -160,8 +161,29 @@ function test_arguments_that_are_no_plain_data_are_refused_in_the_same_words()
           { me.send, me, 1, 0, value },
           { me.broadcast, me, value, 0 },
           { request.wait, request, value },
+          { me.send, value, 1, 0, "" },
+          { me.isend, me, 2, 0, value },
+          { me.irecv, me, value, 0 },
+          { me.recv, me, 1, value },
+          { me.try_recv, me, 1, 0, value },
+          { me.try_recv, me, 1, 0, 0, value },
+          { me.recv_any, me, value },
+          { me.recv_any, me, {}, value },
+          { me.recv_any, me, { from = value } },
+          { me.try_recv_any, me, { tag = value } },
+          { me.try_recv_any, me, { from = 1, timeout = value } },
+          { me.sleep, me, value },
+          { me.choose, me, value },
+          { me.with_timeout, me, value },
+          { me.group, me, { 0, value } },
+          { me.barrier, me, { label = value } },
+          { me.allreduce, me, { 1, value }, "sum" },
+          { me.reduce, me, 1, value, 0 },
+          { me.scatter, me, { 1, value }, 0 },
+          { closed.sleep, closed, value },
         }) do
-          found[#found + 1] = tostring(select(2, pcall(table.unpack(call))))
+          local _, problem = pcall(table.unpack(call))
+          found[#found + 1] = problem and { tostring(problem), problem.where, problem.size } or {}
         end
       end
       return found
@@ -169,8 +191,22 @@ function test_arguments_that_are_no_plain_data_are_refused_in_the_same_words()
     return world:try_run().results[0]
   end
   local expected = complaints("threads")
-  lu.assertEquals(#expected, 40)
+  lu.assertEquals(#expected, 240)
   lu.assertEquals(complaints("processes"), expected)
+end
+
+function test_the_deepest_plain_data_crosses_and_a_value_that_is_ignored_need_not()
+  local deepest = {}
+  while pcall(ranklab.encode, { deepest }) do
+    deepest = { deepest }
+  end
+  local bytes, world = ranklab.encode(deepest), new_world(2)
+  world:spawn_all(function(me)
+    local value = me:broadcast(me.rank == 0 and ranklab.decode(bytes) or print, 0)
+    return ranklab.encode(me:allgather(value)[2]) == bytes
+  end)
+  local results = world:run()
+  lu.assertEquals({ results[0], results[1] }, { true, true })
 end
 
 function test_a_rank_starts_in_the_scripts_current_folder_and_flushes_its_files()
@@ -189,15 +225,15 @@ function test_a_rank_starts_in_the_scripts_current_folder_and_flushes_its_files(
   lu.assertEquals(shell.read(folder .. "/left open"), "kept")
 end
 
-function test_the_next_world_runs_after_a_nursery_has_been_killed()
+function test_the_next_world_runs_after_a_forkserver_has_been_killed()
   local world = new_world(1)
   world:spawn(0, function()
     local stat <close> = assert(io.open("/proc/self/stat"))
     return tonumber(stat:read("a"):match("%) . (%d+)"))
   end)
-  local nursery = world:run()[0]
-  os.execute("kill -KILL " .. nursery)
-  processes.await_death(nursery)
+  local forkserver = world:run()[0]
+  os.execute("kill -KILL " .. forkserver)
+  processes.await_death(forkserver)
   world = new_world(1)
   world:spawn(0, own_pid)
   lu.assertIsNumber(world:run()[0])

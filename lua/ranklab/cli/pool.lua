@@ -1,20 +1,17 @@
 ---The worker processes of `--jobs`. They start when needed, and one that dies is replaced.
 local Batches = require("ranklab.cli.batches")
-local channel = require("ranklab.cli.channel")
+local Channel = require("ranklab.remote.channel")
 local core = require("ranklab.core")
 local invocation = require("ranklab.cli.invocation")
 local sweep = require("ranklab.cli.sweep")
 local usage = require("ranklab.console.usage")
 
-local process = core.process
-
-local SIGKILL, SIGTERM = 9, 15
 local SECONDS_TO_STOP = 10
 local SECONDS_A_POLL = 0.1
 
 ---@class ranklab.cli.Worker
----@field pid integer
----@field channel integer
+---@field process ranklab.core.Child
+---@field channel ranklab.Channel
 ---@field batch ranklab.cli.Batch? what it is running
 
 ---@class ranklab.cli.Pool
@@ -37,16 +34,21 @@ local function assign(worker, batch)
   local task = { path = case.file.path, name = case.scenario.name, mode = case.mode }
   task.seeds = batch.seeds
   -- A worker that has died shows as a closed channel at the next poll.
-  channel.send(worker.channel, task)
+  worker.channel:send(task)
 end
 
 ---@return ranklab.cli.Worker
 local function start_worker()
-  local pid, descriptor = process.spawn_interpreter(table.unpack(invocation.of_worker()))
-  if not pid then
-    usage.fail("cannot start a process for --jobs: %s", descriptor)
+  local near, far = core.streams.pair(true)
+  local process, reason = nil, far
+  if near then
+    process, reason = core.children.spawn(far, table.unpack(invocation.of_worker()))
+    far:close()
   end
-  return { pid = pid, channel = descriptor }
+  if not process then
+    usage.fail("cannot start a process for --jobs: %s", reason)
+  end
+  return { process = process, channel = Channel.new(assert(near)) }
 end
 
 ---Gives a batch to every place that has none.
@@ -68,11 +70,12 @@ end
 ---Waits for a worker to exit. If it was busy, its batch fails.
 ---@param worker ranklab.cli.Worker
 local function reap(worker)
-  process.close(worker.channel)
-  local how, number = process.wait(worker.pid)
+  worker.channel.stream:close()
+  local ending = worker.process:reap() or {}
   local batch = worker.batch
   if batch then
-    local message = ("the process that ran it ended with %s %s"):format(how, number)
+    local how = ending.signal and "signal" or "status"
+    local message = ("the process that ran it ended with %s %s"):format(how, ending[how])
     if batch.seeds.count > 1 then
       local last = batch.seeds.first + (batch.seeds.count - 1) * batch.seeds.step
       message = ("%s, at a seed from %d to %d"):format(message, batch.seeds.first, last)
@@ -83,52 +86,60 @@ local function reap(worker)
   end
 end
 
+---@param worker ranklab.cli.Worker whose channel is readable
+---@return boolean ended
+local function read_messages(worker)
+  worker.channel:read()
+  for message in Channel.take, worker.channel do
+    if message.result then
+      Batches.finish(worker.batch, message.result)
+      worker.batch = nil
+    else
+      worker.batch.progress = message
+    end
+    if message.interrupted then
+      return true
+    end
+  end
+  return worker.channel.inflow.ended or false
+end
+
 ---Takes in what the workers have to say, waiting a moment if that is nothing.
 function Pool:poll()
-  local channels = {}
+  local streams = {}
   for index, worker in ipairs(self.workers) do
-    channels[index] = worker.channel
+    streams[index] = worker.channel.stream
   end
-  local ready = assert(process.readable(SECONDS_A_POLL, table.unpack(channels)))
+  core.streams.readable(streams, SECONDS_A_POLL)
   for index = #self.workers, 1, -1 do
-    local worker = self.workers[index]
-    if ready[worker.channel] then
-      local message = channel.receive(worker.channel)
-      if message and message.result then
-        Batches.finish(worker.batch, message.result)
-        worker.batch = nil
-      elseif message then
-        worker.batch.progress = message
-      end
-      if not message or message.interrupted then
-        reap(table.remove(self.workers, index))
-      end
+    if streams[index]:wait(0) and read_messages(self.workers[index]) then
+      reap(table.remove(self.workers, index))
     end
   end
 end
 
 ---@private
----@param signal integer
----@return boolean any whether a worker was busy
-function Pool:signal_busy(signal)
-  local any = false
+---@return ranklab.cli.Worker[]
+function Pool:busy()
+  local busy = {}
   for _, worker in ipairs(self.workers) do
-    if worker.batch then
-      any = true
-      process.signal(worker.pid, signal)
-    end
+    busy[#busy + 1] = worker.batch and worker or nil
   end
-  return any
+  return busy
 end
 
 ---Interrupts the busy workers, takes their last results, and waits for all to exit.
 function Pool:stop()
   local deadline = core.now() + SECONDS_TO_STOP
-  self:signal_busy(SIGTERM)
-  while self:signal_busy(0) and core.now() < deadline do
+  for _, worker in ipairs(self:busy()) do
+    worker.process:terminate()
+  end
+  while self:busy()[1] and core.now() < deadline do
     self:poll()
   end
-  self:signal_busy(SIGKILL)
+  for _, worker in ipairs(self:busy()) do
+    worker.process:kill()
+  end
   while #self.workers > 0 do
     reap(table.remove(self.workers))
   end

@@ -1,5 +1,5 @@
 ---A process that `--jobs` started: it runs the tasks that it is sent until the channel closes.
-local channel = require("ranklab.cli.channel")
+local Channel = require("ranklab.remote.channel")
 local core = require("ranklab.core")
 local loader = require("ranklab.cli.loader")
 local sweep = require("ranklab.cli.sweep")
@@ -38,11 +38,12 @@ end
 
 ---@return integer status
 function worker.serve()
-  local parent = core.process.join_parent()
-  if not parent then
+  local stream = core.child.join_parent()
+  if not stream then
     usage.fail("only `ranklab run --jobs` can start a worker")
     return usage.STATUS
   end
+  local parent = Channel.new(stream)
   io.stdout:setvbuf("line")
   core.process.survive_failed_writes()
   core.catch_signals()
@@ -50,13 +51,13 @@ function worker.serve()
   local function progress(runs, schedules)
     if core.now() - reported >= SECONDS_BETWEEN_PROGRESS then
       reported = core.now()
-      channel.send(parent, { runs = runs, schedules = schedules })
+      parent:send({ runs = runs, schedules = schedules })
     end
   end
-  for task in channel.receive, parent do
+  for task in Channel.receive, parent do
     local result = perform(task, progress)
     io.stdout:flush()
-    channel.send(parent, { result = result, interrupted = core.interrupted() })
+    parent:send({ result = result, interrupted = core.interrupted() })
   end
   return 0
 end

@@ -3,8 +3,6 @@
 ---Its key-value space would need a barrier, at which a missing process hangs the rest unnamed.
 local core = require("ranklab.core")
 
-local process = core.process
-
 ---A failure is nil and a reason.
 ---@class ranklab.NameService
 ---@field open fun(): boolean?, string?
@@ -15,24 +13,24 @@ local pmi = {}
 
 local ANSWER_SECONDS, LONGEST_LINE = 30, 4096
 
-local socket = -1
+---@type ranklab.core.Stream
+local socket
 
 ---@param request string
 ---@return table<string, string>? fields of the answer
 ---@return string? reason
 local function ask(request)
-  local sent, reason = process.write(socket, request .. "\n")
+  local sent, reason = socket:write(request .. "\n", 0)
   if not sent then
     return nil, "PMI_FD: " .. reason
   end
   local line, deadline = "", core.now() + ANSWER_SECONDS
   while line:sub(-1) ~= "\n" do
-    local ready = process.readable(1, socket) or {}
-    local byte = not ready[socket] and "" or process.read(socket, 1)
-    if not byte or #line > LONGEST_LINE or (byte == "" and core.now() > deadline) then
+    local bytes = not socket:wait(1) and "" or socket:read()
+    if not bytes or #line > LONGEST_LINE or (bytes == "" and core.now() > deadline) then
       return nil, "no answer on PMI_FD to " .. request:match("^%S+")
     end
-    line = line .. byte
+    line = line .. bytes
   end
   local fields = {}
   for name, value in line:gmatch("([^%s=]+)=(%S*)") do
@@ -53,7 +51,11 @@ local function command(request)
 end
 
 function pmi.open()
-  socket = math.tointeger(tonumber(os.getenv("PMI_FD"))) or -1
+  local stream, reason = core.streams.duplicate(math.tointeger(tonumber(os.getenv("PMI_FD"))) or -1)
+  if not stream then
+    return nil, "PMI_FD: " .. reason
+  end
+  socket = stream
   return command("cmd=init pmi_version=1 pmi_subversion=1")
 end
 
@@ -68,7 +70,7 @@ end
 
 function pmi.close()
   local finished, reason = command("cmd=finalize")
-  process.close(socket)
+  socket:close()
   return finished, reason
 end
 

@@ -219,7 +219,7 @@ local function wait_or_time_out(meeting, trouble)
     local index = meeting.launcher.index
     fail("process %d found no process 0 within %g s (%s)", index, meeting.timeout, trouble)
   end
-  core.process.readable(math.min(0.005 + waited / 8, LONGEST_REST))
+  core.streams.readable({}, math.min(0.005 + waited / 8, LONGEST_REST))
 end
 
 ---@param meeting ranklab.Meeting

@@ -27,7 +27,7 @@ end
 ---@param parent ranklab.Group
 ---@param ranks any
 ---@return ranklab.Group
-local function build(parent, ranks)
+function groups.build(parent, ranks)
   if type(ranks) ~= "table" then
     arguments.refuse("group: ranks must be a list of ranks, not %s", arguments.show(ranks))
   end
@@ -58,7 +58,7 @@ function groups.obtain(known, parent, ranks, rank)
   -- Every member brings the same list; going through it in Lua each time would cost n squared.
   local is_plain, key = pcall(core.values.encode, ranks)
   is_plain = is_plain and getmetatable(ranks) == nil
-  local group = is_plain and parent.children[key] or build(parent, ranks)
+  local group = is_plain and parent.children[key] or groups.build(parent, ranks)
   if not group.index_of[rank] then
     local index = parent.index_of and parent.index_of[rank]
     local alias = index and (", which is %d in the parent group,"):format(index) or ""

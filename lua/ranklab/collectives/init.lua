@@ -117,6 +117,20 @@ local function make_group(_, handle, ranks)
   return runtime.group(handle, group.roster, group.context)
 end
 
+---Raises what a call would for its arguments, without making it. Other methods' names pass.
+---@param name string
+---@param handle ranklab.Rank
+---@param ... any
+function collectives.check_arguments(name, handle, ...)
+  if name == "group" then
+    groups.build(groups.new(0, handle.size), (...))
+  elseif calls[name] then
+    local value, op, root, options = read_arguments(name, calls[name], handle.size, ...)
+    arguments.options(name, options)
+    calls[name].prepare({ index = handle.rank, size = handle.size }, value, op, root)
+  end
+end
+
 ---Adds the methods to this state's rank handles.
 function collectives.install()
   for name, collective in pairs(calls) do

@@ -118,9 +118,9 @@ end
 local function read_plain(prompt)
   stdout:write(interactive and prompt.text or "")
   stdout:flush()
+  local input <close> = core.streams.duplicate(STANDARD_INPUT)
   while not core.interrupted() do
-    local ready = process.readable(POLL_SECONDS, STANDARD_INPUT)
-    if not ready or ready[STANDARD_INPUT] then
+    if not input or input:wait(POLL_SECONDS) then
       local line = stdin:read("l")
       return line and (line:gsub("\r$", ""))
     end

@@ -1,6 +1,6 @@
 ---@meta
 
----A pipe or a socket. Only a child's copies block.
+---A pipe or a socket. It blocks only if it is a child's end, or was opened to.
 ---@class ranklab.core.Stream
 ---@field close fun(self: self): nil
 ---@field reset fun(self: self): nil closes so that the other end reads an error
@@ -12,10 +12,11 @@
 local Stream = {}
 
 ---@return ranklab.core.Stream? stream
----@return integer|string|nil port_or_reason the dialler's port; nil if nobody is waiting
+---@return string? reason nil if nobody is waiting
 function Stream:accept() end
 
----Each of these opens a socket on 127.0.0.1, and gives it with its own port, or nil and a reason.
+---Each of these opens a socket on 127.0.0.1, or gives nil and a reason. All but `dial` give
+---its port too.
 ---@class ranklab.core.streams
 ---@field listen fun(): ranklab.core.Stream?, any
 ---@field bind_tcp fun(port: integer): ranklab.core.Stream?, any
@@ -27,9 +28,20 @@ local streams = {}
 ---@return any writing_or_reason
 function streams.pipe() end
 
+---@param blocks? boolean whether the near end does
+---@return ranklab.core.Stream? near
+---@return any far_or_reason for a child
+function streams.pair(blocks) end
+
+---@param descriptor integer one that this process inherited
+---@return ranklab.core.Stream? copy
+---@return string? reason
+function streams.duplicate(descriptor) end
+
 ---@param list ranklab.core.Stream[]
+---@param seconds? number how long to wait for one, or for a signal
 ---@return ranklab.core.Stream[] readable
-function streams.readable(list) end
+function streams.readable(list, seconds) end
 
 ---For the running rank, when it acts for another process.
 ---@class ranklab.core.proxy
@@ -48,10 +60,12 @@ function proxy.await(seconds) end
 function proxy.abort(rank) end
 
 ---@class ranklab.core.Child
----@field kill fun(self: self) with its whole group
----@field freeze fun(self: self) likewise
----@field thaw fun(self: self)
----@field reap fun(self: self, channel: integer): ranklab.Ending?, string? kills it first
+---@field kill fun(self: self) a forked one with its whole group
+---@field terminate fun(self: self) likewise, with SIGTERM
+---@field pause fun(self: self) likewise, with SIGSTOP
+---@field resume fun(self: self) likewise, with SIGCONT
+---@field reap fun(self: self, forkserver?: ranklab.core.Stream): ranklab.Ending?, string?
+---Waits for a spawned child; has a forked one killed first.
 ---@field exit_stream fun(self: self): ranklab.core.Stream?, string? readable once it has exited
 ---@field locate fun(self: self) asks a rank for its line
 ---@field location fun(self: self): ranklab.Site? once it has answered
@@ -62,14 +76,21 @@ function proxy.abort(rank) end
 ---@field allow_more_descriptors fun() raises this process's soft limit to the hard one
 local children = {}
 
----@param channel integer to a forkserver
----@param order string
+---Starts this process's executable again.
+---@param channel ranklab.core.Stream which the child finds with `join_parent` or `serve`
+---@param ... string its whole argument vector
+---@return ranklab.core.Child? child
+---@return string? reason
+function children.spawn(channel, ...) end
+
+---@param channel ranklab.core.Stream to a forkserver
+---@param config string
 ---@param ... ranklab.core.Stream
 ---@return ranklab.core.Child? child
 ---@return string? reason
-function children.fork(channel, order, ...) end
+function children.fork(channel, config, ...) end
 
----For a forkserver and its children.
+---For the processes that `children` starts.
 ---@class ranklab.core.child
 ---@field wrap_coroutines fun() as on a worker
 ---@field token fun(metatable: table): userdata an empty one
@@ -78,12 +99,16 @@ function children.fork(channel, order, ...) end
 ---@field exit fun() at once, with status 0
 local child = {}
 
+---Takes the channel to the parent, and arranges to die with it.
+---@return ranklab.core.Stream? channel
+---@return string? reason
+function child.join_parent() end
+
 ---Makes this process a forkserver. Returns only in each child.
----@param channel integer
----@return string order
+---@return string config
 ---@return ranklab.core.Stream first
 ---@return ranklab.core.Stream second
-function child.serve(channel) end
+function child.serve() end
 
 ---Never returns.
 ---@param words string[]

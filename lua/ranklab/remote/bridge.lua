@@ -27,7 +27,7 @@ local PORTS_TRIED, PORT_RANGE = 200, 10000
 
 ---@class ranklab.Bridge
 ---@field me ranklab.Rank
----@field dossier ranklab.Dossier
+---@field report ranklab.ProgramReport
 ---@field peers string the program's peer table
 ---@field port integer where the program listens
 ---@field reservation? ranklab.core.Stream
@@ -75,10 +75,10 @@ end
 
 ---Call `open` next, and `close` whatever comes of that.
 ---@param me ranklab.Rank
----@param dossier ranklab.Dossier
+---@param report ranklab.ProgramReport
 ---@return ranklab.Bridge
-function Bridge.new(me, dossier)
-  local fields = { me = me, dossier = dossier, retry = SHORTEST_RETRY }
+function Bridge.new(me, report)
+  local fields = { me = me, report = report, retry = SHORTEST_RETRY }
   fields.sources, fields.listeners, fields.inlets, fields.outlets = {}, {}, {}, {}
   return setmetatable(fields, Bridge)
 end
@@ -104,7 +104,7 @@ function Bridge:open()
     end
     addresses[peer + 1] = "127.0.0.1:" .. port
   end
-  self.peers, self.dossier.address = table.concat(addresses, ","), addresses[self.me.rank + 1]
+  self.peers, self.report.address = table.concat(addresses, ","), addresses[self.me.rank + 1]
 end
 
 ---@private
@@ -141,7 +141,7 @@ function Bridge:pass_frames(inlet)
       if inlet.carried then
         self:refuse(inlet, ("its source is %d, not %d"):format(source, me.rank))
       end
-      self.dossier.false_source = source
+      self.report.false_source = source
       return false
     elseif length > LARGEST_PAYLOAD then
       local message = "its program began a frame of %d bytes for rank %d, and the limit is %d"
@@ -155,7 +155,7 @@ function Bridge:pass_frames(inlet)
       inlet.greeted = true
     else
       inlet.carried = true
-      tally(self.dossier.sent, inlet.peer, tag)
+      tally(self.report.sent, inlet.peer, tag)
       me:send(inlet.peer, tag, payload)
     end
   end
@@ -172,7 +172,7 @@ function Bridge:serve_inlet(inlet)
   if known and inflow.ended and inflow.count > 0 then
     local source = inflow:peek(4)
     if inlet.carried or source == string.pack("<I4", self.me.rank) then
-      self.dossier.cut_short = { peer = inlet.peer, bytes = inflow.count }
+      self.report.cut_short = { peer = inlet.peer, bytes = inflow.count }
     end
   end
   if not known or inflow.ended then
@@ -241,12 +241,12 @@ function Bridge:hand_over()
     if open[peer] and open[peer].count < MOST_UNWRITTEN then
       local payload = me:recv(peer, mail.tag)
       open[peer]:add(HEADER:pack(peer, mail.tag, #payload) .. payload)
-      tally(self.dossier.handed, peer, mail.tag)
+      tally(self.report.handed, peer, mail.tag)
     else
       stranded[peer], left = true, left + (open[peer] and 0 or 1)
     end
   end
-  self.dossier.stranded = left
+  self.report.stranded = left
   return stranded
 end
 

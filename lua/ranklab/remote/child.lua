@@ -2,8 +2,6 @@
 ---each child.
 local core = require("ranklab.core")
 
-local CHANNEL = 3
-
 core.child.wrap_coroutines()
 require("ranklab")
 local remote = require("ranklab.remote.rank")
@@ -11,9 +9,9 @@ remote.install()
 core.values.unobserved(require, "luaunit")
 collectgarbage()
 
-local bytes, first, second = core.child.serve(CHANNEL)
-local order = core.values.decode(bytes)
-if order.command then
-  core.child.become_program(order.command, order.variables, first, second)
+local bytes, first, second = core.child.serve()
+local config = core.values.decode(bytes)
+if config.command then
+  core.child.become_program(config.command, config.variables, first, second)
 end
-remote.live(order, first)
+remote.live(config, first)

@@ -31,7 +31,7 @@ end
 
 local MOST_READS = 16
 
----Reads what there is, up to a fair share.
+---Reads what there is, up to a limit that keeps the worker fair.
 ---@return boolean more whether it stopped before the stream ran dry
 function Inflow:fill()
   for _ = 1, MOST_READS do

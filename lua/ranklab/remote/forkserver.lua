@@ -1,14 +1,12 @@
----Starts and ends a worker's child processes, through its forkserver; see src/binding/os/forkserver.h.
+---Starts and ends a worker's child processes; see src/binding/os/forkserver.h.
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
-
-local process = core.process
 
 local forkserver = {}
 
 ---@class (private) ranklab.Forkserver
----@field pid integer
----@field channel integer
+---@field process ranklab.core.Child
+---@field channel ranklab.core.Stream
 
 ---@class ranklab.Child
 ---@field handle ranklab.core.Child
@@ -26,12 +24,9 @@ local forkserver = {}
 local current
 
 ---@param old ranklab.Forkserver
-local function dismiss(old)
-  if old.channel >= 0 then
-    process.close(old.channel)
-    old.channel = -1
-    process.wait(old.pid)
-  end
+local function stop(old)
+  old.channel:close()
+  old.process:reap()
 end
 
 ---Passes on the results of a system call, and raises `io` if it failed.
@@ -50,22 +45,24 @@ end
 local function open()
   local code = 'package.path, package.cpath = %q, %q; require("ranklab.remote.child")'
   code = code:format(package.path, package.cpath)
-  local pid, channel = forkserver.need(process.spawn_interpreter("ranklab-forkserver", "-E", "-e", code))
+  local channel, far <close> = forkserver.need(core.streams.pair(true))
+  local process = forkserver.need(core.children.spawn(far, "ranklab-forkserver", "-E", "-e", code))
   core.children.allow_more_descriptors()
-  return setmetatable({ pid = pid, channel = channel }, { __gc = dismiss })
+  return setmetatable({ process = process, channel = channel }, { __gc = stop })
 end
 
----@param order table for process/child.lua
+---@param config table for remote/child.lua
 ---@param ... ranklab.core.Stream one or two, of which the child gets copies
 ---@return ranklab.Child
-function forkserver.fork(order, ...)
+function forkserver.fork(config, ...)
   -- A forkserver speaks only when asked, so this one has been killed.
-  if current and assert(process.readable(0, current.channel))[current.channel] then
-    dismiss(current)
+  if current and current.channel:wait(0) then
+    stop(current)
     current = nil
   end
   current = current or open()
-  local handle = forkserver.need(core.children.fork(current.channel, core.values.encode(order), ...))
+  local bytes = core.values.encode(config)
+  local handle = forkserver.need(core.children.fork(current.channel, bytes, ...))
   return { handle = handle, forkserver = current }
 end
 
@@ -75,7 +72,8 @@ end
 function forkserver.reap(child)
   if not child.ending then
     -- Children die with their forkserver.
-    child.ending = child.handle:reap(child.forkserver.channel) or { signal = 9, signal_name = "KILL" }
+    child.ending = child.handle:reap(child.forkserver.channel)
+      or { signal = 9, signal_name = "KILL" }
     child.drew_random = child.handle:drew_random()
     child.handle:close()
   end

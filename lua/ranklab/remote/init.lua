@@ -1,11 +1,11 @@
 ---Ranks that are processes, as the script's side of a world sees them.
 local check = require("ranklab.base.check")
 local core = require("ranklab.core")
-local dossiers = require("ranklab.remote.program_report")
 local errors = require("ranklab.base.errors")
+local program_report = require("ranklab.remote.program_report")
 local unsupported = require("ranklab.base.unsupported")
 
-local process = {}
+local remote = {}
 
 local LARGEST_WORLD = 4096
 
@@ -24,13 +24,14 @@ local function prepare(plan)
 end
 
 ---@type ranklab.Plugin
-process.plugin = { module = dossiers.MODULE, prepare = prepare, conclude = dossiers.report }
+remote.plugin =
+  { module = program_report.MODULE, prepare = prepare, conclude = program_report.conclude }
 
 ---Checks the command of `world:exec`, and makes the plan ready for programs.
 ---@param plan ranklab.Plan
 ---@param given any
 ---@return ranklab.Command
-function process.admit(plan, given)
+function remote.admit(plan, given)
   if type(given) ~= "table" then
     check.refuse(given, "the command", 'a list such as { "program", "argument" }; no shell runs')
   elseif #check.list(given, "the command") == 0 or given[1] == "" then
@@ -50,12 +51,12 @@ function process.admit(plan, given)
     unsupported.raise(plan.run, plan.backend.name, message:format(plan.backend.name))
   end
   for _, plugin in ipairs(plan.plugins) do
-    if plugin == process.plugin then
+    if plugin == remote.plugin then
       return command
     end
   end
-  table.insert(plan.plugins, 1, process.plugin)
+  table.insert(plan.plugins, 1, remote.plugin)
   return command
 end
 
-return process
+return remote

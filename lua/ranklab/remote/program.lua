@@ -1,6 +1,7 @@
----Stands in for a rank that is one of the user's programs: starts it, keeps its output, and turns
----its exit into the rank's end. Its messages cross process/bridge.lua.
+---The runner of users' programs that speak frames: starts each, keeps its output, and turns its
+---exit into the rank's end. Their messages cross remote/bridge.lua.
 local Bridge = require("ranklab.remote.bridge")
+local ProcessRunner = require("ranklab.remote.runner")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local forkserver = require("ranklab.remote.forkserver")
@@ -24,7 +25,7 @@ local STRAGGLER_SECONDS = 1
 ---@field tag? integer
 
 ---What a report can tell of a program, over all its lives.
----@class ranklab.Dossier
+---@class ranklab.ProgramReport
 ---@field words string[]
 ---@field address? string where it should listen
 ---@field sent ranklab.Tally
@@ -36,9 +37,9 @@ local STRAGGLER_SECONDS = 1
 ---@field false_source? integer named by the first frame of a connection that was dropped
 ---@field cut_short? {peer: integer, bytes: integer} a frame that was never finished
 
----@class ranklab.ProgramRank: ranklab.StandIn
+---@class ranklab.ProgramRank: ranklab.Life
 ---@field command ranklab.Command
----@field dossier ranklab.Dossier
+---@field report ranklab.ProgramReport
 ---@field bridge? ranklab.Bridge
 ---@field stdout? ranklab.core.Stream
 ---@field stderr? ranklab.core.Stream
@@ -48,28 +49,10 @@ local STRAGGLER_SECONDS = 1
 local Program = {}
 Program.__index = Program
 
----@param command ranklab.Command
----@return ranklab.Dossier
-function Program.new_dossier(command)
-  local sent, handed = { count = 0 }, { count = 0 }
-  return { words = command.words, sent = sent, handed = handed, stranded = 0, errors = "" }
-end
-
----@param rank integer
----@param command ranklab.Command
----@param dossier ranklab.Dossier
----@return ranklab.ProgramRank
-function Program.new(rank, command, dossier)
-  dossier.cut_short = nil
-  local fields = { rank = rank, command = command, dossier = dossier }
-  fields.output, fields.output_bytes = {}, 0
-  return setmetatable(fields, Program)
-end
-
 ---@private
 ---@param me ranklab.Rank
 function Program:start(me)
-  self.bridge = Bridge.new(me, self.dossier)
+  self.bridge = Bridge.new(me, self.report)
   self.bridge:open()
   local stdout, stdout_end <close> = need(core.streams.pipe())
   local stderr, stderr_end <close> = need(core.streams.pipe())
@@ -80,8 +63,8 @@ function Program:start(me)
     RANKLAB_PEERS = self.bridge.peers,
     RANKLAB_TOKEN = false, -- the bridge speaks plain frames
   }
-  local order = { command = self.command.words, variables = variables }
-  self.child = forkserver.fork(order, stdout_end, stderr_end)
+  local config = { command = self.command.words, variables = variables }
+  self.child = forkserver.fork(config, stdout_end, stderr_end)
   self.exit = need(self.child.handle:exit_stream())
   for _, stream in ipairs({ stdout, stderr, self.exit }) do
     need(proxy.watch(stream))
@@ -106,10 +89,10 @@ end
 ---@return boolean more
 function Program:read_errors()
   local bytes, more = read_some(self.stderr)
-  local dossier = self.dossier
-  bytes = dossier.errors .. bytes
-  dossier.errors = bytes:sub(-ERRORS_KEPT)
-  dossier.errors_cut = dossier.errors_cut or #bytes > ERRORS_KEPT
+  local report = self.report
+  bytes = report.errors .. bytes
+  report.errors = bytes:sub(-ERRORS_KEPT)
+  report.errors_cut = report.errors_cut or #bytes > ERRORS_KEPT
   return more
 end
 
@@ -161,7 +144,7 @@ function Program:raise_failure(ending)
     local advice = "%s\n\n  next: check the path, which counts from the working folder, %s"
     message = advice:format(value, require("lfs").currentdir())
   end
-  self.dossier.never_ran = ending.exec_error ~= nil
+  self.report.never_ran = ending.exec_error ~= nil
   errors.raise("rank_error", message, fields)
 end
 
@@ -175,14 +158,14 @@ function Program:run(me)
   while not self.exit:wait(0) do
     local more = bridge:carry_out()
     local retry = bridge:carry_in()
-    self.restraint:await((self:read_output() or more) and 0 or retry)
+    self.pauses:await((self:read_output() or more) and 0 or retry)
   end
   local ending = forkserver.reap(self.child)
   self:drain()
   if ending.status ~= 0 then
     self:raise_failure(ending)
   end
-  local cut = self.dossier.cut_short
+  local cut = self.report.cut_short
   if cut then
     local reason = ("the connection ended %d bytes into a frame"):format(cut.bytes)
     local message = ("its program left a frame for rank %d unfinished: %s"):format(cut.peer, reason)
@@ -205,4 +188,23 @@ function Program:close()
   end
 end
 
-return Program
+---@class ranklab.ProgramRunner: ranklab.ProcessRunner
+---@field reports table<integer, ranklab.ProgramReport> by rank
+local ProgramRunner = ProcessRunner.extend()
+
+---@param config ranklab.WorkerConfig
+---@return ranklab.ProgramRunner
+function ProgramRunner.new(config)
+  return setmetatable({ config = config, lives = {}, reports = {} }, ProgramRunner)
+end
+
+function ProgramRunner:new_life(rank, block)
+  local command = assert(block.command)
+  local report = self.reports[rank]
+    or { words = command.words, sent = { count = 0 }, handed = { count = 0 }, errors = "" }
+  self.reports[rank], report.stranded, report.cut_short = report, report.stranded or 0, nil
+  local fields = { rank = rank, command = command, report = report, output = {}, output_bytes = 0 }
+  return setmetatable(fields, Program)
+end
+
+return ProgramRunner

@@ -5,7 +5,7 @@ local find_block = require("ranklab.base.find_block")
 local text = require("ranklab.base.text")
 local words = require("ranklab.base.words")
 
-local dossiers = { MODULE = "ranklab.remote.worker" }
+local program_report = { MODULE = "ranklab.remote.worker" }
 
 local MOST_PROGRAMS_SHOWN, MOST_LINES, LONGEST_LINE = 4, 20, 300
 
@@ -18,14 +18,14 @@ local function shorten(line)
   return text.printable(#line > LONGEST_LINE and line:sub(1, LONGEST_LINE) .. "..." or line)
 end
 
----@param dossier ranklab.Dossier
+---@param program ranklab.ProgramReport
 ---@return string[]
-local function error_lines(dossier)
+local function error_lines(program)
   local lines = {}
-  for line in dossier.errors:gmatch("[^\r\n]+") do
+  for line in program.errors:gmatch("[^\r\n]+") do
     lines[#lines + 1] = shorten(line)
   end
-  if #lines > MOST_LINES or dossier.errors_cut then
+  if #lines > MOST_LINES or program.errors_cut then
     lines = table.move(lines, math.max(#lines - MOST_LINES, 0) + 1, #lines, 2, { "..." })
   end
   return lines
@@ -53,27 +53,27 @@ local function show_tally(messages, direction)
 end
 
 ---@param rank integer
----@param dossier ranklab.Dossier
+---@param program ranklab.ProgramReport
 ---@return string
-local function describe(rank, dossier)
+local function describe(rank, program)
   local lines = {
-    ("\n\n  rank %d is the program %s"):format(rank, show_command(dossier.words)),
-    "it sent " .. show_tally(dossier.sent, "to"),
-    "it was handed " .. show_tally(dossier.handed, "from"),
+    ("\n\n  rank %d is the program %s"):format(rank, show_command(program.words)),
+    "it sent " .. show_tally(program.sent, "to"),
+    "it was handed " .. show_tally(program.handed, "from"),
   }
-  if dossier.stranded > 0 then
+  if program.stranded > 0 then
     local line = "it was not listening at %s, its own entry in RANKLAB_PEERS, so it missed %s"
-    lines[#lines + 1] = line:format(dossier.address, words.count(dossier.stranded, "message"))
+    lines[#lines + 1] = line:format(program.address, words.count(program.stranded, "message"))
   end
-  if dossier.false_source then
+  if program.false_source then
     local line = "a connection was dropped because its first frame gave the source %d, not %d"
-    lines[#lines + 1] = line:format(dossier.false_source, rank)
+    lines[#lines + 1] = line:format(program.false_source, rank)
   end
-  if dossier.cut_short then
+  if program.cut_short then
     local line = "a connection to rank %d ended %d bytes into a frame"
-    lines[#lines + 1] = line:format(dossier.cut_short.peer, dossier.cut_short.bytes)
+    lines[#lines + 1] = line:format(program.cut_short.peer, program.cut_short.bytes)
   end
-  for _, line in ipairs(error_lines(dossier)) do
+  for _, line in ipairs(error_lines(program)) do
     lines[#lines + 1] = "stderr: " .. line
   end
   return table.concat(lines, "\n    ")
@@ -81,16 +81,17 @@ end
 
 ---@param final ranklab.FinalState
 ---@param problem ranklab.Error?
----@return {rank: integer, dossier: ranklab.Dossier, blame: integer}[] most_to_blame_first
+---@return {rank: integer, program: ranklab.ProgramReport, blame: integer}[] most_to_blame_first
 local function list_programs(final, problem)
   local programs = {}
-  for _, facts in ipairs(final.reports) do
-    for rank, dossier in core.values.raw_next, (facts.plugins or {})[dossiers.MODULE] or {} do
+  for _, report in ipairs(final.reports) do
+    local by_rank = report.plugins and report.plugins[program_report.MODULE]
+    for rank, program in core.values.raw_next, by_rank or {} do
       local blame = problem and problem.rank == rank and 3
         or final.status[rank] ~= "returned" and 2
-        or dossier.errors ~= "" and 1
-      local program = { rank = rank, dossier = dossier, blame = blame or 0 }
-      programs[#programs + 1] = not dossier.never_ran and program or nil
+        or program.errors ~= "" and 1
+      local entry = { rank = rank, program = program, blame = blame or 0 }
+      programs[#programs + 1] = not program.never_ran and entry or nil
     end
   end
   table.sort(programs, function(one, other)
@@ -116,17 +117,17 @@ end
 ---standard error joins the log.
 ---@param final ranklab.FinalState
 ---@param report ranklab.Report
-function dossiers.report(_, final, report)
+function program_report.conclude(_, final, report)
   local programs = list_programs(final, report.error)
   if report.error and report.error.kind == "time_limit" then
     advise_on_hang(report.error, final)
   end
   for at = 1, math.min(#programs, MOST_PROGRAMS_SHOWN) do
-    local rank, dossier = programs[at].rank, programs[at].dossier
+    local rank, program = programs[at].rank, programs[at].program
     if report.error then
-      causes.add_evidence(report.error, describe(rank, dossier))
+      causes.add_evidence(report.error, describe(rank, program))
     elseif final.plan.run then
-      for _, line in ipairs(error_lines(dossier)) do
+      for _, line in ipairs(error_lines(program)) do
         table.insert(final.plan.run.logs, ("rank %d  stderr  %s"):format(rank, line))
       end
     end
@@ -137,4 +138,4 @@ function dossiers.report(_, final, report)
   end
 end
 
-return dossiers
+return program_report

@@ -1,20 +1,16 @@
----Stands in for a rank that runs in a process of its own: makes each of its calls on a real handle,
----in the name of the line that made it. See process/remote.lua for the other half.
+---Acts for a rank that runs in a process of its own: makes each of its calls on a real handle, in
+---the name of the line that made it. See remote/rank.lua for the other half.
+local Channel = require("ranklab.remote.channel")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
-local flows = require("ranklab.remote.flows")
-local marshal = require("ranklab.remote.marshal")
 local forkserver = require("ranklab.remote.forkserver")
 local ranks = require("ranklab.worker.ranks")
 
-local runtime, proxy, streams, need = core.rank, core.proxy, core.streams, forkserver.need
+local runtime, proxy, need = core.rank, core.proxy, forkserver.need
 
-local CONNECT_SECONDS = 30
-
----@class ranklab.Proxy: ranklab.StandIn
----@field link ranklab.core.Stream
----@field inflow ranklab.Inflow
----@field outflow ranklab.Outflow
+---@class ranklab.Proxy: ranklab.Life
+---@field child ranklab.Child
+---@field channel ranklab.Channel
 ---@field objects table<integer, any> handles and requests, by number
 ---@field made integer how many numbers it has given out
 ---@field site ranklab.Site of the latest call
@@ -24,44 +20,21 @@ local CONNECT_SECONDS = 30
 local Proxy = {}
 Proxy.__index = Proxy
 
----Only the two ends know the connection, so no stranger can speak on it.
----@return ranklab.core.Stream near
----@return ranklab.core.Stream far
-local function connect()
-  local listener <close>, port = need(streams.listen())
-  local far, far_port = need(streams.dial(port))
-  local deadline = core.now() + CONNECT_SECONDS
-  while true do
-    local near, from = listener:accept()
-    if near and from == far_port then
-      return near, far
-    elseif near then
-      near:close()
-    else
-      need(not from and core.now() < deadline, from or "loopback does not connect")
-      listener:wait(1)
-    end
-  end
-end
-
 ---Forks the rank's process, which then waits for `run`.
 ---@param rank integer
----@param order ranklab.WorkerConfig
+---@param config ranklab.WorkerConfig
 ---@param block ranklab.ConfigBlock
 ---@return ranklab.Proxy
-function Proxy.new(rank, order, block)
-  local link, far = connect()
-  local _ <close> = far
-  local program = order.programs[block.program]
+function Proxy.new(rank, config, block)
+  local near, far <close> = need(core.streams.pair())
+  local program = config.programs[block.program]
   return setmetatable({
     rank = rank,
     child = forkserver.fork(
-      { rank = rank, size = order.size, program = program, brief = order.brief },
+      { rank = rank, size = config.size, program = program, brief = config.brief },
       far
     ),
-    link = link,
-    inflow = flows.inflow(link),
-    outflow = flows.outflow(link),
+    channel = Channel.new(near),
     objects = {},
     made = 0,
     site = 0,
@@ -73,19 +46,18 @@ end
 ---@return table? message nil if the process has died or is slow
 function Proxy:await_message(deadline)
   while true do
-    self.inflow:fill()
-    local message = marshal.take(self.inflow)
-    if message or self.inflow.ended or core.now() >= deadline then
+    self.channel.inflow:fill()
+    local message = self.channel:take()
+    if message or self.channel.inflow.ended or core.now() >= deadline then
       return message
     end
-    self.link:wait(math.max(deadline - core.now(), 0))
+    self.channel.stream:wait(math.max(deadline - core.now(), 0))
   end
 end
 
 ---@param ... any
 function Proxy:tell(...)
-  self.outflow:add(marshal.pack(...))
-  self.outflow:flush()
+  self.channel:send(table.pack(...))
 end
 
 ---@param ok boolean
@@ -137,16 +109,14 @@ function HANDLERS.send(self, site, number, peer, tag, payload)
 end
 
 function HANDLERS.call(self, name, site, can_wait, number, ...)
-  if self.inflow.ended then
+  if self.channel.inflow.ended then
     return
   end
   self.site, self.in_call = site, true
   runtime.speak_for(site)
   local object = self.objects[number]
-  local method = (object or runtime.methods)[name]
-  if not object then
-    self:answer(pcall(method, ...))
-  elseif can_wait then
+  local method = object[name]
+  if can_wait then
     self:answer(pcall(method, object, ...))
   else
     self:answer(pcall(call_unyieldably, method, object, ...))
@@ -166,7 +136,7 @@ function HANDLERS.leave(self, ok, died_of_a_wait, result, failure, changed)
 end
 
 ---Fails the rank, whose process has gone without a word.
-function Proxy:mourn()
+function Proxy:fail_on_exit()
   local value = "its process " .. forkserver.describe(forkserver.reap(self.child))
   local where = core.site_text(self.site)
   local when = where and (self.in_call and " during" or " after") .. " its call at " .. where
@@ -178,9 +148,9 @@ end
 ---@return boolean whether the process has gone, while the rank was in a call
 function Proxy:died_in_call()
   if self.in_call then
-    self.inflow:fill()
+    self.channel.inflow:fill()
   end
-  return self.in_call and self.inflow.ended or false
+  return self.in_call and self.channel.inflow.ended or false
 end
 
 ---@param me ranklab.Rank
@@ -188,29 +158,29 @@ end
 ---@return boolean died_of_a_wait
 function Proxy:run(me)
   self.objects[0] = me
-  need(proxy.watch(self.link))
-  local random, lockstep = proxy.random_state(), self.restraint.may_stop
+  need(proxy.watch(self.channel.stream))
+  local random, lockstep = proxy.random_state(), self.pauses.may_stop
   self:tell("start", { restarts = me.restarts, random = random, lockstep = lockstep })
   while true do
-    local more = self.inflow:fill()
-    local ended = self.inflow.ended
-    for message in marshal.take, self.inflow do
+    local more = self.channel.inflow:fill()
+    local ended = self.channel.inflow.ended
+    for message in Channel.take, self.channel do
       HANDLERS[message[1]](self, table.unpack(message, 2, message.n))
     end
     if self.outcome then
       return self.outcome[1], self.outcome[2]
     elseif ended then
-      self:mourn()
+      self:fail_on_exit()
       return false, false
     end
-    self.outflow:flush()
-    self.restraint:await(more and 0 or nil)
+    self.channel.outflow:flush()
+    self.pauses:await(more and 0 or nil)
   end
 end
 
 function Proxy:close()
   forkserver.reap(self.child)
-  self.link:reset()
+  self.channel.stream:close()
   self.objects = {}
 end
 

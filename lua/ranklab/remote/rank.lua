@@ -1,11 +1,10 @@
 ---A rank in a process of its own. It lives as it would on a worker, but each method of its handles
----is a call to its proxy; see process/proxy.lua for the other half.
+---is a call to its proxy; see remote/proxy.lua for the other half.
+local Channel = require("ranklab.remote.channel")
 local check = require("ranklab.base.check")
+local check_arguments = require("ranklab.remote.arguments")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
-local flows = require("ranklab.remote.flows")
-local isolation = require("ranklab.isolation")
-local marshal = require("ranklab.remote.marshal")
 local raised = require("ranklab.base.raised")
 local ranks = require("ranklab.worker.ranks")
 
@@ -14,15 +13,18 @@ local resume, status = core.values.snapshots.stock.coroutine.resume, coroutine.s
 
 local remote = {}
 
-local LINE_BITS = 24
+local LINE_BITS, FIRST_ARGUMENT = 24, 6
 local LARGEST_UNANSWERED = 1 << 20
 
----@type ranklab.core.Stream, ranklab.Inflow, function, function
-local link, inflow, read, write
+---@type ranklab.Channel
+local channel
 ---@type table as much of a ranklab.LocalWorld as a rank's life needs
-local share
+local world
 ---@type table from the proxy, as the rank starts
 local start
+
+---The metatable of this process's handles.
+local Handle = {}
 
 ---What the proxy calls each handle and request. `me` is 0.
 local numbers = setmetatable({}, { __mode = "k" })
@@ -31,29 +33,25 @@ local released, known_files = {}, { [0] = true }
 
 ---@param ... any
 local function tell(...)
-  if not write(link, marshal.pack(...), 0) then
+  if not channel:send(table.pack(...)) then
     child.exit()
   end
 end
 
 ---@return string?
 local function find_changed_copy()
-  local watched = share.watched[1]
-  return watched and isolation.changed(watched.instance)
+  return (ranks.find_changed_copy() or {}).name
 end
 
----@return table values the proxy's next message, other than a roll call
+---@return table values the proxy's next message, other than a request for the final status
 local function listen()
-  while true do
-    local values = marshal.take(inflow)
-    if values and values[1] == "rendezvous" then
-      tell("present", find_changed_copy())
-    elseif values then
+  for values in Channel.receive, channel do
+    if values[1] ~= "final_status" then
       return values
-    elseif not inflow:add(read(link)) and inflow.ended then
-      child.exit()
     end
+    tell("status", find_changed_copy())
   end
+  return child.exit()
 end
 
 ---@param site ranklab.Site
@@ -85,44 +83,60 @@ local function conclude(answer, site)
     error(value, 0)
   end
   local made = kind == "request" and child.token(Request)
-    or setmetatable(answer[3], runtime.metatable)
+    or setmetatable(answer[3], Handle)
   numbers[made] = value
   return made
+end
+
+---@type any the handle or request of the call that is being sent
+local calling
+
+---Raises what the real method would. Anything else that is no plain data, that method ignores.
+---@param message table a call
+local function make_plain(message)
+  if not closed[calling] then
+    check_arguments(message[2], calling, table.unpack(message, FIRST_ARGUMENT, message.n))
+  end
+  for at = FIRST_ARGUMENT, message.n do
+    if type(message[at]) ~= "string" and not pcall(core.values.encode, message[at]) then
+      message[at] = false
+    end
+  end
 end
 
 ---@param name string
 ---@param site ranklab.Site
 ---@param can_wait boolean
----@param target integer|false the handle's number; false if the first of `...` is in its place
+---@param object any a handle or a request
 ---@param ... any
 ---@return any ...
-local function call(name, site, can_wait, target, ...)
+local function call(name, site, can_wait, object, ...)
   introduce(site)
   if released[1] then
     local list = released
     released = {}
     tell("release", list)
   end
-  tell("call", name, site, can_wait, target, ...)
-  local answer = listen()
-  return conclude(answer, site)
+  calling = object
+  channel:send(table.pack("call", name, site, can_wait, numbers[object] or 0, ...), make_plain)
+  return conclude(listen(), site)
 end
 
----@param handle any
----@return integer|false
-local function number_of(handle)
-  return rawequal(debug.getmetatable(handle), runtime.metatable) and (numbers[handle] or 0)
+---@param value any
+---@return boolean
+local function is_handle(value)
+  return rawequal(debug.getmetatable(value), Handle)
 end
 
 ---@param name string
 ---@return function
 local function forwarder(name)
   return function(site, can_wait, handle, ...)
-    local number = number_of(handle)
-    if number then
-      return call(name, site, can_wait, number, ...)
+    if not is_handle(handle) then
+      local wanted = "a rank's handle (call methods with a colon, as in me:send)"
+      check.refuse(handle, "the first argument", wanted)
     end
-    return call(name, site, can_wait, false, handle, ...)
+    return call(name, site, can_wait, handle, ...)
   end
 end
 
@@ -145,13 +159,12 @@ local OWN_METHODS = {}
 
 ---A rank that a fault may stop waits for each send, so that it never runs on past its crash.
 function OWN_METHODS.send(site, can_wait, handle, ...)
-  local number = number_of(handle)
-  if not number or closed[handle] or start.lockstep or not is_sound(handle, ...) then
+  if not is_handle(handle) or closed[handle] or start.lockstep or not is_sound(handle, ...) then
     return forwarder("send")(site, can_wait, handle, ...)
   end
   introduce(site)
   local peer, tag, payload = ...
-  tell("send", site, number, peer, tag, payload)
+  tell("send", site, numbers[handle] or 0, peer, tag, payload)
 end
 
 function OWN_METHODS.close(site, can_wait, handle)
@@ -169,10 +182,10 @@ end
 
 Request.__index = {
   wait = child.method(function(site, can_wait, request, ...)
-    if not rawequal(getmetatable(request), Request) then
+    if not rawequal(debug.getmetatable(request), Request) then
       check.refuse(request, "the first argument", "a request (call methods with a colon)")
     end
-    return call("wait", site, can_wait, numbers[request], ...)
+    return call("wait", site, can_wait, request, ...)
   end),
 }
 
@@ -181,55 +194,58 @@ Request.__index = {
 local function leave(ok, died_of_a_wait)
   collectgarbage("stop")
   child.flush()
-  local result = share.results and share.results[share.rank]
-  tell("leave", ok, died_of_a_wait, result, share.failure, find_changed_copy())
+  local result = world.results and world.results[world.rank]
+  local failure = world.failures and world.failures[1]
+  if failure and failure.culprit_list then
+    failure.error.culprits = world.culprit_lists.lists[failure.culprit_list]
+  end
+  tell("leave", ok, died_of_a_wait, result, failure, find_changed_copy())
   child.exit()
 end
 
 ---Prepares this state, before it forks, to be any one rank.
 function remote.install()
-  ranks.install()
-  local methods = runtime.methods
-  for name in core.values.raw_next, methods do
+  ranks.install({
+    metatable = Handle,
+    current = function()
+      return world.rank
+    end,
+    abort = function()
+      leave(false, false)
+    end,
+  })
+  for key, value in core.values.raw_next, runtime.metatable do
+    Handle[key] = value
+  end
+  local methods = {}
+  for name in core.values.raw_next, runtime.methods do
     methods[name] = child.method(OWN_METHODS[name] or forwarder(name))
   end
-  runtime.metatable.__close, runtime.metatable.__gc = methods.close, release
-  rawset(runtime, "current", function()
-    return share.rank
-  end)
-  rawset(ranks, "fail", function(_, problem, skip)
-    share.failure = { error = errors.flatten(problem), skip = skip }
-  end)
-  rawset(runtime, "abort", function()
-    leave(false, false)
-  end)
+  Handle.__index, Handle.__close, Handle.__gc = methods, methods.close, release
 end
 
 ---Waits to be started, runs the rank, and exits.
----@param order {rank: integer, size: integer, program: string, brief: boolean?}
+---@param config table with rank, size, program and brief
 ---@param stream ranklab.core.Stream to the proxy
-function remote.live(order, stream)
-  link, inflow = stream, flows.inflow(stream)
-  read, write = child.blocking(link.read), child.blocking(link.write)
-  share = {
-    rank = order.rank,
-    config = {
-      size = order.size,
-      brief = order.brief,
-      backend = { name = "processes" },
-      blocks = { { first = order.rank, last = order.rank, program = 1 } },
-      programs = { order.program },
-    },
-    programs = {},
-    watched = {},
-  }
-  ranks.serve(share)
+function remote.live(config, stream)
+  local read, write = child.blocking(stream.read), child.blocking(stream.write)
+  channel = Channel.new({
+    read = function()
+      return read(stream)
+    end,
+    write = function(_, bytes, done)
+      return write(stream, bytes, done)
+    end,
+  } --[[@as ranklab.core.Stream]])
+  config.backend, config.programs = { name = "processes" }, { config.program }
+  world = { rank = config.rank, config = config, programs = {}, watched = {} }
+  ranks.serve(world)
   tell("ready")
   start = listen()[2]
 
-  local thread = coroutine.create(ranks.main)
+  local thread = coroutine.create(ranks.run)
   child.become_rank(thread, start.random)
-  local resumed, ok, died_of_a_wait = resume(thread, order.rank, start.restarts)
+  local resumed, ok, died_of_a_wait = resume(thread, config.rank, start.restarts, 1)
   while status(thread) == "suspended" do
     resumed, ok, died_of_a_wait = resume(thread)
   end

@@ -1,14 +1,15 @@
 ---One worker's part of one world: its engine, and what its ranks leave behind.
 local collectives = require("ranklab.collectives")
 local core = require("ranklab.core")
+local coroutine_runner = require("ranklab.worker.runner")
 local errors = require("ranklab.base.errors")
-local isolation = require("ranklab.isolation")
+local find_block = require("ranklab.base.find_block")
 local raised = require("ranklab.base.raised")
 local ranks = require("ranklab.worker.ranks")
 local waits = require("ranklab.diagnosis.waits")
 
 ---The module that a plug-in names. `attach` runs before the engine is made, and may change the
----engine's settings.
+---engine's settings, or add a runner to the world and give it blocks.
 ---@class ranklab.WorkerPlugin
 ---@field attach fun(world: ranklab.LocalWorld, settings: any): ranklab.Observer
 
@@ -30,8 +31,8 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field uncaught fun(rank: integer, value: any) `main` itself raised
 ---@field ended fun(rank: integer) of a rank that was halted or had handles
 ---@field wait_error fun(kind: string, rank: integer, timeout: number): ranklab.Error
----@field hung_up? fun(rank: integer) a stream that it watches has, during another wait
----@field paused? fun(rank: integer) only on a worker that has proxies
+---@field hung_up fun(rank: integer) a stream that it watches has, during another wait
+---@field paused fun(rank: integer) only on a worker that has proxies
 ---@field event? function these three only if an observer has them
 ---@field line? function
 ---@field preempted? function
@@ -52,6 +53,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field memo? ranklab.ChainMemo
 ---@field lost_messages? boolean
 ---@field answer? fun(question: any): any an observer's; it keeps the ranks until the next world
+---@field runners ranklab.Runner[]
 ---@field observers ranklab.Observer[] one for each plug-in
 ---@field subscription? table to `raised`
 local LocalWorld = {}
@@ -60,11 +62,34 @@ LocalWorld.__index = LocalWorld
 ---@type ranklab.LocalWorld
 local current
 
+---@param rank integer
+---@return ranklab.Runner
+---@return ranklab.ConfigBlock
+local function runner_of(rank)
+  local block = assert(find_block(current.config.blocks, rank))
+  return block.runner or coroutine_runner, block
+end
+
 ---@type ranklab.Hooks
 local HOOKS = {
-  main = ranks.main,
+  main = function(rank, restarts)
+    local runner, block = runner_of(rank)
+    return runner:run(rank, restarts, block)
+  end,
   uncaught = ranks.fail_uncaught,
-  ended = core.close_handles,
+  ended = function(rank)
+    runner_of(rank):kill(rank)
+    core.close_handles(rank)
+  end,
+  paused = function(rank)
+    runner_of(rank):pause(rank)
+  end,
+  hung_up = function(rank)
+    local runner = runner_of(rank)
+    if runner.hung_up then
+      runner:hung_up(rank)
+    end
+  end,
   wait_error = function(kind, rank, timeout)
     current:notify("wait_failed")
     return waits.explain(current, kind, rank, timeout)
@@ -75,6 +100,7 @@ local HOOKS = {
 ---@return ranklab.LocalWorld
 function LocalWorld.new(config)
   local world = { config = config, programs = {}, watched = {}, log_count = 0, observers = {} }
+  world.runners = { coroutine_runner }
   return setmetatable(world, LocalWorld)
 end
 
@@ -127,6 +153,9 @@ function LocalWorld:open()
   if config.plugins then
     self:attach(config.plugins)
   end
+  for _, runner in ipairs(self.runners) do
+    runner:start()
+  end
   local mesh <close> = config.mesh and core.revive(config.mesh)
   local schedule <close> = config.schedule and core.revive(config.schedule)
   self.engine = core.engine(config.settings, self.hooks, self.status_table, mesh, schedule)
@@ -141,25 +170,17 @@ function LocalWorld:start(origin)
   self:notify("start")
 end
 
----@return {rank: integer, name: string}?
-function LocalWorld:find_changed_copy()
-  for _, watched in ipairs(self.watched) do
-    local name = isolation.changed(watched.instance)
-    if name then
-      return { rank = watched.rank, name = name }
-    end
-  end
-end
-
 ---@param ending string
 ---@return ranklab.WorkerReport
 function LocalWorld:conclude(ending)
   local report = self.engine:report()
+  for _, runner in ipairs(self.runners) do
+    runner:final_status(report)
+  end
   report.ending, report.failures = ending, self.failures
   report.results, report.records = self.results, self.records
   report.logs = self.logs and ranks.latest_logs(self)
   report.collectives = collectives.report()
-  report.changed = self:find_changed_copy()
   if self.lost_messages and not report.failure then
     local reason = "messages between the workers did not arrive"
     report.failure = errors.new("io", reason, { reason = reason })

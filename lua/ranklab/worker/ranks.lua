@@ -3,7 +3,6 @@ local check = require("ranklab.base.check")
 local collectives = require("ranklab.collectives")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
-local find_block = require("ranklab.base.find_block")
 local isolation = require("ranklab.isolation")
 local raised = require("ranklab.base.raised")
 local unsupported = require("ranklab.base.unsupported")
@@ -19,36 +18,43 @@ local MOST_LOG_LINES, LONGEST_LOG_LINE = 200, 2000
 local MOST_WATCHED = 32
 
 ---@type ranklab.LocalWorld
-local share
+local world
+
+---What differs between a worker and a rank's own process.
+---@class ranklab.RankHost
+---@field metatable table of `me`
+---@field current fun(): integer? the rank now running
+---@field abort fun() ends that rank as failed
+local host
 
 ---@param served ranklab.LocalWorld?
 function ranks.serve(served)
-  share = served --[[@as ranklab.LocalWorld]]
+  world = served --[[@as ranklab.LocalWorld]]
 end
 
 ---@return ranklab.BackendTraits? backend nil unless this state is running ranks
 function ranks.backend()
-  return share and share.config.backend
+  return world and world.config.backend
 end
 
 ---@param token string
 ---@return userdata
 local function revive(token)
-  if not share.config.backend.shares_handles then
-    unsupported.transports(share.config.backend)
+  if not world.config.backend.shares_handles then
+    unsupported.transports(world.config.backend)
   end
   return core.revive(token)
 end
 
----Thousands of timeouts may share one long list of culprits, which must travel only once.
+---Thousands of timeouts may world one long list of culprits, which must travel only once.
 ---@param culprits any
----@return integer? number its place in `share.culprit_lists`
+---@return integer? number its place in `world.culprit_lists`
 local function number_list(culprits)
   if type(culprits) ~= "table" then
     return nil
   end
-  local known = share.culprit_lists or { lists = {}, numbers = {} }
-  share.culprit_lists = known
+  local known = world.culprit_lists or { lists = {}, numbers = {} }
+  world.culprit_lists = known
   if not known.numbers[culprits] and pcall(encode, culprits) then
     table.insert(known.lists, decode(encode(culprits)))
     known.numbers[culprits] = #known.lists
@@ -60,14 +66,14 @@ end
 ---@param problem ranklab.Error
 ---@param skip string?
 function ranks.fail(rank, problem, skip)
-  share.failures = share.failures or {}
+  world.failures = world.failures or {}
   local culprits = problem.culprits
   local failure = { rank = rank, skip = skip, culprit_list = number_list(culprits) }
   failure.time = runtime.current() and runtime.now()
   problem.culprits = not failure.culprit_list and culprits or nil
   failure.error = errors.flatten(problem)
   problem.culprits = culprits
-  table.insert(share.failures, failure)
+  table.insert(world.failures, failure)
 end
 
 ---@param rank integer
@@ -77,8 +83,8 @@ function ranks.keep_result(rank, result)
   if kind ~= "number" and kind ~= "boolean" then
     result = encode(result, "the result")
   end
-  share.results = share.results or {}
-  share.results[rank] = result
+  world.results = world.results or {}
+  world.results[rank] = result
 end
 
 ---@param me ranklab.Rank
@@ -87,8 +93,8 @@ end
 ---@param ... any
 ---@return any
 local function call(me, instance, fn, ...)
-  local watched = share.watched
-  if not share.config.brief and #watched < MOST_WATCHED then
+  local watched = world.watched
+  if not world.config.brief and #watched < MOST_WATCHED then
     watched[#watched + 1] = { rank = me.rank, instance = instance }
   end
   return fn(me, ...)
@@ -96,19 +102,19 @@ end
 
 ---@param rank integer
 ---@param restarts integer
-local function live(rank, restarts)
-  local order = share.config
-  local number = assert(find_block(order.blocks, rank)).program
-  local program = share.programs[number]
+---@param number integer of the program
+local function live(rank, restarts, number)
+  local config = world.config
+  local program = world.programs[number]
   if not program then
-    program = isolation.load(order.programs[number], revive)
-    share.programs[number] = program
+    program = isolation.load(config.programs[number], revive)
+    world.programs[number] = program
   end
   if restarts > 0 then
     collectives.restarted(rank)
   end
-  local me = { rank = rank, size = order.size, restarts = restarts }
-  local result = call(setmetatable(me, runtime.metatable), isolation.instantiate(program))
+  local me = { rank = rank, size = config.size, restarts = restarts }
+  local result = call(setmetatable(me, host.metatable), isolation.instantiate(program))
   if result ~= nil then
     ranks.keep_result(rank, result)
   end
@@ -135,7 +141,7 @@ end
 ---@param caught ranklab.Caught
 ---@return boolean ok
 ---@return boolean died_of_a_wait
-local function settle(rank, caught)
+local function record_error(rank, caught)
   local value = caught.value
   if errors.is_error(value) then
     local of_a_wait = errors.OF_A_WAIT[value.kind] and value.rank == rank or false
@@ -156,17 +162,28 @@ local function settle(rank, caught)
   return false, false
 end
 
----The engine's `main` hook.
+---Runs one life of a rank in the calling coroutine.
 ---@param rank integer
 ---@param restarts integer
+---@param number integer of the program
 ---@return boolean ok
 ---@return boolean died_of_a_wait
-function ranks.main(rank, restarts)
-  local ok, result = xpcall(live, raised.catch, rank, restarts)
+function ranks.run(rank, restarts, number)
+  local ok, result = xpcall(live, raised.catch, rank, restarts, number)
   if ok then
     return true, false
   end
-  return settle(rank, raised.caught(result))
+  return record_error(rank, raised.caught(result))
+end
+
+---@return {rank: integer, name: string}? first a rank that changed a captured variable
+function ranks.find_changed_copy()
+  for _, watched in ipairs(world.watched) do
+    local name = isolation.changed(watched.instance)
+    if name then
+      return { rank = watched.rank, name = name }
+    end
+  end
 end
 
 ---The engine's `uncaught` hook. It cannot be interrupted, so it calls no metamethod of the value.
@@ -190,9 +207,9 @@ local function log(site, _, ...)
   end
   local where = core.site_text(site) or "?"
   local text = ("%.6f  rank %d  %s  %s"):format(time, runtime.current(), where, "") .. line
-  share.logs, share.log_count = share.logs or {}, share.log_count + 1
-  share.logs[share.log_count] = { time = time, text = text }
-  share.logs[share.log_count - MOST_LOG_LINES] = nil
+  world.logs, world.log_count = world.logs or {}, world.log_count + 1
+  world.logs[world.log_count] = { time = time, text = text }
+  world.logs[world.log_count - MOST_LOG_LINES] = nil
   runtime.note(line, site)
 end
 
@@ -214,15 +231,15 @@ local function record(_, _, value)
     check.refuse(value, "a record", "plain data")
   end
   local rank, bytes = assert(runtime.current()), encode(value, "the record")
-  share.records = share.records or {}
-  share.records[rank] = share.records[rank] or {}
-  table.insert(share.records[rank], bytes)
+  world.records = world.records or {}
+  world.records[rank] = world.records[rank] or {}
+  table.insert(world.records[rank], bytes)
 end
 
 ---@return any[]
 local function records()
   local journal = {}
-  for at, bytes in ipairs(share.records and share.records[runtime.current()] or {}) do
+  for at, bytes in ipairs(world.records and world.records[runtime.current()] or {}) do
     journal[at] = decode(bytes)
   end
   return journal
@@ -231,18 +248,20 @@ end
 ---Ending the process would lose the report, and with status 0 would pass.
 ---@param status any
 local function exit(status)
-  local rank = runtime.current()
+  local rank = host.current()
   if not rank then
     error("os.exit cannot be called here", 2)
   end
   local call_text = ("os.exit(%s)"):format(status == nil and "" or tostring(status))
   local caught = raised.catch(call_text)
   ranks.fail(rank, rank_error(rank, caught, "it called " .. call_text))
-  runtime.abort()
+  host.abort()
 end
 
 ---Prepares this state to run ranks.
-function ranks.install()
+---@param own_host? ranklab.RankHost by default the engine
+function ranks.install(own_host)
+  host = own_host or runtime --[[@as ranklab.RankHost]]
   core.values.make_deterministic()
   collectives.install()
   runtime.methods.log = runtime.method("log", log)

@@ -50,6 +50,7 @@ local text = require("ranklab.base.text")
 ---@field after? number
 ---@field daemon? boolean
 ---@field command? ranklab.Command
+---@field runner? ranklab.Runner set on the worker, unless the ranks are coroutines
 
 local MOST_LOG_LINES = 200
 

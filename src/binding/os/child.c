@@ -1,4 +1,4 @@
-/* `core.child`: what a process that a forkserver forked does, to become a program or a rank. */
+/* `core.child`: a child's side of children.c, and how a forked one becomes a program or a rank. */
 #include "binding/modules.h"
 #include "binding/world/view.h"
 #include "forkserver.h"
@@ -12,19 +12,21 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum { CANNOT_RUN = 127 };
 
-static struct notes *notes;
+static struct child_state *state;
 static struct lone_rank lone;
 static volatile sig_atomic_t times_asked, in_call;
 
 static _Noreturn void cannot_run(void)
 {
-    if (notes)
-        notes->exec_error = errno;
+    if (state)
+        state->exec_error = errno;
     _exit(CANNOT_RUN);
 }
 
@@ -34,27 +36,36 @@ static int wrap_coroutines(lua_State *L)
     return 0;
 }
 
+/* A parent that died before this call has closed the channel, which the child soon reads. */
+static int join_parent(lua_State *L)
+{
+    int type = 0;
+    if (getsockopt(PARENT_CHANNEL, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) != 0 ||
+        fcntl(PARENT_CHANNEL, F_SETFD, FD_CLOEXEC) != 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) != 0)
+        return stream_result(L, errno);
+    *stream_push(L) = PARENT_CHANNEL;
+    return 1;
+}
+
 static int serve(lua_State *L)
 {
-    int gifts[MOST_GIFTS];
-    forkserver_serve((int)luaL_checkinteger(L, 1), gifts);
+    int fds[MOST_FDS];
+    forkserver_serve(PARENT_CHANNEL, fds);
 
     struct stat file;
-    if (fstat(gifts[GIFT_ORDER], &file) != 0)
+    if (fstat(fds[FD_CONFIG], &file) != 0)
         cannot_run();
     size_t size = (size_t)file.st_size;
-    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, gifts[GIFT_ORDER], 0);
-    notes = mapped == MAP_FAILED ? NULL : mapped;
-    if (!notes || fchdir(gifts[GIFT_FOLDER]) != 0)
+    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fds[FD_CONFIG], 0);
+    state = mapped == MAP_FAILED ? NULL : mapped;
+    if (!state || fchdir(fds[FD_FOLDER]) != 0)
         cannot_run();
-    close(gifts[GIFT_ORDER]);
-    close(gifts[GIFT_FOLDER]);
-    lua_pushlstring(L, (const char *)(notes + 1), size - sizeof *notes);
-    for (int at = GIFT_FIRST_STREAM; at < MOST_GIFTS; at++) {
-        *stream_push(L) = gifts[at];
-        (void)fcntl(gifts[at], F_SETFL, 0); /* a child has nothing else to do, so it blocks */
-    }
-    return 1 + MOST_GIFTS - GIFT_FIRST_STREAM;
+    close(fds[FD_CONFIG]);
+    close(fds[FD_FOLDER]);
+    lua_pushlstring(L, (const char *)(state + 1), size - sizeof *state);
+    for (int at = FD_FIRST_STREAM; at < MOST_FDS; at++)
+        *stream_push(L) = fds[at];
+    return 1 + MOST_FDS - FD_FIRST_STREAM;
 }
 
 // NOLINTBEGIN(concurrency-mt-unsafe): the process has one thread
@@ -82,16 +93,16 @@ static int become_program(lua_State *L)
 static void write_location(lua_State *L)
 {
     lua_Debug frame;
-    for (int level = 0; notes->where == NO_SITE && lua_getstack(L, level, &frame); level++) {
+    for (int level = 0; state->where == NO_SITE && lua_getstack(L, level, &frame); level++) {
         lua_getinfo(L, "Sl", &frame);
         bool named = frame.source[0] == '@' || frame.source[0] == '=';
         const char *name = named ? frame.source + 1 : frame.short_src;
-        size_t length = strnlen(name, sizeof notes->file - 1);
-        memcpy(notes->file, name, length);
-        notes->file[length] = '\0';
-        notes->where = site_of_frame(&frame);
+        size_t length = strnlen(name, sizeof state->file - 1);
+        memcpy(state->file, name, length);
+        state->file[length] = '\0';
+        state->where = site_of_frame(&frame);
     }
-    atomic_store(&notes->located, true);
+    atomic_store(&state->located, true);
 }
 
 static void locate_from_hook(lua_State *L, lua_Debug *frame)
@@ -118,8 +129,8 @@ static int become_rank(lua_State *L)
     luaL_checktype(L, 1, LUA_TTHREAD);
     lone.running = lua_tothread(L, 1);
     parking_follow(&lone);
-    notes->determinism.random = (uint64_t)luaL_checkinteger(L, 2);
-    determinism_select(&notes->determinism);
+    state->determinism.random = (uint64_t)luaL_checkinteger(L, 2);
+    determinism_select(&state->determinism);
     struct sigaction action = {.sa_handler = on_locate, .sa_flags = SA_RESTART};
     sigaction(LOCATE_SIGNAL, &action, NULL);
     return 0;
@@ -189,6 +200,7 @@ static int leave(lua_State *L)
 void child_register(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"wrap_coroutines", wrap_coroutines},
+                                         {"join_parent", join_parent},
                                          {"serve", serve},
                                          {"token", make_token},
                                          {"become_program", become_program},

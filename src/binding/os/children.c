@@ -1,5 +1,6 @@
-/* `core.children`: a worker's side of its forkserver; see forkserver.h. Failures return nil and a
- * reason, and a forkserver that has died gives EPIPE. */
+/* `core.children`: child processes, which are this executable started again, or forked by a
+ * forkserver (see forkserver.h). Failures return nil and a reason, and a forkserver that has died
+ * gives EPIPE. */
 #include "binding/modules.h"
 #include "forkserver.h"
 #include "host/fields.h"
@@ -8,6 +9,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <lauxlib.h>
+#include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -19,14 +21,42 @@
 static const char METATABLE[] = "ranklab.child";
 
 struct child {
-    struct notes *notes; /* NULL once it is closed */
-    pid_t pid;           /* 0 once it is reaped */
+    struct child_state *state; /* only of a forked child, until it is closed */
+    pid_t pid;                 /* 0 once it is reaped */
 };
 
-/* Returns the forkserver's answer, or minus an errno value. */
-static int ask(int channel, pid_t target, const int *gifts, size_t count)
+static struct child *push_child(lua_State *L)
 {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(MOST_GIFTS * sizeof(int))] = {0};
+    struct child *child = lua_newuserdatauv(L, sizeof *child, 0);
+    *child = (struct child){0};
+    luaL_setmetatable(L, METATABLE);
+    return child;
+}
+
+static int spawn(lua_State *L)
+{
+    int channel = stream_check(L, 1), count = lua_gettop(L) - 1;
+    char **words = lua_newuserdatauv(L, ((size_t)count + 1) * sizeof *words, 0);
+    for (int at = 0; at < count; at++)
+        words[at] = (char *)luaL_checkstring(L, at + 2);
+    words[count] = NULL;
+    struct child *child = push_child(L);
+
+    posix_spawn_file_actions_t actions;
+    int code = posix_spawn_file_actions_init(&actions);
+    if (code != 0)
+        return stream_result(L, code);
+    code = posix_spawn_file_actions_adddup2(&actions, channel, PARENT_CHANNEL);
+    if (code == 0)
+        code = posix_spawn(&child->pid, "/proc/self/exe", &actions, NULL, words, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    return code == 0 ? 1 : stream_result(L, code);
+}
+
+/* Returns the forkserver's answer, or minus an errno value. */
+static int ask(int channel, pid_t target, const int *fds, size_t count)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(MOST_FDS * sizeof(int))] = {0};
     struct iovec part = {&target, sizeof target};
     struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
     if (count > 0) {
@@ -36,7 +66,7 @@ static int ask(int channel, pid_t target, const int *gifts, size_t count)
         header->cmsg_len = CMSG_LEN(count * sizeof(int));
         header->cmsg_level = SOL_SOCKET;
         header->cmsg_type = SCM_RIGHTS;
-        memcpy(CMSG_DATA(header), gifts, count * sizeof(int));
+        memcpy(CMSG_DATA(header), fds, count * sizeof(int));
     }
     if (TEMP_FAILURE_RETRY(sendmsg(channel, &message, MSG_NOSIGNAL)) < 0)
         return -errno;
@@ -46,45 +76,42 @@ static int ask(int channel, pid_t target, const int *gifts, size_t count)
 }
 
 /* Returns 0 or an errno value. */
-static int write_order(struct child *child, int file, const char *order, size_t length)
+static int write_config(struct child *child, int file, const char *config, size_t length)
 {
-    if (ftruncate(file, (off_t)(sizeof(struct notes) + length)) != 0)
+    if (ftruncate(file, (off_t)(sizeof(struct child_state) + length)) != 0)
         return errno;
     for (size_t done = 0; done < length;) {
         ssize_t written =
-            pwrite(file, order + done, length - done, (off_t)(sizeof(struct notes) + done));
+            pwrite(file, config + done, length - done, (off_t)(sizeof(struct child_state) + done));
         if (written < 0)
             return errno;
         done += (size_t)written;
     }
-    void *notes = mmap(NULL, sizeof(struct notes), PROT_READ, MAP_SHARED, file, 0);
-    if (notes == MAP_FAILED)
+    void *state = mmap(NULL, sizeof(struct child_state), PROT_READ, MAP_SHARED, file, 0);
+    if (state == MAP_FAILED)
         return errno;
-    child->notes = notes;
+    child->state = state;
     return 0;
 }
 
 static int fork_child(lua_State *L)
 {
-    int channel = (int)luaL_checkinteger(L, 1), gifts[MOST_GIFTS];
-    size_t length = 0, count = GIFT_FIRST_STREAM;
-    const char *order = luaL_checklstring(L, 2, &length);
-    for (int at = 3; at <= lua_gettop(L) && count < MOST_GIFTS; at++)
-        gifts[count++] = stream_check(L, at);
-    struct child *child = lua_newuserdatauv(L, sizeof *child, 0);
-    *child = (struct child){0};
-    luaL_setmetatable(L, METATABLE);
+    int channel = stream_check(L, 1), fds[MOST_FDS];
+    size_t length = 0, count = FD_FIRST_STREAM;
+    const char *config = luaL_checklstring(L, 2, &length);
+    for (int at = 3; at <= lua_gettop(L) && count < MOST_FDS; at++)
+        fds[count++] = stream_check(L, at);
+    struct child *child = push_child(L);
 
-    gifts[GIFT_ORDER] = memfd_create("ranklab-order", MFD_CLOEXEC);
-    if (gifts[GIFT_ORDER] < 0)
+    fds[FD_CONFIG] = memfd_create("ranklab-config", MFD_CLOEXEC);
+    if (fds[FD_CONFIG] < 0)
         return stream_result(L, errno);
-    gifts[GIFT_FOLDER] = open(".", O_PATH | O_CLOEXEC);
-    int code =
-        gifts[GIFT_FOLDER] < 0 ? errno : write_order(child, gifts[GIFT_ORDER], order, length);
-    int answer = code == 0 ? ask(channel, 0, gifts, count) : -code;
-    close(gifts[GIFT_ORDER]);
-    if (gifts[GIFT_FOLDER] >= 0)
-        close(gifts[GIFT_FOLDER]);
+    fds[FD_FOLDER] = open(".", O_PATH | O_CLOEXEC);
+    int code = fds[FD_FOLDER] < 0 ? errno : write_config(child, fds[FD_CONFIG], config, length);
+    int answer = code == 0 ? ask(channel, 0, fds, count) : -code;
+    close(fds[FD_CONFIG]);
+    if (fds[FD_FOLDER] >= 0)
+        close(fds[FD_FOLDER]);
     if (answer < 0)
         return stream_result(L, -answer);
     child->pid = answer;
@@ -93,17 +120,28 @@ static int fork_child(lua_State *L)
 
 static struct child *check_child(lua_State *L)
 {
-    struct child *child = luaL_checkudata(L, 1, METATABLE);
-    luaL_argcheck(L, child->notes, 1, "the child is closed");
-    return child;
+    return luaL_checkudata(L, 1, METATABLE);
 }
 
+static const struct child_state *check_state(lua_State *L)
+{
+    const struct child_state *state = check_child(L)->state;
+    luaL_argcheck(L, state, 1, "the child is closed, or was not forked");
+    return state;
+}
+
+/* Only a forked child leads a group. */
 static int signal_group(lua_State *L, int number)
 {
     const struct child *child = check_child(L);
     if (child->pid > 0)
-        kill(-child->pid, number);
+        kill(child->state ? -child->pid : child->pid, number);
     return 0;
+}
+
+static int child_terminate(lua_State *L)
+{
+    return signal_group(L, SIGTERM);
 }
 
 static int child_kill(lua_State *L)
@@ -111,12 +149,12 @@ static int child_kill(lua_State *L)
     return signal_group(L, SIGKILL);
 }
 
-static int child_freeze(lua_State *L)
+static int child_pause(lua_State *L)
 {
     return signal_group(L, SIGSTOP);
 }
 
-static int child_thaw(lua_State *L)
+static int child_resume(lua_State *L)
 {
     return signal_group(L, SIGCONT);
 }
@@ -140,8 +178,11 @@ static int child_exit_stream(lua_State *L)
 static int child_reap(lua_State *L)
 {
     struct child *child = check_child(L);
-    int channel = (int)luaL_checkinteger(L, 2);
-    int status = child->pid > 0 ? ask(channel, child->pid, NULL, 0) : -ECHILD;
+    int status = -ECHILD;
+    if (child->pid > 0 && child->state)
+        status = ask(stream_check(L, 2), child->pid, NULL, 0);
+    else if (child->pid > 0 && TEMP_FAILURE_RETRY(waitpid(child->pid, &status, 0)) < 0)
+        status = -errno;
     child->pid = 0;
     if (status < 0)
         return stream_result(L, -status);
@@ -152,34 +193,34 @@ static int child_reap(lua_State *L)
     } else {
         set_integer(L, "status", WEXITSTATUS(status));
     }
-    if (child->notes->exec_error)
-        set_text(L, "exec_error", strerrordesc_np(child->notes->exec_error));
+    if (child->state && child->state->exec_error)
+        set_text(L, "exec_error", strerrordesc_np(child->state->exec_error));
     return 1;
 }
 
 static int child_drew_random(lua_State *L)
 {
-    lua_pushboolean(L, check_child(L)->notes->determinism.drew_random);
+    lua_pushboolean(L, check_state(L)->determinism.drew_random);
     return 1;
 }
 
 static int child_location(lua_State *L)
 {
-    const struct notes *notes = check_child(L)->notes;
-    if (!atomic_load(&notes->located))
+    const struct child_state *state = check_state(L);
+    if (!atomic_load(&state->located))
         return 0;
-    if (notes->where != NO_SITE)
-        site_learn_file(notes->file, strnlen(notes->file, sizeof notes->file));
-    lua_pushinteger(L, (lua_Integer)notes->where);
+    if (state->where != NO_SITE)
+        site_learn_file(state->file, strnlen(state->file, sizeof state->file));
+    lua_pushinteger(L, (lua_Integer)state->where);
     return 1;
 }
 
 static int child_close(lua_State *L)
 {
-    struct child *child = luaL_checkudata(L, 1, METATABLE);
-    if (child->notes)
-        munmap(child->notes, sizeof *child->notes);
-    child->notes = NULL;
+    struct child *child = check_child(L);
+    if (child->state)
+        munmap(child->state, sizeof *child->state);
+    *child = (struct child){0};
     return 0;
 }
 
@@ -197,8 +238,9 @@ static int allow_more_descriptors(lua_State *L)
 void children_register(lua_State *L)
 {
     static const luaL_Reg methods[] = {{"kill", child_kill},
-                                       {"freeze", child_freeze},
-                                       {"thaw", child_thaw},
+                                       {"terminate", child_terminate},
+                                       {"pause", child_pause},
+                                       {"resume", child_resume},
                                        {"locate", child_locate},
                                        {"location", child_location},
                                        {"exit_stream", child_exit_stream},
@@ -206,8 +248,10 @@ void children_register(lua_State *L)
                                        {"reap", child_reap},
                                        {"close", child_close},
                                        {NULL, NULL}};
-    static const luaL_Reg functions[] = {
-        {"fork", fork_child}, {"allow_more_descriptors", allow_more_descriptors}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"spawn", spawn},
+                                         {"fork", fork_child},
+                                         {"allow_more_descriptors", allow_more_descriptors},
+                                         {NULL, NULL}};
     luaL_newmetatable(L, METATABLE);
     lua_pushcfunction(L, child_close);
     lua_setfield(L, -2, "__gc");

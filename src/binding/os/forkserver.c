@@ -11,14 +11,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct brood {
+struct children {
     pid_t *pids;
     size_t count, capacity;
 };
 
 /* A group of its own keeps a Ctrl-C, or a kill of the runner's group, from ending the forkserver
  * before it has ended its children. Those must inherit nothing by chance. */
-static void stand_apart(int channel)
+static void detach(int channel)
 {
     (void)setpgid(0, 0);
     closefrom(channel + 1);
@@ -35,9 +35,9 @@ static void stand_apart(int channel)
     pthread_sigmask(SIG_SETMASK, &none, NULL);
 }
 
-static bool receive_request(int channel, pid_t *target, int gifts[MOST_GIFTS], bool *whole)
+static bool receive_request(int channel, pid_t *target, int fds[MOST_FDS], bool *whole)
 {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(MOST_GIFTS * sizeof(int))];
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(MOST_FDS * sizeof(int))];
     pid_t named = 0;
     struct iovec part = {&named, sizeof named};
     struct msghdr message = {.msg_iov = &part,
@@ -50,28 +50,28 @@ static bool receive_request(int channel, pid_t *target, int gifts[MOST_GIFTS], b
     } while (got < 0 && errno == EINTR);
     if (got != sizeof named)
         return false;
-    memset(gifts, -1, MOST_GIFTS * sizeof(int));
+    memset(fds, -1, MOST_FDS * sizeof(int));
     const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
     if (header)
-        memcpy(gifts, CMSG_DATA(header), header->cmsg_len - CMSG_LEN(0));
+        memcpy(fds, CMSG_DATA(header), header->cmsg_len - CMSG_LEN(0));
     *target = named;
     *whole = !(message.msg_flags & MSG_CTRUNC);
     return true;
 }
 
-static void kill_family(pid_t pid)
+static void kill_group(pid_t pid)
 {
     kill(-pid, SIGKILL);
     kill(pid, SIGKILL); /* it may have left its group */
 }
 
-static int reap(struct brood *brood, pid_t pid)
+static int reap(struct children *children, pid_t pid)
 {
-    for (size_t at = 0; at < brood->count; at++) {
-        if (brood->pids[at] != pid)
+    for (size_t at = 0; at < children->count; at++) {
+        if (children->pids[at] != pid)
             continue;
-        brood->pids[at] = brood->pids[--brood->count];
-        kill_family(pid);
+        children->pids[at] = children->pids[--children->count];
+        kill_group(pid);
         int status = 0;
         return waitpid(pid, &status, 0) < 0 ? -errno : status;
     }
@@ -79,44 +79,44 @@ static int reap(struct brood *brood, pid_t pid)
 }
 
 /* Returns 0 in the child. */
-static int bear(struct brood *brood)
+static int fork_child(struct children *children)
 {
-    pid_t *pids = vector_extend(brood->pids, brood->count, &brood->capacity, sizeof *pids);
+    pid_t *pids = vector_extend(children->pids, children->count, &children->capacity, sizeof *pids);
     if (!pids)
         return -ENOMEM;
-    brood->pids = pids;
+    children->pids = pids;
     pid_t forkserver = getpid(), pid = fork();
     if (pid < 0)
         return -errno;
     (void)setpgid(pid, 0); /* on both sides, since either may run first */
     if (pid > 0)
-        pids[brood->count++] = pid;
+        pids[children->count++] = pid;
     else if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != forkserver)
         _exit(EXIT_FAILURE);
     return pid;
 }
 
-void forkserver_serve(int channel, int gifts[MOST_GIFTS])
+void forkserver_serve(int channel, int fds[MOST_FDS])
 {
-    stand_apart(channel);
-    struct brood brood = {0};
+    detach(channel);
+    struct children children = {0};
     pid_t target = 0;
-    for (bool whole = false; receive_request(channel, &target, gifts, &whole);) {
+    for (bool whole = false; receive_request(channel, &target, fds, &whole);) {
         int answer = -EMFILE;
         if (whole)
-            answer = target ? reap(&brood, target) : bear(&brood);
+            answer = target ? reap(&children, target) : fork_child(&children);
         if (!target && answer == 0) {
-            free(brood.pids);
+            free(children.pids);
             close(channel);
             return;
         }
-        for (int at = 0; at < MOST_GIFTS && gifts[at] >= 0; at++)
-            close(gifts[at]);
+        for (int at = 0; at < MOST_FDS && fds[at] >= 0; at++)
+            close(fds[at]);
         (void)send(channel, &answer, sizeof answer, MSG_NOSIGNAL);
     }
-    for (size_t at = 0; at < brood.count; at++)
-        kill_family(brood.pids[at]);
-    while (brood.count > 0)
-        reap(&brood, brood.pids[0]);
+    for (size_t at = 0; at < children.count; at++)
+        kill_group(children.pids[at]);
+    while (children.count > 0)
+        reap(&children, children.pids[0]);
     _exit(EXIT_SUCCESS);
 }

@@ -13,8 +13,11 @@
 #include <signal.h>
 #include <stdatomic.h>
 
+/* Where an interpreter that children.c started finds the socket to its parent. */
+enum { PARENT_CHANNEL = 3 };
+
 /* The descriptors that go with a request to fork. The last two may be left out. */
-enum { GIFT_ORDER, GIFT_FOLDER, GIFT_FIRST_STREAM, MOST_GIFTS = GIFT_FIRST_STREAM + 2 };
+enum { FD_CONFIG, FD_FOLDER, FD_FIRST_STREAM, MOST_FDS = FD_FIRST_STREAM + 2 };
 
 /* A request is a pid_t: 0 to fork, else the child to kill and reap. The answer is an int: the
  * new pid or the wait status, or else minus an errno value. */
@@ -26,9 +29,9 @@ enum { GIFT_ORDER, GIFT_FOLDER, GIFT_FIRST_STREAM, MOST_GIFTS = GIFT_FIRST_STREA
 #define LOCATE_SIGNAL SIGSYS
 #endif
 
-/* The start of the memory file GIFT_ORDER, which both sides map; the order follows it. The child
+/* The start of the memory file FD_CONFIG, which both sides map; the config follows it. The child
  * writes it, and it outlasts the child. */
-struct notes {
+struct child_state {
     struct determinism determinism;
     int exec_error;
     atomic_bool located; /* set after the next two */
@@ -36,8 +39,8 @@ struct notes {
     char file[PATH_MAX];
 };
 
-/* In a forkserver: serves requests on `channel`. Returns only in a child, with its gifts (-1 for
- * one that was left out). */
-void forkserver_serve(int channel, int gifts[MOST_GIFTS]);
+/* In a forkserver: serves requests on `channel`. Returns only in a child, with its descriptors (-1
+ * for one that was left out). */
+void forkserver_serve(int channel, int fds[MOST_FDS]);
 
 #endif

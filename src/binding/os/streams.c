@@ -1,5 +1,5 @@
-/* `core.streams`: pipes, and TCP sockets on 127.0.0.1, between a worker and the processes
- * that it started. The worker's ends never block. Failures return nil and a reason. */
+/* `core.streams`: pipes, socket pairs, and TCP sockets on 127.0.0.1. Failures return nil and a
+ * reason. */
 #include "streams.h"
 
 #include "binding/modules.h"
@@ -133,26 +133,13 @@ static int stream_accept(lua_State *L)
 {
     int listener = stream_check(L, 1);
     int *fd = stream_push(L);
-    struct sockaddr_in from = {0};
     do {
-        *fd = accept4(listener, (struct sockaddr *)&from, &(socklen_t){sizeof from},
-                      SOCK_NONBLOCK | SOCK_CLOEXEC);
+        *fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     } while (*fd < 0 && (errno == ECONNABORTED || errno == EINTR));
     if (*fd < 0)
         return errno == EAGAIN ? 0 : stream_result(L, errno);
     send_at_once(*fd);
-    lua_pushinteger(L, ntohs(from.sin_port));
-    return 2;
-}
-
-/* Returns the stream on top of the stack, and its own port. */
-static int with_port(lua_State *L, int *fd)
-{
-    struct sockaddr_in own = {0};
-    if (getsockname(*fd, (struct sockaddr *)&own, &(socklen_t){sizeof own}) != 0)
-        return fail_and_close(L, fd);
-    lua_pushinteger(L, ntohs(own.sin_port));
-    return 2;
+    return 1;
 }
 
 static int open_bound(lua_State *L, int type, bool listens)
@@ -161,9 +148,11 @@ static int open_bound(lua_State *L, int type, bool listens)
     int *fd = stream_push(L);
     *fd = socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (*fd < 0 || bind(*fd, (struct sockaddr *)&address, sizeof address) != 0 ||
-        (listens && listen(*fd, SOMAXCONN) != 0))
+        (listens && listen(*fd, SOMAXCONN) != 0) ||
+        getsockname(*fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) != 0)
         return fail_and_close(L, fd);
-    return with_port(L, fd);
+    lua_pushinteger(L, ntohs(address.sin_port));
+    return 2;
 }
 
 static int open_listener(lua_State *L)
@@ -190,23 +179,43 @@ static int dial(lua_State *L)
                     errno != EINPROGRESS && errno != ECONNREFUSED))
         return fail_and_close(L, fd);
     send_at_once(*fd);
-    return with_port(L, fd);
+    return 1;
+}
+
+/* The first end is this process's, and blocks only if argument 1 says so. */
+static int open_ends(lua_State *L, bool two_way)
+{
+    bool blocks = lua_toboolean(L, 1);
+    int *near = stream_push(L), *far = stream_push(L), ends[2];
+    if (two_way ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) : pipe2(ends, O_CLOEXEC))
+        return stream_result(L, errno);
+    *near = ends[0];
+    *far = ends[1];
+    return blocks || fcntl(*near, F_SETFL, O_NONBLOCK) == 0 ? 2 : stream_result(L, errno);
 }
 
 static int open_pipe(lua_State *L)
 {
-    int *reading = stream_push(L), *writing = stream_push(L), ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return stream_result(L, errno);
-    *reading = ends[0];
-    *writing = ends[1];
-    return fcntl(*reading, F_SETFL, O_NONBLOCK) == 0 ? 2 : stream_result(L, errno);
+    return open_ends(L, false);
+}
+
+static int open_pair(lua_State *L)
+{
+    return open_ends(L, true);
+}
+
+static int duplicate(lua_State *L)
+{
+    int original = (int)luaL_checkinteger(L, 1), *fd = stream_push(L);
+    *fd = fcntl(original, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    return *fd < 0 ? stream_result(L, errno) : 1;
 }
 
 /* One system call for a whole list, however few of its streams have anything to read. */
 static int select_readable(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
+    int milliseconds = (int)(luaL_optnumber(L, 2, 0) * 1000);
     lua_Integer count = (lua_Integer)lua_rawlen(L, 1), found = 0;
     struct pollfd *states = lua_newuserdatauv(L, (size_t)count * sizeof *states, 0);
     for (lua_Integer at = 0; at < count; at++) {
@@ -214,10 +223,11 @@ static int select_readable(lua_State *L)
         states[at] = (struct pollfd){.fd = stream_check(L, -1), .events = POLLIN};
         lua_pop(L, 1);
     }
-    bool failed = poll(states, (nfds_t)count, 0) < 0; /* then the caller tries them all */
+    /* A wait that fails finds none. A mere look that fails makes the caller try them all. */
+    bool all = poll(states, (nfds_t)count, milliseconds) < 0 && milliseconds == 0;
     lua_newtable(L);
     for (lua_Integer at = 0; at < count; at++) {
-        if (states[at].fd < 0 || !(failed || states[at].revents))
+        if (states[at].fd < 0 || !(all || states[at].revents))
             continue;
         lua_rawgeti(L, 1, at + 1);
         lua_rawseti(L, -2, ++found);
@@ -243,6 +253,8 @@ void streams_register(lua_State *L)
                                          {"bind_udp", bind_udp},
                                          {"dial", dial},
                                          {"pipe", open_pipe},
+                                         {"pair", open_pair},
+                                         {"duplicate", duplicate},
                                          {"readable", select_readable},
                                          {NULL, NULL}};
     luaL_newmetatable(L, METATABLE);

@@ -1,4 +1,4 @@
----One process for each rank. Each has a TCP connection to its proxy on a worker, and from there on
+---One process for each rank. Each has a socket to its proxy on a worker, and from there on
 ---messages travel as they do between threads.
 
 ---@type ranklab.Backend

@@ -1,0 +1,87 @@
+---Tables of plain data on a stream between two of ranklab's processes, each after its length.
+local flows = require("ranklab.remote.flows")
+local values = require("ranklab.core").values
+
+local encode, decode, raw_next = values.encode, values.decode, values.raw_next
+
+---@class ranklab.Channel
+---@field stream ranklab.core.Stream
+---@field inflow ranklab.Inflow
+---@field outflow ranklab.Outflow
+local Channel = {}
+Channel.__index = Channel
+
+---@param stream ranklab.core.Stream
+---@return ranklab.Channel
+function Channel.new(stream)
+  local fields = { stream = stream, inflow = flows.inflow(stream), outflow = flows.outflow(stream) }
+  return setmetatable(fields, Channel)
+end
+
+---A user's value may be as deep as `encode` allows, so the tables around it are taken apart.
+---@param value any
+---@return string|table parts
+local function split(value)
+  local fits, result = pcall(encode, value)
+  if fits then
+    return result
+  elseif type(value) ~= "table" then
+    error(result, 0)
+  end
+  local parts = {}
+  for key, entry in raw_next, value do
+    parts[key] = split(entry)
+  end
+  return parts
+end
+
+---@param parts string|table
+---@return any value
+local function join(parts)
+  if type(parts) == "string" then
+    return decode(parts)
+  end
+  for key, part in raw_next, parts do
+    parts[key] = join(part)
+  end
+  return parts
+end
+
+---What a stream that never blocks does not take at once waits for `outflow:flush`.
+---@param message table with no field `parts`
+---@param make_plain? fun(message: table) called only if the message cannot be encoded as it is
+---@return boolean? sent nil if the other end has gone
+function Channel:send(message, make_plain)
+  local fits, bytes = pcall(encode, message)
+  if not fits and make_plain then
+    make_plain(message)
+  end
+  self.outflow:add(string.pack("<s8", fits and bytes or encode({ parts = split(message) })))
+  return self.outflow:flush()
+end
+
+---@return table? message if a whole one has been read
+function Channel:take()
+  local header = self.inflow:peek(8)
+  local bytes = header and self.inflow:take(string.unpack("<I8", header), 8)
+  local message = bytes and decode(bytes)
+  return message and message.parts and join(message.parts) or message
+end
+
+---Reads once, which on a stream that blocks waits for bytes.
+function Channel:read()
+  self.inflow:add(self.stream:read())
+end
+
+---For a stream that blocks.
+---@return table? message nil when the other end has gone
+function Channel:receive()
+  local message = self:take()
+  while not message and not self.inflow.ended do
+    self:read()
+    message = self:take()
+  end
+  return message
+end
+
+return Channel

@@ -1,0 +1,97 @@
+---What the runners of processes have in common: a process for each life, its pauses, and its end.
+local Pauses = require("ranklab.remote.pause")
+local collectives = require("ranklab.collectives")
+local core = require("ranklab.core")
+local errors = require("ranklab.base.errors")
+local ranks = require("ranklab.worker.ranks")
+
+local raw_next = core.values.raw_next
+
+---One life of a rank that is a process.
+---@class ranklab.Life
+---@field rank integer
+---@field child? ranklab.Child
+---@field pauses ranklab.Pauses once it runs
+---@field run fun(self: self, me: ranklab.Rank): boolean, boolean may raise, which fails the rank
+---@field close fun(self: self) kills the process
+
+---@class ranklab.ProcessRunner: ranklab.Runner
+---@field config ranklab.WorkerConfig
+---@field lives table<integer, ranklab.Life> by rank
+---@field new_life fun(self: self, rank: integer, block: ranklab.ConfigBlock): ranklab.Life
+local ProcessRunner = {}
+
+---@return table class of a runner, which must add `new_life`
+function ProcessRunner.extend()
+  local class = setmetatable({}, { __index = ProcessRunner })
+  class.__index = class
+  return class
+end
+
+function ProcessRunner.start() end
+
+---@param self ranklab.ProcessRunner
+---@param rank integer
+---@param restarts integer
+---@param block ranklab.ConfigBlock
+---@return boolean ok
+---@return boolean died_of_a_wait
+local function live(self, rank, restarts, block)
+  local life = self.lives[rank] or self:new_life(rank, block)
+  self.lives[rank], life.pauses = life, Pauses.new(rank, self.config.settings.faults)
+  if restarts > 0 then
+    collectives.restarted(rank)
+  end
+  local me = { rank = rank, size = self.config.size, restarts = restarts }
+  return life:run(setmetatable(me, core.rank.metatable))
+end
+
+function ProcessRunner:run(rank, restarts, block)
+  local lived, result, died_of_a_wait = pcall(live, self, rank, restarts, block)
+  self:kill(rank)
+  if not lived then
+    local problem = errors.is_error(result) and result --[[@as ranklab.Error]]
+      or errors.new("io", tostring(result), { reason = tostring(result) })
+    problem.message = ("rank %d failed: %s"):format(rank, problem.message)
+    problem.rank = problem.rank or rank
+    problem.where = problem.where or block.command and core.site_text(block.command.site)
+    ranks.fail(rank, problem)
+  end
+  return lived and result, died_of_a_wait or false
+end
+
+function ProcessRunner:pause(rank)
+  local life = self.lives[rank]
+  if life and life.pauses then
+    life.pauses:pause(life.child)
+  end
+end
+
+---@param rank integer
+---@return ranklab.Life? life that has now ended
+function ProcessRunner:kill(rank)
+  local life = self.lives[rank]
+  self.lives[rank] = nil
+  if life then
+    life:close()
+  end
+  return life
+end
+
+---Signals all before it waits for any.
+function ProcessRunner:kill_all()
+  for _, life in raw_next, self.lives do
+    if life.child then
+      life.child.handle:kill()
+    end
+  end
+  for rank in raw_next, self.lives do
+    self:kill(rank)
+  end
+end
+
+function ProcessRunner:final_status()
+  self:kill_all()
+end
+
+return ProcessRunner
