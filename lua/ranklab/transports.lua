@@ -49,7 +49,7 @@ function transports.session(size)
   return core.session(size)
 end
 
----Finds the named session, or makes it. All threads share it.
+---Finds the named session, or makes it. All threads find the same one.
 ---@param key string
 ---@param size integer
 ---@param rank? integer only improves the error

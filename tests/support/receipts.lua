@@ -5,10 +5,10 @@ local MODULE = "support.receipts"
 
 local receipts = {}
 
-function receipts.attach(share)
+function receipts.attach(world)
   return {
     conclude = function()
-      return share.engine:progress()
+      return world.engine:progress()
     end,
   }
 end
@@ -18,8 +18,8 @@ function receipts.count(fn)
   local count
   local plugin = {
     module = MODULE,
-    conclude = function(_, scene)
-      count = scene.reports[1].plugins[MODULE]
+    conclude = function(_, final)
+      count = final.reports[1].plugins[MODULE]
     end,
   }
   local outcome = execution.run(fn, { backend = "sim", plugins = { plugin } })

@@ -90,8 +90,8 @@ local function describe_wait(ranks, witness)
   end)
   local tag = not same_tag and "various tags" or entry.tag and words.tag(entry) or "any tag"
   local joint = entry.activity == "send" and "to" or entry.activity == "wait" and "for" or "from"
-  local context = entry.grouped and ", in a group" or ""
-  return ("%s %s %s, %s%s"):format(entry.activity, joint, peer, tag, context)
+  local scope = entry.grouped and ", in a group" or ""
+  return ("%s %s %s, %s%s"):format(entry.activity, joint, peer, tag, scope)
 end
 
 ---@param ranks integer[] that are alike

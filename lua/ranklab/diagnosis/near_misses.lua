@@ -47,8 +47,8 @@ function near_misses.in_inbox(entry, inbox)
   end
   if best then
     local note = "unread from %d: %s, sent at %s%s"
-    local context = reason == "group" and (best.grouped and " in a group" or " outside it") or ""
-    return note:format(best.from, words.tag(best), words.place(best.site), context), reason
+    local scope = reason == "group" and (best.grouped and " in a group" or " outside it") or ""
+    return note:format(best.from, words.tag(best), words.place(best.site), scope), reason
   end
 end
 

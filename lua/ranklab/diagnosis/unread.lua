@@ -55,8 +55,8 @@ local function tabulate(messages)
   return evidence.tabulate(groups, make_row, MOST_ROWS, "  and from ")
 end
 
----A rank that has not finished may yet have read its mail, and a daemon's last words are a matter
----of timing.
+---A rank that has not finished may yet have read its mail, and a daemon's last messages are a
+---matter of timing.
 ---@param final ranklab.FinalState
 ---@return ranklab.Mail[] unread
 ---@return ranklab.Mail[] excused

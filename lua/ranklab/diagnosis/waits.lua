@@ -56,7 +56,8 @@ local function still_holds(trail, look)
   return trail ~= nil and not (first_end and chains.is_waiting(look(first_end)))
 end
 
----Where ranks move between timeouts, no memo lasts. C follows a plain chain far more quickly.
+---Where ranks move between timeouts, no memo lasts. C follows a plain chain far more quickly,
+---but not a cycle or a wildcard, which still need the memo.
 ---@param world ranklab.LocalWorld
 ---@param rank integer
 ---@param entry ranklab.Entry

@@ -1,7 +1,7 @@
 -- Knows which values of this state belong to a library, and so travel as references.
 --
 -- A reference is a mark, a module's name and perhaps a zero byte and a field. The mark is "s" for
--- what ranks share and "o" for what each rank has its own of.
+-- what is common and "o" for what each rank has its own of.
 
 local values = require("ranklab.core").values
 

@@ -96,7 +96,7 @@ function LoadingGuard:__close()
   self.loading[self.name] = nil
 end
 
----Globals that a module sets while it loads are no sign that the rank expects to share them.
+---Globals that a module sets while it loads are no sign that the rank expects others to see them.
 ---@param scope ranklab.Scope
 local function run_loader(scope, name, loader, detail)
   local before = {}

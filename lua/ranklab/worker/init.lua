@@ -1,6 +1,4 @@
 ---A worker thread's side of the conversation with the coordinator; see world/coordinator.lua.
-require("ranklab.base.installation")
-
 local LocalWorld = require("ranklab.worker.local_world")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")

@@ -8,7 +8,6 @@ local isolation = require("ranklab.isolation")
 local launch = require("ranklab.world.launch")
 local ranks = require("ranklab.worker.ranks")
 local read_options = require("ranklab.world.options")
-local remote = require("ranklab.remote")
 local unsupported = require("ranklab.base.unsupported")
 
 ---@class ranklab.SpawnOptions
@@ -161,7 +160,7 @@ end
 function World:exec(who, command)
   local plan = plan_of(self)
   local spawn = read_claim(who)
-  spawn.command = remote.admit(plan, command)
+  spawn.command = require("ranklab.remote").admit(plan, command)
   spawn.program = { bytes = "", shared = {} }
   add_spawn(plan, spawn)
 end

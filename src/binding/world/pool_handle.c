@@ -24,6 +24,10 @@ static int load_and_serve(lua_State *L)
 {
     luaL_requiref(L, "ranklab.core", luaopen_ranklab_core, false);
     parking_wrap_coroutines(L);
+    /* Loaded now, or the first rank to use it would spend its timeouts on the loading. */
+    lua_getglobal(L, "require");
+    lua_pushliteral(L, "ranklab");
+    lua_call(L, 1, 0);
     lua_getglobal(L, "require");
     lua_pushliteral(L, "ranklab.worker");
     lua_call(L, 1, 1);
