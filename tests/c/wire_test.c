@@ -1,6 +1,7 @@
 /* The bytes on the wire, seen from bare sockets: plain peers, strangers, lies and limits. */
 #include "faults.h"
 #include "mesh.h"
+#include "transport/transport.h"
 #include "transport/wire.h"
 
 #include <stdlib.h>
@@ -66,6 +67,38 @@ static void a_plain_peer_closes_between_frames_and_dies_within_one(void)
     close(fd);
     CHECK_FAILS(receive(me, 1, 1, PATIENCE), RANKLAB_PEER_LOST);
     mesh_close();
+}
+
+/* Rank 0 sends "old" and then "new", each on a connection of its own and after `greeting`. The
+ * first is accepted while silent, and `me` hears of the second before it hears of those bytes. */
+static void send_on_two_connections(ranklab_transport *me, char *greeting, size_t length)
+{
+    struct mailbox *box = NULL;
+    int fds[2] = {raw_connect(1)};
+    close(raw_connect(1));
+    await_explanation(me, 0, "dropped 1 connection from a stranger");
+    CHECK_OK(me->kind->open_mailbox(me, &box, &error)); /* keeps the rank from reading */
+    fds[1] = raw_connect(1);
+    for (int at = 0; at < 2; at++) {
+        greeting[sizeof GREETING - 1] = (char)(1 + at); /* the incarnation */
+        raw_write(fds[at], greeting, length);
+        raw_frame(fds[at], 0, 1, 3, at == 0 ? "old" : "new");
+        close(fds[at]);
+    }
+    me->kind->close_mailbox(me);
+}
+
+static void a_peers_connections_are_read_in_the_order_made(void)
+{
+    char greeting[CONTROL_FRAME_SIZE] = GREETING;
+    for (int greets = 0; greets < 2; greets++) {
+        mesh_reserve(2);
+        ranklab_transport *me = mesh_open(1);
+        send_on_two_connections(me, greeting, greets ? sizeof greeting : 0);
+        EXPECT(me, 0, 1, "old");
+        EXPECT(me, 0, 1, "new");
+        mesh_close();
+    }
 }
 
 static void a_frame_from_another_source_is_malformed(void)
@@ -223,6 +256,7 @@ static void a_message_of_2_gib_arrives_when_max_payload_allows(void)
 RUN_TESTS(TEST(what_a_rank_writes_is_pinned),
           TEST(a_later_versions_greeting_and_frames_are_accepted),
           TEST(a_plain_peer_closes_between_frames_and_dies_within_one),
+          TEST(a_peers_connections_are_read_in_the_order_made),
           TEST(a_frame_from_another_source_is_malformed),
           TEST(another_service_at_a_peers_address_is_named),
           TEST(strangers_are_dropped_counted_and_cost_no_memory),

@@ -107,8 +107,11 @@ static struct peer *catch_up_with(struct tcp *tcp, struct connection *connection
 {
     struct peer *peer = peer_get(tcp, rank);
     bool held_up = !peer;
+    bool older = true;
     for (struct connection *at = tcp->connections; peer && at; at = at->next) {
-        if (at->peer != peer)
+        older &= at != connection;
+        /* One that was silent when it was accepted may be the peer's too. */
+        if (at->peer != peer && !(older && is_unidentified(at)))
             continue;
         connection_drain(tcp, at);
         held_up |= at->paused && !at->ended;
