@@ -1,3 +1,4 @@
+local clock = require("support.clock")
 local command = require("support.command")
 local lu = require("luaunit")
 local prompts = require("support.prompts")
@@ -64,14 +65,16 @@ end
 
 function test_a_rank_that_never_stops_has_its_variables()
   local folder = command.project([[ranklab.scenario("s", function()
-    local world = ranklab.world(1, { time_limit = 1 })
+    local clock = require("support.clock")
+    clock.stop()
+    local world = ranklab.world(1, { time_limit = 0.01 })
     world:spawn(0, function()
       local turns = 0
-      while true do turns = turns + 1 end
+      while true do turns = turns + 1; if turns == 1 then clock.start() end end
     end)
     world:run()
   end)]])
-  prompts.converse(1, folder, "run a.lua --debug", { { "print turns > 0", "true" } })
+  prompts.converse(1, folder, "run a.lua --debug", { { "print turns > 0", "true" } }, clock.ENV)
 end
 
 function test_it_does_not_go_with_jobs()

@@ -1,3 +1,4 @@
+local clock = require("support.clock")
 local command = require("support.command")
 local lu = require("luaunit")
 local prompts = require("support.prompts")
@@ -208,10 +209,10 @@ end
 
 function test_an_endless_loop_ends_at_the_time_limit_and_can_be_stepped_into()
   prompts.debug([[
-local world = ranklab.world(2, { time_limit = 1 })
+require("support.clock").stop(); local world = ranklab.world(2, { time_limit = 0.01 })
 world:spawn(0, function()
   local turns = 0
-  while true do turns = turns + 1 end
+  while true do turns = turns + 1; if turns == 1 then require("support.clock").start() end end
 end)
 world:spawn(1, function(me) me:recv(0, 1) end)
 world:run()]], {
@@ -219,18 +220,20 @@ world:run()]], {
     { "print turns > 0", "=true" },
     { "back", "=event 1: rank 0 starts" },
     { "next", "a.lua:3" },
-  })
+  }, nil, clock.ENV)
 end
 
 function test_time_at_the_prompt_does_not_count()
+  local steps = {}
+  for _ = 1, 5 do -- a world that is past its limit has a few more turns
+    steps[#steps + 1] = "step"
+    steps[#steps + 1] = { "print require('support.clock').skip_an_hour()", "=true" }
+  end
+  steps[#steps + 1] = { "continue", "=the scenario has passed" }
   prompts.debug([[
-local world = ranklab.world(1, { time_limit = 1 })
-world:spawn(0, function(me) me:sleep(1) end)
-world:run()]], {
-    "step",
-    { "print os.execute('sleep 1.3')", "true" },
-    { "continue", "=the scenario has passed" },
-  })
+local world = ranklab.world(1)
+world:spawn(0, function(me) for _ = 1, 10 do me:sleep(1) end end)
+world:run()]], steps, nil, clock.ENV)
 end
 
 function test_no_mistake_ends_the_debugging_or_moves_the_world()

@@ -1,4 +1,5 @@
 -- Worlds spread over a job that stays whole.
+local clock = require("support.clock")
 local command = require("support.command")
 local job = require("support.job")
 local lu = require("luaunit")
@@ -74,9 +75,12 @@ end
 function TestSpreadWorlds.test_a_rank_stuck_in_c_in_another_process_is_named_and_left_behind()
   local folder = job.project([[
     ranklab.scenario("stuck", function()
+      local clock = require("support.clock")
+      local wait = clock.START .. "; while kill -0 $PPID 2>/dev/null; do sleep 0.05; done"
+      clock.stop()
       local world = ranklab.world(2, { time_limit = 1 })
       world:spawn(0, function(me) me:recv(1, 0) end)
-      world:spawn(1, function() io.open("fifo") end)
+      world:spawn(1, function() os.execute(wait) end)
       world:run()
     end)
     ranklab.scenario("next", function()
@@ -84,10 +88,10 @@ function TestSpreadWorlds.test_a_rank_stuck_in_c_in_another_process_is_named_and
       world:spawn_all(function(me) me:barrier() end)
       world:run()
     end)]])
-  shell.run("mkfifo fifo", { cwd = folder })
-  local run = job.run(folder, 2)
+  local variable = shell.quote("LUA_INIT_5_4=" .. clock.ENV.LUA_INIT_5_4)
+  local run = job.run(folder, 2, { variables = { [0] = variable, variable } })
   lu.assertEquals(run.statuses, { 1, 1 }, run.all)
-  lu.assertStrContains(run.report, "rank 1 was still running after 1 s\n\n  rank 1  a.lua:4")
+  lu.assertStrContains(run.report, "rank 1 was still running after 1 s\n\n  rank 1  a.lua:7")
   lu.assertStrContains(run.report, "ok    next")
 end
 

@@ -1,32 +1,38 @@
 -- Workers that are stuck or broken. Each case has a process to itself, since it spoils one.
+local clock = require("support.clock")
 local command = require("support.command")
 local lu = require("luaunit")
 local shell = require("support.shell")
 
-local function run(source)
-  local result = shell.run({ "lua", "a.lua" }, { cwd = command.project(source) })
+local function run(source, env)
+  local result = shell.run({ "lua", "a.lua" }, { cwd = command.project(source), env = env })
   lu.assertEquals(result.status, 0, result.output)
 end
 
 function test_a_stuck_daemon_cannot_hide_a_failure_on_its_worker()
   run([[
-    ranklab.world(2, { workers = 2 }):run() -- so that the limit is not spent on starting them
-    local world = ranklab.world(4, { workers = 2, time_limit = 1 })
-    world:spawn(0, function(me) me:recv(3, 0) end)
+    local clock = require("support.clock")
+    clock.stop()
+    local world = ranklab.world(4, { workers = 2, time_limit = 0.01 })
+    world:spawn(0, function(me)
+      me:recv(3, 0)
+      repeat me:sleep(0.01) until os.remove("stuck")
+      clock.start()
+    end)
     world:spawn(1, function() end)
     world:spawn(2, function() error("on purpose") end)
     world:spawn({ rank = 3, daemon = true }, function(me)
       ranklab.expect("peer_lost", me.recv, me, 2, 0)
       me:sleep(0)
       me:send(0, 0, "")
-      os.execute("until [ -e over ] || ! kill -0 $PPID; do sleep 0.05; done")
+      os.execute("touch stuck; until [ -e over ] || ! kill -0 $PPID; do sleep 0.05; done")
     end)
     local report = world:try_run()
     io.open("over", "w"):close()
     lu.assertFalse(report.ok)
     lu.assertEquals({ report.error.kind, report.error.rank }, { "rank_error", 2 })
     lu.assertEquals({ report.errors[2].kind, report.errors[2].culprits }, { "time_limit", { 3 } })
-  ]])
+  ]], clock.ENV)
 end
 
 function test_a_rank_that_breaks_its_workers_library_still_fails()

@@ -15,9 +15,9 @@ local DRIVER = shell.read((assert(package.searchpath("support.shell", package.pa
 local MARK = "%%%%"
 
 -- Pipes in the lines. Returns what each printed, and at 0 what came before the first.
-function prompts.pipe(status, folder, arguments, lines)
+function prompts.pipe(status, folder, arguments, lines, env)
   local input = MARK .. "\n" .. table.concat(lines, "\n" .. MARK .. "\n") .. "\n"
-  local run = command.expect(status, folder, arguments, { input = input })
+  local run = command.expect(status, folder, arguments, { input = input, env = env })
   local replies, index = { all = run.stdout }, 0
   for reply in (run.stdout:gsub("[^\n]*'%%+'[^\n]*\n", "\0") .. "\0"):gmatch("([^\0]*)\0") do
     replies[index], index = reply:gsub("\n$", ""), index + 1
@@ -28,12 +28,12 @@ function prompts.pipe(status, folder, arguments, lines)
 end
 
 -- Each step is a line, alone or with a text that its reply must contain, or with "=" and all of it.
-function prompts.converse(status, folder, arguments, steps)
+function prompts.converse(status, folder, arguments, steps, env)
   local lines = {}
   for at, step in ipairs(steps) do
     lines[at] = step[1] or step
   end
-  local replies = prompts.pipe(status, folder, arguments, lines)
+  local replies = prompts.pipe(status, folder, arguments, lines, env)
   for at, step in ipairs(steps) do
     local context = ("after line %d, %s, of\n%s"):format(at, lines[at], replies.all)
     for _, wanted in ipairs(type(step) == "table" and { table.unpack(step, 2) } or {}) do
@@ -48,9 +48,9 @@ function prompts.converse(status, folder, arguments, steps)
 end
 
 -- Debugs the one scenario whose body is given.
-function prompts.debug(body, steps, arguments)
+function prompts.debug(body, steps, arguments, env)
   local folder = command.project('ranklab.scenario("s", function() ' .. body .. " end)")
-  return prompts.converse(0, folder, "debug a.lua " .. (arguments or ""), steps)
+  return prompts.converse(0, folder, "debug a.lua " .. (arguments or ""), steps, env)
 end
 
 -- Runs `ranklab` on a pseudo-terminal; terminal.py describes the steps. Returns the screen's text.
