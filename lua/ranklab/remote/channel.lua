@@ -8,13 +8,17 @@ local encode, decode, raw_next = values.encode, values.decode, values.raw_next
 ---@field stream ranklab.core.Stream
 ---@field inflow ranklab.Inflow
 ---@field outflow ranklab.Outflow
+---@field private read_stream function
 local Channel = {}
 Channel.__index = Channel
 
 ---@param stream ranklab.core.Stream
+---@param read? function in place of the stream's own
+---@param write? function likewise
 ---@return ranklab.Channel
-function Channel.new(stream)
-  local fields = { stream = stream, inflow = flows.inflow(stream), outflow = flows.outflow(stream) }
+function Channel.new(stream, read, write)
+  local fields = { stream = stream, read_stream = read or stream.read }
+  fields.inflow, fields.outflow = flows.inflow(stream), flows.outflow(stream, write)
   return setmetatable(fields, Channel)
 end
 
@@ -70,7 +74,7 @@ end
 
 ---Reads once, which on a stream that blocks waits for bytes.
 function Channel:read()
-  self.inflow:add(self.stream:read())
+  self.inflow:add(self.read_stream(self.stream))
 end
 
 ---For a stream that blocks.

@@ -1,4 +1,4 @@
----Bytes on their way from and to a stream that never blocks.
+---Bytes on their way from and to a stream.
 local flows = {}
 
 ---Holds only the bytes that have arrived, whatever length a header claims.
@@ -71,6 +71,7 @@ end
 ---@class ranklab.Outflow
 ---@field stream ranklab.core.Stream
 ---@field count integer of the bytes that it holds
+---@field private write function
 ---@field private pieces table<integer, string>
 ---@field private first integer
 ---@field private last integer
@@ -79,9 +80,11 @@ local Outflow = {}
 Outflow.__index = Outflow
 
 ---@param stream ranklab.core.Stream
+---@param write? function in place of the stream's own
 ---@return ranklab.Outflow
-function flows.outflow(stream)
+function flows.outflow(stream, write)
   local fields = { stream = stream, count = 0, pieces = {}, first = 1, last = 0, written = 0 }
+  fields.write = write or stream.write
   return setmetatable(fields, Outflow)
 end
 
@@ -96,7 +99,7 @@ end
 function Outflow:flush()
   while self.first <= self.last do
     local piece = self.pieces[self.first]
-    local written = self.stream:write(piece, self.written)
+    local written = self.write(self.stream, piece, self.written)
     if written ~= #piece then
       self.written = written or 0
       return written and false

@@ -45,13 +45,15 @@ end
 
 ---@return table values the proxy's next message, other than a request for the final status
 local function listen()
-  for values in Channel.receive, channel do
-    if values[1] ~= "final_status" then
+  while true do
+    local values = channel:receive()
+    if not values then
+      child.exit()
+    elseif values[1] ~= "final_status" then
       return values
     end
     tell("status", find_changed_copy())
   end
-  return child.exit()
 end
 
 ---@param site ranklab.Site
@@ -228,15 +230,7 @@ end
 ---@param config table with rank, size, program and brief
 ---@param stream ranklab.core.Stream to the proxy
 function remote.live(config, stream)
-  local read, write = child.blocking(stream.read), child.blocking(stream.write)
-  channel = Channel.new({
-    read = function()
-      return read(stream)
-    end,
-    write = function(_, bytes, done)
-      return write(stream, bytes, done)
-    end,
-  } --[[@as ranklab.core.Stream]])
+  channel = Channel.new(stream, child.blocking(stream.read), child.blocking(stream.write))
   config.backend, config.programs = { name = "processes" }, { config.program }
   world = { rank = config.rank, config = config, programs = {}, watched = {} }
   ranks.serve(world)
