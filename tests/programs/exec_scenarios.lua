@@ -174,8 +174,8 @@ scenario("a program that hangs is the culprit at the time limit, and no deadlock
       me:recv(1, 0)
     end, { "sh", "-c", "echo stuck >&2; sleep 600" }, { time_limit = limit }))
     limit = limit * 4
-    local reported = failure.message:find("missed 1 message\n    stderr") and not failure.culprits[2]
-  until reported or limit > 60
+    local shown = failure.message:find("missed 1 message\n    stderr") and not failure.culprits[2]
+  until shown or limit > 60
   lu.assertEquals({ failure.culprits, failure.report.status[0] }, { { 1 }, "blocked" })
   lu.assertStrContains(failure.message, "it was not listening at 127.0.0.1:")
   lu.assertStrContains(failure.message, "stderr: stuck")
