@@ -15,7 +15,7 @@ static void place(struct timers *timers, size_t at, struct timer_slot slot)
 }
 
 /* Puts `slot` where it belongs, starting from the vacant place `at`. */
-static void settle(struct timers *timers, size_t at, struct timer_slot slot)
+static void sift(struct timers *timers, size_t at, struct timer_slot slot)
 {
     struct timer_slot *heap = timers->heap;
     while (at > 0 && precedes(&slot, &heap[(at - 1) / 2])) {
@@ -41,7 +41,7 @@ bool timers_arm(struct timers *timers, struct timer *timer, nanos due)
     timers->heap = heap;
     timers->count++;
     uint64_t order = (uint64_t)timer->last << 63 | timers->armed++;
-    settle(timers, timers->count - 1, (struct timer_slot){due, order, timer});
+    sift(timers, timers->count - 1, (struct timer_slot){due, order, timer});
     return true;
 }
 
@@ -52,7 +52,7 @@ void timers_cancel(struct timers *timers, struct timer *timer)
     size_t at = timer->slot - 1;
     timer->slot = 0;
     if (at != --timers->count)
-        settle(timers, at, timers->heap[timers->count]);
+        sift(timers, at, timers->heap[timers->count]);
 }
 
 struct timer *timers_pop(struct timers *timers)

@@ -17,7 +17,8 @@ struct timer {
     bool last;     /* fires after the others that are due with it */
 };
 
-#define TIMER_OWNER(pointer, type) ((type *)((char *)(pointer)-offsetof(type, timer)))
+#define OWNER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define TIMER_OWNER(pointer, type) OWNER_OF(pointer, type, timer)
 
 struct timer_slot {
     nanos due;

@@ -1,8 +1,8 @@
 #include "handle.h"
 
 #include "arguments.h"
-#include "engine/engine.h"
 #include "engine/explore/schedule.h"
+#include "host/host.h"
 #include "host/raise.h"
 
 #include <string.h>
@@ -221,7 +221,7 @@ static void give_to_owner(lua_State *L)
     lua_Integer owner = rank ? rank->id : lua_tointeger(L, -1);
     lua_pop(L, 1);
     if (rank)
-        rank->has_handles = true;
+        coroutine_of(rank)->has_handles = true;
     luaL_getsubtable(L, LUA_REGISTRYINDEX, OWNERS);
     if (lua_rawgeti(L, -1, owner) == LUA_TNIL) {
         lua_pop(L, 1);

@@ -8,19 +8,19 @@
 #include "engine/net/links.h"
 #include "external_wait.h"
 #include "proxy.h"
+#include "rank_state.h"
+#include "strategy.h"
 
-#include <lauxlib.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-_Thread_local struct engine *running_engine;
-
-bool engine_open(struct engine *engine, struct status_table *status_table, ranklab_transport *mesh)
+bool engine_open(struct engine *engine, struct status_table *status_table, ranklab_transport *mesh,
+                 struct schedule *schedule)
 {
     uint32_t worker = engine->settings.worker, workers = status_table_workers(status_table);
     engine->status_table = status_table_retain(status_table);
     engine->size = status_table_size(status_table);
     engine->first = status_table_first_rank(status_table, worker);
+    engine->strategy = &SEEDED_STRATEGY;
     engine->ready_end = &engine->ready;
     engine->mesh.transport = mesh ? ranklab_transport_retain(mesh) : NULL;
     engine->mesh.sent = calloc((size_t)workers * 2, sizeof(uint64_t));
@@ -36,9 +36,9 @@ bool engine_open(struct engine *engine, struct status_table *status_table, rankl
         rank->id = engine->first + at;
         rank->lost_peer = NOBODY;
         rank->entry = status_table_entry(status_table, rank->id);
-        status_set(rank->entry, ACTIVITY_ABSENT);
+        rank_set_state(rank, RANK_ABSENT);
     }
-    return true;
+    return !schedule || explorer_attach(engine, schedule);
 }
 
 void engine_close(struct engine *engine)
@@ -54,6 +54,7 @@ void engine_close(struct engine *engine)
     deaths_free(engine->deaths);
     faults_free(engine->faults);
     explorer_free(engine->explorer);
+    pair_map_clear(&engine->waiters);
     pair_map_clear(&engine->awaited);
     pair_map_free_values(&engine->abandoned_receives);
     pair_map_clear(&engine->last_sends);
@@ -65,57 +66,4 @@ void engine_close(struct engine *engine)
     free(engine->timers.heap);
     free(engine->mesh.sent);
     free(engine->ranks);
-}
-
-void engine_fail(struct engine *engine, const ranklab_error *error)
-{
-    if (!engine->failed)
-        engine->failure = *error;
-    engine->failed = true;
-}
-
-static void fail_with_text(struct engine *engine, ranklab_status kind, const char *message)
-{
-    ranklab_error error = {.kind = kind, .rank = RANKLAB_NO_RANK, .peer = RANKLAB_NO_RANK};
-    (void)snprintf(error.message, sizeof error.message, "%s", message);
-    engine_fail(engine, &error);
-}
-
-void engine_out_of_memory(struct engine *engine)
-{
-    fail_with_text(engine, RANKLAB_NO_MEMORY, "the world ran out of memory");
-}
-
-void *engine_checked(struct engine *engine, void *allocated)
-{
-    if (!allocated)
-        engine_out_of_memory(engine);
-    return allocated;
-}
-
-void engine_arm(struct engine *engine, struct timer *timer, nanos due)
-{
-    if (due != NEVER && !timers_arm(&engine->timers, timer, due))
-        engine_out_of_memory(engine);
-}
-
-bool engine_push_hook(struct engine *engine, lua_State *L, const char *name)
-{
-    lua_rawgeti(L, LUA_REGISTRYINDEX, engine->hooks);
-    bool present = lua_getfield(L, -1, name) == LUA_TFUNCTION;
-    lua_remove(L, -2);
-    if (!present)
-        lua_pop(L, 1);
-    return present;
-}
-
-void engine_call_hook(struct engine *engine, int arguments)
-{
-    int status = lua_pcall(engine->L, arguments, 0, 0);
-    if (status == LUA_OK)
-        return;
-    const char *text = lua_tostring(engine->L, -1);
-    fail_with_text(engine, status == LUA_ERRMEM ? RANKLAB_NO_MEMORY : RANKLAB_IO,
-                   text ? text : "a hook of the runtime failed");
-    lua_pop(engine->L, 1);
 }

@@ -1,4 +1,4 @@
-/* The engine runs one worker's share of a world: a block of ranks, their
+/* The engine runs one worker's part of a world: a block of ranks, their
  * inboxes, and the timers and links that lead to them.
  *
  * It belongs to one thread and has no locks. The backends differ only in its
@@ -10,10 +10,10 @@
 
 #include "base/pair_map.h"
 #include "base/timers.h"
+#include "control.h"
 #include "engine/net/envelope.h"
 #include "status_table.h"
 #include "transport/embedding.h"
-#include "values/values.h"
 
 #define NOBODY UINT32_MAX
 
@@ -51,34 +51,31 @@ struct polls {
 
 struct rank {
     struct engine *engine;
-    lua_State *thread;    /* NULL unless started and alive */
-    lua_State *innermost; /* the coroutine of its own that it is in, or `thread` */
     struct rank *next_ready;
     struct rank_status *entry;
     struct mailbox inbox;
     struct wait wait;
     struct polls polls;
     struct timer timer;
-    site where;      /* of its latest call */
-    site spoken_for; /* replaces the caller's site, unless NO_SITE */
+    site where; /* of its latest call */
     uint32_t id;
     uint32_t restarts;
     uint32_t lost_peer;          /* the first whose death it was told of, or NOBODY */
-    uint32_t unyieldable;        /* resumes on its stack that cannot be suspended */
     uint32_t abandoned_receives; /* how many of the engine's are its own */
     uint64_t sends;              /* the script's own */
     uint64_t choices;            /* drawn by me:choose */
-    enum rank_state state;
-    bool queued; /* stays set if it dies in the run queue */
+    enum rank_state state;       /* rank_state.h changes these three */
+    bool started;                /* its code has begun in this life */
+    bool waiting;                /* its latest call is a wait that has not succeeded */
+    bool queued;                 /* stays set if it dies in the run queue */
+    bool listed;                 /* in `engine->waiters` */
     bool daemon;
-    bool faulted; /* a crash or a pause names it */
-    bool halted;  /* must run no more of its code */
-    bool late;    /* ran in the last moments before the time limit ended the world */
-    bool has_handles;
-    struct determinism determinism;
-    struct requests *requests;               /* NULL until it makes one */
-    struct external_wait *external;          /* NULL until it waits on a transport */
-    struct rank *next_waiter, **waiter_link; /* among those parked on one peer */
+    bool faulted;              /* a crash or a pause names it */
+    bool halted;               /* must run no more of its code */
+    bool late;                 /* ran in the last moments before the time limit ended the world */
+    struct requests *requests; /* NULL until it makes one */
+    struct external_wait *external;             /* NULL until it waits on a transport */
+    struct rank *next_waiter, *previous_waiter; /* among those parked on one peer */
 };
 
 struct settings {
@@ -111,12 +108,28 @@ struct mesh {
     bool behind;                  /* as the status table shows it */
 };
 
+/* What the engine asks of whatever runs its ranks' code. */
+struct host_calls {
+    /* Prepares a rank's code, at the start of each of its lives. */
+    void (*start)(struct rank *rank);
+    /* Runs it until it has parked, ended or been halted. */
+    void (*resume)(struct rank *rank);
+    /* Lets go of its code, running none of it. */
+    void (*discard)(struct rank *rank);
+    /* A fault has paused it, or the process that it is a proxy for has hung up. */
+    void (*paused)(struct rank *rank);
+    void (*hung_up)(struct rank *rank);
+    /* The engine has no more use for a request's memory. */
+    void (*release)(struct engine *engine, struct request *request);
+    /* Reads the events from `history.observed` on. It may send, drop and crash. */
+    void (*observe)(struct engine *engine);
+};
+
 struct engine {
     struct settings settings;
-    lua_State *L; /* the worker's main thread */
-    int anchors;  /* registry reference: keeps threads and requests alive */
-    int hooks;    /* registry reference: the Lua functions that hold the policy */
-    struct preempt *preempt;
+    const struct host_calls *host;
+    const struct strategy *strategy;
+    struct control *control;
     struct status_table *status_table;
     uint32_t size, first, count;
     struct rank *ranks;
@@ -124,8 +137,6 @@ struct engine {
 
     struct rank *current;
     struct rank *ready, **ready_end;
-    bool parking;   /* the yield under way is the engine's, not the script's */
-    uint32_t burst; /* sends since the current rank was resumed */
     struct timers timers;
     nanos origin; /* of the world's clock, on the real one */
     nanos now;    /* on the world's clock; when it is real, as last read */
@@ -137,19 +148,19 @@ struct engine {
     struct link *spare_links;
     uint32_t serial;
     bool drew_from_seed;
-    bool has_views; /* some rank has made a handle besides `me`, or closed one */
     uint64_t queued_bytes;
     uint64_t progress;        /* counts the receives that got their message */
-    ranklab_message *in_hand; /* being copied to Lua, which may raise */
+    ranklab_message *in_hand; /* being copied by the host, which may fail */
 
     struct faults *faults;              /* NULL without any */
     struct deaths *deaths;              /* NULL until the first */
     struct explorer *explorer;          /* NULL unless exploring */
+    struct pair_map waiters;            /* see run_queue.c */
     struct pair_map awaited;            /* (serial, 0): the request of a send that waits */
     struct pair_map abandoned_receives; /* see abandoned_receives.c */
     struct pair_map last_sends;
     struct pair_map warnings; /* see warnings.h */
-    struct external_wait *_Atomic signalled;
+    struct wakeup *_Atomic wakeups;
     uint32_t external_waits;
     struct proxies *proxies; /* NULL unless a rank acts for another process */
     struct history history;
@@ -157,24 +168,6 @@ struct engine {
     bool failed;
     ranklab_error failure;
 };
-
-/* The engine of the world that this thread is running, or NULL. */
-extern _Thread_local struct engine *running_engine;
-
-static inline struct rank *current_rank(void)
-{
-    return running_engine ? running_engine->current : NULL;
-}
-
-/* The rank whose code `L` runs. A finalizer has none: it interrupts whichever rank
- * allocates, even inside a call of the engine. Only there does lua_gc answer -1. */
-static inline struct rank *calling_rank(lua_State *L)
-{
-    struct rank *rank = current_rank();
-    if (!rank || (!rank->unyieldable && lua_isyieldable(L)))
-        return rank;
-    return L == rank->engine->L || lua_gc(L, LUA_GCISRUNNING) < 0 ? NULL : rank;
-}
 
 /* NULL for a rank on another worker. */
 static inline struct rank *engine_rank(struct engine *engine, uint32_t id)
@@ -194,26 +187,11 @@ static inline nanos engine_now(struct engine *engine)
     return engine->now;
 }
 
-/* Fills a zeroed engine whose `settings` and `L` are set. It retains the status table and
- * the mesh (which may be NULL). Close it whatever the result. */
-bool engine_open(struct engine *engine, struct status_table *status_table, ranklab_transport *mesh);
+/* Fills a zeroed engine whose `settings`, `host` and `control` are set. It retains the
+ * table, the mesh and the schedule; the last two may be NULL. Close it whatever the result. */
+struct schedule;
+bool engine_open(struct engine *engine, struct status_table *status_table, ranklab_transport *mesh,
+                 struct schedule *schedule);
 void engine_close(struct engine *engine);
-
-/* Keeps the first failure. */
-void engine_fail(struct engine *engine, const ranklab_error *error);
-void engine_out_of_memory(struct engine *engine);
-
-/* Passes a pointer through, and fails the engine if it is NULL. */
-void *engine_checked(struct engine *engine, void *allocated);
-
-/* Does nothing for NEVER. */
-void engine_arm(struct engine *engine, struct timer *timer, nanos due);
-
-/* Pushes the named hook onto `L` and returns true, or pushes nothing. */
-bool engine_push_hook(struct engine *engine, lua_State *L, const char *name);
-
-/* Calls the hook under `arguments` values on the worker's main thread. An error in
- * it fails the engine. */
-void engine_call_hook(struct engine *engine, int arguments);
 
 #endif

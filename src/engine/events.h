@@ -61,17 +61,19 @@ static inline void event_of_message(struct engine *engine, enum event_kind kind,
 
 void event_of_log(struct rank *rank, const char *text, size_t length);
 
-/* Pushes a list of the events still kept whose `index` is above `after`. */
-void events_push(lua_State *L, struct engine *engine, uint64_t after);
+/* The index of the first event from `index` on that the ring still holds. */
+static inline uint64_t events_first_kept(const struct history *history, uint64_t index)
+{
+    uint64_t oldest = history->count > history->capacity ? history->count - history->capacity : 0;
+    return index > oldest ? index : oldest;
+}
 
-void events_call_observer(struct engine *engine);
-
-/* Shows new events to the `event` hook. Call it only where the engine is
- * consistent, since the hook may send, drop and crash. */
+/* Shows new events to the host. Call it only where the engine is
+ * consistent, since the host may send, drop and crash. */
 static inline void events_publish(struct engine *engine)
 {
     if (engine->history.observing)
-        events_call_observer(engine);
+        engine->host->observe(engine);
 }
 
 #endif

@@ -11,9 +11,6 @@ bool external_wait_watch(struct rank *rank, ranklab_transport *transport);
 /* Harmless if the rank watches nothing. */
 void external_wait_unwatch(struct rank *rank);
 
-/* Wakes the ranks that have had news. */
-void external_wait_wake_signalled(struct engine *engine);
-
 void external_wait_free(struct rank *rank);
 
 #endif

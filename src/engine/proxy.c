@@ -1,7 +1,8 @@
 #include "proxy.h"
 
-#include "scheduler.h"
+#include "run_queue.h"
 #include "transport/waiting.h"
+#include "wakeups.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -12,28 +13,31 @@
 enum { EVENT_BATCH = 64 };
 
 struct proxy {
-    struct proxy *next_signalled;
-    atomic_bool listed, hung_up; /* the rest is the worker's alone */
+    struct wakeup wakeup;
+    struct rank *rank;
+    atomic_bool hung_up; /* the rest is the worker's alone */
     bool has_news, relays;
 };
 
 struct proxies {
-    ranklab_transport *mesh; /* borrowed from the engine */
     pthread_t thread;
-    int epoll, quit_bell;
-    struct proxy *_Atomic signalled;
+    int epoll, quit_event;
     struct proxy of_rank[]; /* in the engine's order */
 };
 
-static void signal_one(struct proxies *all, struct proxy *one, uint32_t events)
+static void give_news(struct proxy *proxy)
 {
-    if (events & (EPOLLRDHUP | EPOLLHUP))
-        atomic_store(&one->hung_up, true);
-    if (atomic_exchange(&one->listed, true))
-        return;
-    one->next_signalled = atomic_load(&all->signalled);
-    while (!atomic_compare_exchange_weak(&all->signalled, &one->next_signalled, one))
-        continue;
+    proxy->has_news = true;
+    if (proxy->rank->state == RANK_PARKED && proxy->rank->wait.activity == ACTIVITY_BUSY)
+        rank_wake(proxy->rank);
+}
+
+static void wake(struct wakeup *wakeup)
+{
+    struct proxy *proxy = OWNER_OF(wakeup, struct proxy, wakeup);
+    give_news(proxy);
+    if (atomic_exchange(&proxy->hung_up, false) && proxy->rank->state == RANK_PARKED)
+        proxy->rank->engine->host->hung_up(proxy->rank);
 }
 
 static void *watch_descriptors(void *argument)
@@ -45,9 +49,11 @@ static void *watch_descriptors(void *argument)
         for (int at = 0; at < count; at++) {
             if (events[at].data.u32 == NOBODY)
                 return NULL;
-            signal_one(all, &all->of_rank[events[at].data.u32], events[at].events);
+            struct proxy *proxy = &all->of_rank[events[at].data.u32];
+            if (events[at].events & (EPOLLRDHUP | EPOLLHUP))
+                atomic_store(&proxy->hung_up, true);
+            wakeup_post(proxy->rank->engine, &proxy->wakeup);
         }
-        transport_wake(all->mesh);
     }
 }
 
@@ -55,8 +61,8 @@ static int start_watching(struct proxies *all)
 {
     struct epoll_event quit = {.events = EPOLLIN, .data.u32 = NOBODY};
     all->epoll = epoll_create1(EPOLL_CLOEXEC);
-    all->quit_bell = all->epoll < 0 ? -1 : eventfd(0, EFD_CLOEXEC);
-    if (all->quit_bell < 0 || epoll_ctl(all->epoll, EPOLL_CTL_ADD, all->quit_bell, &quit) != 0)
+    all->quit_event = all->epoll < 0 ? -1 : eventfd(0, EFD_CLOEXEC);
+    if (all->quit_event < 0 || epoll_ctl(all->epoll, EPOLL_CTL_ADD, all->quit_event, &quit) != 0)
         return errno;
     return thread_start(&all->thread, watch_descriptors, all);
 }
@@ -65,8 +71,8 @@ static void release(struct proxies *all)
 {
     if (all->epoll >= 0)
         close(all->epoll);
-    if (all->quit_bell >= 0)
-        close(all->quit_bell);
+    if (all->quit_event >= 0)
+        close(all->quit_event);
     free(all);
 }
 
@@ -79,7 +85,8 @@ static int open_once(struct engine *engine)
     struct proxies *all = calloc(1, sizeof *all + engine->count * sizeof all->of_rank[0]);
     if (!all)
         return ENOMEM;
-    all->mesh = engine->mesh.transport;
+    for (uint32_t at = 0; at < engine->count; at++)
+        all->of_rank[at] = (struct proxy){.wakeup.run = wake, .rank = &engine->ranks[at]};
     int code = start_watching(all);
     if (code == 0)
         engine->proxies = all;
@@ -124,30 +131,10 @@ bool proxy_take_news(struct rank *rank)
     return true;
 }
 
-static void give_news(struct rank *rank)
-{
-    proxy_of(rank)->has_news = true;
-    if (rank->state == RANK_PARKED && rank->wait.activity == ACTIVITY_BUSY)
-        scheduler_wake(rank);
-}
-
 void proxy_note_delivery(struct rank *rank)
 {
     if (proxy_of(rank)->relays)
-        give_news(rank);
-}
-
-static void call_hook(const struct rank *rank, const char *name)
-{
-    if (!engine_push_hook(rank->engine, rank->engine->L, name))
-        return;
-    lua_pushinteger(rank->engine->L, rank->id);
-    engine_call_hook(rank->engine, 1);
-}
-
-void proxy_note_pause(struct rank *rank)
-{
-    call_hook(rank, "paused");
+        give_news(proxy_of(rank));
 }
 
 void proxies_note_death(struct engine *engine)
@@ -156,24 +143,11 @@ void proxies_note_death(struct engine *engine)
         proxy_note_delivery(&engine->ranks[at]);
 }
 
-void proxies_wake_signalled(struct engine *engine)
-{
-    struct proxies *all = engine->proxies;
-    for (struct proxy *one = atomic_exchange(&all->signalled, NULL), *next; one; one = next) {
-        next = one->next_signalled;
-        atomic_store(&one->listed, false);
-        struct rank *rank = &engine->ranks[one - all->of_rank];
-        give_news(rank);
-        if (atomic_exchange(&one->hung_up, false) && rank->state == RANK_PARKED)
-            call_hook(rank, "hung_up");
-    }
-}
-
 void proxies_free(struct proxies *proxies)
 {
     if (!proxies)
         return;
-    (void)eventfd_write(proxies->quit_bell, 1);
+    (void)eventfd_write(proxies->quit_event, 1);
     pthread_join(proxies->thread, NULL);
     release(proxies);
 }

@@ -1,4 +1,4 @@
-/* Ranks that stand in for another process, and so wait on descriptors.
+/* Ranks that act for another process, and so wait on descriptors.
  *
  * A worker sleeps on its mesh, so a second thread watches the descriptors and wakes it.
  * News is edge-triggered and says only that something happened: a proxy reads and
@@ -9,7 +9,7 @@
 #include "engine.h"
 
 /* From now until it is closed, whatever happens on `fd` is news for the rank. If its other
- * end hangs up while the rank waits for something else, the `hung_up` hook is called.
+ * end hangs up while the rank waits for something else, the host is told.
  * Returns 0 or an errno value. */
 int proxy_watch(struct rank *rank, int fd);
 
@@ -21,9 +21,7 @@ bool proxy_take_news(struct rank *rank);
 
 /* The engine calls these, and only if `engine->proxies` is set. */
 void proxy_note_delivery(struct rank *rank);
-void proxy_note_pause(struct rank *rank); /* calls the `paused` hook */
 void proxies_note_death(struct engine *engine);
-void proxies_wake_signalled(struct engine *engine);
 
 void proxies_free(struct proxies *proxies);
 

@@ -10,8 +10,12 @@ void rank_add(struct rank *rank, nanos after, bool daemon);
 /* Runs the rank until it parks, yields or ends. */
 void rank_resume(struct rank *rank);
 
+/* Its code has ended. One that dies of a wait is still shown in it, as a link in a chain. */
+void rank_return(struct rank *rank);
+void rank_fail(struct rank *rank, bool of_a_wait);
+
 /* The rank dies without running any more of its code. If it is the current one, its
- * caller must go on to parking_halt. `restart_after` may be NEVER. */
+ * host must leave its code at once. `restart_after` may be NEVER. */
 void rank_crash(struct rank *rank, nanos restart_after);
 void rank_abort(struct rank *rank);
 

@@ -14,14 +14,4 @@ enum scheduler_result {
 /* May be called again after any result but the last. */
 enum scheduler_result scheduler_run(struct engine *engine);
 
-void scheduler_make_ready(struct rank *rank);
-
-/* Parks the rank until it is woken or `wait.deadline` sets `wait.expired`. */
-void scheduler_park(struct rank *rank);
-void scheduler_wake(struct rank *rank);
-
-/* Parks the rank so that all else gets a turn: for `span` on a real clock, and for as
- * long as an empty poll on the simulator. */
-void scheduler_rest(struct rank *rank, nanos span);
-
 #endif

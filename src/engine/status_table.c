@@ -1,13 +1,9 @@
 #include "status_table.h"
 
-#include "host/fields.h"
-
 #include <stdlib.h>
 
 /* Unused entries between two workers' blocks keep them off each other's cache lines. */
 enum { GAP = 6 };
-enum { ACTIVITY_MASK = 0xFF, NAMES_PEER = 0x100, NAMES_TAG = 0x200, PEER_SHIFT = 32 };
-
 const char *const ACTIVITY_NAMES[] = {
     "unknown",  "absent",       "unstarted", "busy",     "paused",     "returned",
     "failed",   "crashed",      "sleep",     "external", "recv",       "recv_any",
@@ -85,14 +81,6 @@ void status_table_set_behind(struct status_table *status_table, uint32_t worker,
     atomic_store_explicit(&status_table->behind[worker], behind, memory_order_relaxed);
 }
 
-void status_set_wait(struct rank_status *entry, enum activity activity, const struct match *match)
-{
-    uint64_t summary = activity | (match->any_source ? 0 : NAMES_PEER) |
-                       (match->any_tag ? 0 : NAMES_TAG) | (uint64_t)match->source << PEER_SHIFT;
-    atomic_store_explicit(&entry->tag, match->tag, memory_order_relaxed);
-    atomic_store_explicit(&entry->summary, summary, memory_order_relaxed);
-}
-
 bool status_table_is_summary(uint64_t summary, uint32_t size)
 {
     return (summary & ACTIVITY_MASK) < sizeof ACTIVITY_NAMES / sizeof *ACTIVITY_NAMES &&
@@ -112,21 +100,4 @@ uint32_t status_table_chain_end(struct status_table *status_table, uint32_t star
             break;
     }
     return start;
-}
-
-void status_table_push(lua_State *L, struct status_table *status_table, uint32_t rank)
-{
-    struct rank_status *entry = status_table_entry(status_table, rank);
-    uint64_t summary = atomic_load(&entry->summary);
-    enum activity activity = summary & ACTIVITY_MASK;
-    lua_createtable(L, 0, 4);
-    set_text(L, "activity", ACTIVITY_NAMES[activity]);
-    set_integer(L, "site", (lua_Integer)atomic_load(&entry->where));
-    uint64_t mark = atomic_load(&entry->mark);
-    if (mark)
-        set_integer(L, "mark", (lua_Integer)mark);
-    if (summary & NAMES_PEER)
-        set_integer(L, "peer", (lua_Integer)(summary >> PEER_SHIFT));
-    if ((summary & NAMES_TAG) && activity != ACTIVITY_COLLECTIVE)
-        set_integer(L, "tag", (lua_Integer)atomic_load(&entry->tag));
 }

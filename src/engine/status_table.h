@@ -6,7 +6,7 @@
 #ifndef RANKLAB_STATUS_TABLE_H
 #define RANKLAB_STATUS_TABLE_H
 
-#include "host/call_site.h"
+#include "site.h"
 #include "transport/mailbox.h"
 
 #include <stdatomic.h>
@@ -61,18 +61,27 @@ struct rank_status *status_table_entry(struct status_table *status_table, uint32
 bool status_table_is_behind(const struct status_table *status_table, uint32_t worker);
 void status_table_set_behind(struct status_table *status_table, uint32_t worker, bool behind);
 
-/* Leaves the last site in place, as the line at which the rank was last seen. */
-static inline void status_set(struct rank_status *entry, enum activity activity)
-{
-    atomic_store_explicit(&entry->summary, activity, memory_order_relaxed);
-}
-
 static inline void status_set_site(struct rank_status *entry, site where)
 {
     atomic_store_explicit(&entry->where, where, memory_order_relaxed);
 }
 
-void status_set_wait(struct rank_status *entry, enum activity activity, const struct match *match);
+/* The parts of a summary. */
+enum { ACTIVITY_MASK = 0xFF, NAMES_PEER = 0x100, NAMES_TAG = 0x200, PEER_SHIFT = 32 };
+
+/* `match` counts only for a wait on another rank. The site stays, as the line at which
+ * the rank was last seen. */
+static inline void status_write(struct rank_status *entry, enum activity activity,
+                                const struct match *match)
+{
+    uint64_t summary = activity;
+    if (activity >= ACTIVITY_RECV) {
+        summary |= (match->any_source ? 0 : NAMES_PEER) | (match->any_tag ? 0 : NAMES_TAG) |
+                   (uint64_t)match->source << PEER_SHIFT;
+        atomic_store_explicit(&entry->tag, match->tag, memory_order_relaxed);
+    }
+    atomic_store_explicit(&entry->summary, summary, memory_order_relaxed);
+}
 
 /* Whether an entry of a world of that size could hold it. */
 bool status_table_is_summary(uint64_t summary, uint32_t size);
@@ -81,8 +90,5 @@ bool status_table_is_summary(uint64_t summary, uint32_t size);
  * `start` instead where they meet a cycle, a wildcard or a collective. */
 uint32_t status_table_chain_end(struct status_table *status_table, uint32_t start,
                                 uint32_t *length);
-
-/* Pushes a table with `activity`, `site`, any `mark`, and for a wait `peer` and `tag`. */
-void status_table_push(lua_State *L, struct status_table *status_table, uint32_t rank);
 
 #endif

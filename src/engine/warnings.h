@@ -24,7 +24,4 @@ struct warning {
 
 void warning_add(struct engine *engine, struct warning warning);
 
-/* Pushes them as a list. */
-void warnings_push(lua_State *L, struct engine *engine);
-
 #endif

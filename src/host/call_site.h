@@ -1,17 +1,11 @@
-/* Call sites in the user's code, cheap enough to record for every message.
- *
- * A site is a hash of the file's name and a line, so it means the same in every
- * thread and process. Only turning it into text needs the name. */
+/* Finding sites on a Lua stack, and turning them into text. */
 #ifndef RANKLAB_CALL_SITE_H
 #define RANKLAB_CALL_SITE_H
 
+#include "engine/site.h"
+
 #include <lua.h>
 #include <stdbool.h>
-#include <stdint.h>
-
-typedef uint64_t site;
-
-#define NO_SITE UINT64_C(0)
 
 /* The innermost frame at `level` or beyond that is neither C, ranklab's nor
  * LuaUnit's; else NO_SITE. */

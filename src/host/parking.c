@@ -1,7 +1,6 @@
 #include "parking.h"
 
-#include "engine/events.h"
-#include "engine/scheduler.h"
+#include "engine/run_queue.h"
 #include "preempt.h"
 #include "raise.h"
 
@@ -9,33 +8,33 @@
 
 int parking_wait(lua_State *L, struct rank *rank, lua_KContext context, lua_KFunction resume)
 {
-    if (!parking_possible(rank, L))
+    if (!parking_possible(L))
         raise_kind(L, "unsupported",
                    "rank %d cannot wait here: Lua cannot suspend a function that table.sort, "
                    "string.gsub, require or another C function called; wait before or after it",
                    (int)rank->id);
-    scheduler_park(rank);
-    rank->engine->parking = true;
+    rank_park(rank);
+    running_host->parking = true;
     return lua_yieldk(L, 0, context, resume);
 }
 
 int parking_rest(lua_State *L, struct rank *rank, nanos span)
 {
-    if (!parking_possible(rank, L))
+    if (!parking_possible(L))
         return 0;
-    scheduler_rest(rank, span);
-    rank->engine->parking = true;
+    rank_rest(rank, span);
+    running_host->parking = true;
     return lua_yield(L, 0);
 }
 
 /* Where Lua cannot yield, an error unwinds to where it can, and the hook tries again. */
-int parking_halt(lua_State *L, struct rank *rank)
+int parking_halt(lua_State *L)
 {
-    if (parking_possible(rank, L)) {
-        rank->engine->parking = true;
+    if (parking_possible(L)) {
+        running_host->parking = true;
         return lua_yield(L, 0);
     }
-    preempt_arm(rank->engine->preempt, L);
+    preempt_arm(running_host->preempt, L);
     lua_pushliteral(L, "the rank has been stopped");
     return lua_error(L);
 }
@@ -47,12 +46,11 @@ static int resting_mask(const struct engine *engine)
 
 static void show_place(struct rank *rank, const char *hook_name, site where)
 {
-    struct engine *engine = rank->engine;
-    if (where == NO_SITE || !engine_push_hook(engine, engine->L, hook_name))
+    if (where == NO_SITE || !host_push_hook(running_host, running_host->L, hook_name))
         return;
-    lua_pushinteger(engine->L, rank->id);
-    lua_pushinteger(engine->L, (lua_Integer)where);
-    engine_call_hook(engine, 2);
+    lua_pushinteger(running_host->L, rank->id);
+    lua_pushinteger(running_host->L, (lua_Integer)where);
+    host_call_hook(running_host, 2);
 }
 
 static void hook(lua_State *L, lua_Debug *frame)
@@ -63,48 +61,51 @@ static void hook(lua_State *L, lua_Debug *frame)
         return;
     }
     struct engine *engine = rank->engine;
-    if (L == engine->L)
+    if (L == running_host->L)
         return;
     lua_getinfo(L, "Sl", frame);
     site where = site_of_frame(frame);
     if (frame->event == LUA_HOOKLINE && !rank->halted)
         show_place(rank, "line", where);
-    if (!rank->halted && (preempt_pace(engine->preempt) == PACE_STOP || engine->failed)) {
+    if (!rank->halted &&
+        (control_phase(&running_host->preempt->control) == PHASE_STOP || engine->failed)) {
         rank->halted = true;
-        status_set(rank->entry, ACTIVITY_BUSY);
-        status_set_site(rank->entry, rank->spoken_for ? rank->spoken_for : site_find(L, 0));
+        rank_set_waiting(rank, false);
+        status_set_site(rank->entry, running_host->current->spoken_for
+                                         ? running_host->current->spoken_for
+                                         : site_find(L, 0));
         show_place(rank, "preempted", site_find(L, 0));
     }
     if (rank->halted) {
-        parking_halt(L, rank);
+        parking_halt(L);
         return;
     }
     /* ranklab's own Lua code shares state between ranks, so it is never sliced. */
-    if (engine->preempt->overdue && (where == NO_SITE || !parking_possible(rank, L)))
+    if (running_host->preempt->overdue && (where == NO_SITE || !parking_possible(L)))
         return;
     /* Setting a hook walks the whole stack, which is too much for every line. */
     if (lua_gethookmask(L) != resting_mask(engine))
         lua_sethook(L, hook, resting_mask(engine), 0);
-    if (!engine->preempt->overdue)
+    if (!running_host->preempt->overdue)
         return;
-    status_set(rank->entry, ACTIVITY_BUSY);
+    rank_set_waiting(rank, false);
     status_set_site(rank->entry, where);
     show_place(rank, "preempted", where);
     /* The simulator slices only in overtime, and leaves the rank where it is. */
     if (!engine->settings.virtual_time)
-        scheduler_make_ready(rank);
-    engine->parking = true;
+        rank_make_ready(rank);
+    running_host->parking = true;
     lua_yield(L, 0);
 }
 
 void parking_enter(struct rank *rank, lua_State *L)
 {
-    struct preempt *preempt = rank->engine->preempt;
+    struct preempt *preempt = running_host->preempt;
     preempt->hook = hook;
     if (rank->engine->history.observing)
         lua_sethook(L, hook, LUA_MASKLINE, 0);
     preempt->running = L;
-    if (rank->halted || preempt->overdue || preempt_pace(preempt) == PACE_STOP)
+    if (rank->halted || preempt->overdue || control_phase(&preempt->control) == PHASE_STOP)
         preempt_arm(preempt, L);
 }
 
@@ -122,9 +123,9 @@ static lua_State *switch_to(lua_State *L, int unyieldable)
     struct rank *rank = current_rank();
     lua_State *previous = NULL;
     if (rank) {
-        previous = rank->engine->preempt->running;
-        rank->unyieldable += unyieldable;
-        rank->innermost = L;
+        previous = running_host->preempt->running;
+        running_host->current->unyieldable += unyieldable;
+        running_host->current->innermost = L;
         parking_enter(rank, L);
     } else if (lone_rank) {
         previous = lone_rank->running;
@@ -179,7 +180,7 @@ static int resume_coroutine(lua_State *L, int arguments, enum style style)
     int barrier = !lua_isyieldable(L), results = 0;
     lua_State *previous = switch_to(coroutine, barrier);
     int status = lua_resume(coroutine, L, arguments, &results);
-    if (status == LUA_YIELD && !barrier && rank && rank->engine->parking) {
+    if (status == LUA_YIELD && !barrier && rank && running_host->parking) {
         *parking_hold(coroutine) = true;
         return lua_yieldk(L, 0, style, resume_again);
     }

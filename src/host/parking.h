@@ -3,14 +3,15 @@
 #ifndef RANKLAB_PARKING_H
 #define RANKLAB_PARKING_H
 
-#include "engine/engine.h"
+#include "engine/rank_state.h"
+#include "host.h"
 
 /* Call it whenever `L`, a coroutine of the current rank, is about to run. */
 void parking_enter(struct rank *rank, lua_State *L);
 
-static inline bool parking_possible(const struct rank *rank, lua_State *L)
+static inline bool parking_possible(lua_State *L)
 {
-    return !rank->unyieldable && lua_isyieldable(L);
+    return !running_host->current->unyieldable && lua_isyieldable(L);
 }
 
 /* Set on a coroutine that only the engine may resume. */
@@ -25,11 +26,11 @@ static inline bool *parking_hold(lua_State *L)
  * cannot yield. */
 int parking_wait(lua_State *L, struct rank *rank, lua_KContext context, lua_KFunction resume);
 
-/* Lets all else have a turn, as scheduler_rest does, where Lua can yield. Returns no values. */
+/* Lets all else have a turn, as rank_rest does, where Lua can yield. Returns no values. */
 int parking_rest(lua_State *L, struct rank *rank, nanos span);
 
 /* Leaves a halted rank, which no pcall can prevent. */
-int parking_halt(lua_State *L, struct rank *rank);
+int parking_halt(lua_State *L);
 
 /* Replaces coroutine.resume, wrap and close with versions that pass the engine's yields
  * on, and whose code can be interrupted. */
@@ -38,7 +39,7 @@ void parking_wrap_coroutines(lua_State *L);
 /* A rank that has a process to itself, and no engine there. */
 struct lone_rank {
     lua_State *volatile running; /* the coroutine that it is in */
-    uint32_t unyieldable;        /* as in struct rank */
+    uint32_t unyieldable;        /* as in struct coroutine */
 };
 
 /* Makes those versions keep `rank` up to date, for the rest of the process's life. */

@@ -126,7 +126,7 @@ ranklab_status pool_start_worker(struct pool *pool, lua_CFunction serve, const c
 static void ask_to_quit(struct pool *pool, uint32_t slot)
 {
     ranklab_send(pool->control, slot, CONTROL_QUIT, "", 0, NULL);
-    preempt_set_pace(&pool->workers[slot]->preempt, PACE_STOP);
+    preempt_set_phase(&pool->workers[slot]->preempt, PHASE_STOP);
 }
 
 static void let_go(struct pool *pool, uint32_t slot, bool joined)

@@ -65,14 +65,14 @@ static void on_signal(int number)
     struct preempt *preempt = own_preempt;
     if (!preempt)
         return;
-    preempt->ticked = true;
+    preempt->control.ticked = true;
     lua_State *L = preempt->running;
     if (!L)
         return;
-    enum pace pace = preempt_pace(preempt);
-    preempt->overdue = preempt->same_turn && (preempt->slicing || pace != PACE_NORMAL);
+    enum phase phase = control_phase(&preempt->control);
+    preempt->overdue = preempt->same_turn && (preempt->slicing || phase != PHASE_NORMAL);
     preempt->same_turn = true;
-    if (preempt->overdue || pace == PACE_STOP)
+    if (preempt->overdue || phase == PHASE_STOP)
         arm_within_budget(preempt, L);
     if (atomic_exchange(&preempt->locating, false))
         write_location(preempt, L);
@@ -120,17 +120,17 @@ void preempt_set_mesh(struct preempt *preempt, ranklab_transport *mesh)
 
 void preempt_call(struct preempt *preempt)
 {
-    atomic_store(&preempt->called, true);
+    atomic_store(&preempt->control.called, true);
     pthread_mutex_lock(&preempt->lock);
     if (preempt->mesh)
         transport_wake(preempt->mesh);
     pthread_mutex_unlock(&preempt->lock);
 }
 
-void preempt_set_pace(struct preempt *preempt, enum pace pace)
+void preempt_set_phase(struct preempt *preempt, enum phase phase)
 {
-    atomic_store(&preempt->pace, pace);
-    if (pace != PACE_STOP)
+    atomic_store(&preempt->control.phase, phase);
+    if (phase != PHASE_STOP)
         return;
     preempt_call(preempt);
     pthread_kill(preempt->thread, PREEMPT_SIGNAL);

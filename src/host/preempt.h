@@ -6,21 +6,13 @@
 #ifndef RANKLAB_PREEMPT_H
 #define RANKLAB_PREEMPT_H
 
+#include "engine/control.h"
 #include "transport/embedding.h"
 
 #include <lua.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
-
-/* After the time limit the coordinator steps through these, to tell the ranks that
- * never stop from those that had merely not had their turn. */
-enum pace {
-    PACE_NORMAL,
-    PACE_OVERTIME,  /* even the simulator sets a busy rank aside */
-    PACE_LAST_LOOK, /* ranks that still run are noted */
-    PACE_STOP,
-};
 
 #define PREEMPT_BETWEEN_RANKS UINT32_MAX
 
@@ -32,11 +24,10 @@ struct preempt {
     /* Shared with the signal handler. */
     lua_State *volatile running;
     lua_Hook volatile hook;
-    volatile sig_atomic_t slicing, ticked, overdue, same_turn;
+    volatile sig_atomic_t slicing, overdue, same_turn;
 
     /* Shared with the coordinator. */
-    _Atomic enum pace pace;
-    atomic_bool called;
+    struct control control;
     _Atomic uint32_t rank;
     atomic_bool locating, located;
     char location[LUA_IDSIZE + 16];
@@ -56,35 +47,11 @@ void preempt_set_mesh(struct preempt *preempt, ranklab_transport *mesh);
 
 /* From the coordinator. */
 void preempt_call(struct preempt *preempt);
-void preempt_set_pace(struct preempt *preempt, enum pace pace);
+void preempt_set_phase(struct preempt *preempt, enum phase phase);
 
 /* From the coordinator, for a worker that has long been in one C function: the
  * line that called it, or NULL. */
 const char *preempt_locate(struct preempt *preempt);
-
-static inline enum pace preempt_pace(struct preempt *preempt)
-{
-    return atomic_load_explicit(&preempt->pace, memory_order_relaxed);
-}
-
-static inline bool preempt_is_called(struct preempt *preempt)
-{
-    return atomic_load_explicit(&preempt->called, memory_order_relaxed);
-}
-
-static inline bool preempt_take_call(struct preempt *preempt)
-{
-    return preempt_is_called(preempt) && atomic_exchange(&preempt->called, false);
-}
-
-/* Whether the timer has ticked since the last call. */
-static inline bool preempt_ticked(struct preempt *preempt)
-{
-    if (!preempt->ticked)
-        return false;
-    preempt->ticked = false;
-    return true;
-}
 
 static inline void preempt_begin_turn(struct preempt *preempt, uint32_t rank)
 {

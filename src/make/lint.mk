@@ -34,4 +34,4 @@ lint-types: $(LUALS)
 
 ## format: rewrite the C files with clang-format
 format:
-	clang-format -i $(C_SOURCES) $(C_HEADERS)
+	@clang-format -i $(C_SOURCES) $(C_HEADERS)

@@ -134,9 +134,9 @@ end
 ---Adds the methods to this state's rank handles.
 function collectives.install()
   for name, collective in pairs(calls) do
-    runtime.methods[name] = runtime.method(name, method_for(name, collective))
+    runtime.methods[name] = runtime.method(method_for(name, collective))
   end
-  runtime.methods.group = runtime.method("group", make_group)
+  runtime.methods.group = runtime.method(make_group)
 end
 
 ---Forgets the last world.

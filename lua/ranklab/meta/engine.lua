@@ -24,7 +24,7 @@
 ---@field start fun(self, path: string, cpath: string): integer slot
 ---@field send fun(self, slot: integer, bytes: string)
 ---@field receive fun(self, seconds: number, rival: any?): "data"|"died"|nil, string, integer
----@field pace fun(self, slot: integer, pace: string)
+---@field set_phase fun(self, slot: integer, phase: string)
 ---@field running fun(self, slot: integer): integer? the rank that it is in
 ---@field locate fun(self, slot: integer): string? the line that called the C function it is in
 ---@field abandon fun(self, slot: integer)

@@ -14,10 +14,9 @@ local rank = {}
 
 ---Wraps a method written in Lua. The wrapper checks the handle, finds the caller's line (which a
 ---tail call into Lua would lose), and calls `fn(site, handle, ...)`, which may wait.
----@param name string
 ---@param fn function
 ---@return function
-function rank.method(name, fn) end
+function rank.method(fn) end
 
 ---@return integer? rank the world rank now running; nil outside a rank
 function rank.current() end

@@ -264,9 +264,9 @@ function ranks.install(own_host)
   host = own_host or runtime --[[@as ranklab.RankHost]]
   core.values.make_deterministic()
   collectives.install()
-  runtime.methods.log = runtime.method("log", log)
-  runtime.methods.record = runtime.method("record", record)
-  runtime.methods.records = runtime.method("records", records)
+  runtime.methods.log = runtime.method(log)
+  runtime.methods.record = runtime.method(record)
+  runtime.methods.records = runtime.method(records)
   rawset(os, "exit", exit)
 end
 

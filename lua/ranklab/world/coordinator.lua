@@ -83,7 +83,7 @@ function Coordinator:keep_time()
   local time = now()
   if time >= self.next_step then
     self.step, self.next_step = self.step + 1, time + STEP_SECONDS
-    self.threads:set_pace(STEPS[self.step])
+    self.threads:set_phase(STEPS[self.step])
     self.stopped_at = self.step == #STEPS and time or nil
   end
   return self.next_step - time

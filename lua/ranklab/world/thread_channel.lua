@@ -8,7 +8,7 @@ local encode, decode = core.values.encode, core.values.decode
 ---@class ranklab.ThreadChannel: ranklab.WorkerChannel
 ---@field private plan ranklab.Plan
 ---@field private by_slot table<integer, ranklab.WorkerHandle>
----@field private paced? boolean
+---@field private left_normal_phase? boolean
 local ThreadChannel = {}
 ThreadChannel.__index = ThreadChannel
 
@@ -76,12 +76,12 @@ function ThreadChannel:abandon_stuck(waited)
   end
 end
 
----@param pace string
-function ThreadChannel:set_pace(pace)
-  self.paced = true
+---@param phase string
+function ThreadChannel:set_phase(phase)
+  self.left_normal_phase = true
   for _, worker in ipairs(self.workers) do
     if self.by_slot[worker.slot] then
-      pool:pace(worker.slot, pace)
+      pool:set_phase(worker.slot, phase)
     end
   end
 end
@@ -119,8 +119,8 @@ function ThreadChannel:__close()
       self:abandon(worker)
     end
   end
-  if self.paced then
-    self:set_pace("normal")
+  if self.left_normal_phase then
+    self:set_phase("normal")
   end
 end
 

@@ -19,8 +19,7 @@ static void watch(lua_State *L, struct rank *rank, ranklab_transport *transport)
 
 static void begin_external_wait(lua_State *L, struct rank *rank, struct match match, double timeout)
 {
-    rank->where = rank->spoken_for ? rank->spoken_for : site_find(L, 1);
-    status_set_site(rank->entry, rank->where);
+    host_set_site(rank, site_find(L, 1));
     rank->wait = (struct wait){
         .match = match,
         .timeout = timeout,
@@ -31,7 +30,7 @@ static void begin_external_wait(lua_State *L, struct rank *rank, struct match ma
 
 static int park(lua_State *L, struct rank *rank, lua_KContext context, lua_KFunction resume)
 {
-    if (!parking_possible(rank, L))
+    if (!parking_possible(L))
         external_wait_unwatch(rank);
     return parking_wait(L, rank, context, resume);
 }
@@ -39,7 +38,7 @@ static int park(lua_State *L, struct rank *rank, lua_KContext context, lua_KFunc
 static void end_external_wait(struct rank *rank)
 {
     external_wait_unwatch(rank);
-    status_set(rank->entry, ACTIVITY_BUSY);
+    rank_set_waiting(rank, false);
 }
 
 static bool prepare_send(lua_State *L, ranklab_transport *transport, nanos deadline)
@@ -138,7 +137,7 @@ static int receive_in_rank(lua_State *L, int woken, lua_KContext style)
     watch(L, rank, handle->object);
     ranklab_status status = take(handle, &rank->wait, style, 0, &error);
     if (status == RANKLAB_OK && !handle->in_hand && !rank->wait.expired &&
-        (rank->wait.timeout > 0 || parking_possible(rank, L)))
+        (rank->wait.timeout > 0 || parking_possible(L)))
         return park(L, rank, style, receive_in_rank);
     end_external_wait(rank);
     if (status != RANKLAB_OK)

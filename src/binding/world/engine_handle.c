@@ -4,7 +4,7 @@
 #include "binding/arguments.h"
 #include "binding/handle.h"
 #include "binding/modules.h"
-#include "engine/explore/explorer.h"
+#include "engine/explore/schedule.h"
 #include "engine/net/faults.h"
 #include "engine/net/mesh.h"
 #include "engine/ranks.h"
@@ -13,14 +13,15 @@
 #include "host/raise.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 static const char METATABLE[] = "ranklab.engine";
 
 struct engine *engine_check(lua_State *L)
 {
-    struct engine *engine = luaL_checkudata(L, 1, METATABLE);
-    luaL_argcheck(L, engine->L, 1, "the engine is closed");
-    return engine;
+    struct host *host = luaL_checkudata(L, 1, METATABLE);
+    luaL_argcheck(L, host->L, 1, "the engine is closed");
+    return &host->engine;
 }
 
 struct rank *engine_check_rank(lua_State *L, struct engine *engine, int index)
@@ -62,28 +63,32 @@ static int create_engine(lua_State *L)
     ranklab_transport *mesh = optional_object(L, 4, HANDLE_TRANSPORT);
     struct schedule *schedule = optional_object(L, 5, HANDLE_SCHEDULE);
     struct settings settings = read_settings(L);
-    luaL_argcheck(L, own_preempt && !running_engine, 1, "this thread is no idle worker");
+    luaL_argcheck(L, own_preempt && !running_host, 1, "this thread is no idle worker");
     luaL_argcheck(L, settings.worker < status_table_workers(status_table), 1, "no such worker");
     luaL_argcheck(
         L, settings.virtual_time ? status_table_workers(status_table) == 1 : mesh && !schedule, 4,
         "the mesh does not suit the clock");
 
-    struct engine *engine = lua_newuserdatauv(L, sizeof *engine, 0);
-    *engine = (struct engine){
-        .settings = settings, .preempt = own_preempt, .anchors = LUA_NOREF, .hooks = LUA_NOREF};
+    struct host *host = lua_newuserdatauv(L, sizeof *host, 0);
+    struct engine *engine = &host->engine;
+    *host = (struct host){
+        .engine = {.settings = settings, .host = &LUA_HOST_CALLS, .control = &own_preempt->control},
+        .preempt = own_preempt,
+        .anchors = LUA_NOREF,
+        .hooks = LUA_NOREF};
     luaL_setmetatable(L, METATABLE);
     lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
-    engine->L = lua_tothread(L, -1);
+    host->L = lua_tothread(L, -1);
     lua_pop(L, 1);
-    running_engine = engine;
-    if (!engine_open(engine, status_table, mesh) ||
-        (schedule && !(engine->explorer = explorer_create(schedule, engine->size))))
+    running_host = host;
+    if (!engine_open(engine, status_table, mesh, schedule) ||
+        !(host->coroutines = calloc(engine->count + 1, sizeof *host->coroutines)))
         raise_kind(L, "no_memory", "no memory for a world of %d ranks",
                    (int)status_table_size(status_table));
     lua_createtable(L, (int)engine->count, 0);
-    engine->anchors = luaL_ref(L, LUA_REGISTRYINDEX);
+    host->anchors = luaL_ref(L, LUA_REGISTRYINDEX);
     lua_pushvalue(L, 2);
-    engine->hooks = luaL_ref(L, LUA_REGISTRYINDEX);
+    host->hooks = luaL_ref(L, LUA_REGISTRYINDEX);
     if (lua_getfield(L, 1, "faults") == LUA_TTABLE)
         engine_read_faults(L, engine, lua_gettop(L));
     engine->history.observing = lua_getfield(L, 2, "event") == LUA_TFUNCTION;
@@ -95,15 +100,16 @@ static int create_engine(lua_State *L)
 
 static int close_engine(lua_State *L)
 {
-    struct engine *engine = luaL_checkudata(L, 1, METATABLE);
-    if (!engine->L)
+    struct host *host = luaL_checkudata(L, 1, METATABLE);
+    if (!host->L)
         return 0;
-    running_engine = NULL;
-    preempt_set_mesh(engine->preempt, NULL);
-    engine_close(engine);
-    luaL_unref(L, LUA_REGISTRYINDEX, engine->anchors);
-    luaL_unref(L, LUA_REGISTRYINDEX, engine->hooks);
-    engine->L = NULL;
+    running_host = NULL;
+    preempt_set_mesh(host->preempt, NULL);
+    engine_close(&host->engine);
+    free(host->coroutines);
+    luaL_unref(L, LUA_REGISTRYINDEX, host->anchors);
+    luaL_unref(L, LUA_REGISTRYINDEX, host->hooks);
+    host->L = NULL;
     return 0;
 }
 
@@ -135,7 +141,8 @@ static int run(lua_State *L)
 {
     static const char *const results[] = {"idle", "done", "attention", "stopped"};
     struct engine *engine = engine_check(L);
-    luaL_argcheck(L, L == engine->L && !engine->current, 1, "the engine is already running");
+    luaL_argcheck(L, L == host_of(engine)->L && !engine->current, 1,
+                  "the engine is already running");
     lua_pushstring(L, results[scheduler_run(engine)]);
     return 1;
 }
@@ -193,7 +200,7 @@ static int create_status_table(lua_State *L)
 static int read_status_table(lua_State *L)
 {
     struct status_table *status_table = handle_check(L, 1, HANDLE_STATUS_TABLE)->object;
-    status_table_push(L, status_table, check_rank(L, 2, "rank", status_table_size(status_table)));
+    push_status(L, status_table, check_rank(L, 2, "rank", status_table_size(status_table)));
     return 1;
 }
 
@@ -234,7 +241,7 @@ void engine_register(lua_State *L)
     luaL_newmetatable(L, METATABLE);
     luaL_setfuncs(L, events, 0);
     luaL_newlib(L, methods);
-    luaL_setfuncs(L, FACT_METHODS, 0);
+    luaL_setfuncs(L, REPORT_METHODS, 0);
     luaL_setfuncs(L, INSPECTION_METHODS, 0);
     lua_setfield(L, -2, "__index");
     lua_pop(L, 1);

@@ -2,7 +2,7 @@
 #ifndef RANKLAB_ENGINE_HANDLE_H
 #define RANKLAB_ENGINE_HANDLE_H
 
-#include "engine/engine.h"
+#include "host/host.h"
 
 #include <lauxlib.h>
 
@@ -15,11 +15,14 @@ struct rank *engine_check_rank(lua_State *L, struct engine *engine, int index);
 /* Reads the list of faults at `index`, as ranklab.faults makes it. In fault_list.c. */
 void engine_read_faults(lua_State *L, struct engine *engine, int index);
 
-/* Pushes `{from, to, tag, bytes, site, serial, ...}`. In facts.c. */
+/* Pushes `{from, to, tag, bytes, site, serial, ...}`. In report.c. */
 void engine_push_message(lua_State *L, const ranklab_message *message);
 
-/* The methods that read what has happened. In facts.c. */
-extern const luaL_Reg FACT_METHODS[];
+/* Pushes a table with `activity`, `site`, any `mark`, and for a wait `peer` and `tag`. */
+void push_status(lua_State *L, struct status_table *status_table, uint32_t rank);
+
+/* The methods that read what has happened. In report.c. */
+extern const luaL_Reg REPORT_METHODS[];
 
 /* The debugger's. In inspection.c. */
 extern const luaL_Reg INSPECTION_METHODS[];

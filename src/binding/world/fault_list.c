@@ -54,10 +54,9 @@ void engine_read_faults(lua_State *L, struct engine *engine, int index)
     size_t count = lua_rawlen(L, index);
     if (!count)
         return;
-    engine->faults = calloc(1, sizeof *engine->faults + count * sizeof engine->faults->list[0]);
+    engine->faults = faults_create(count);
     if (!engine->faults)
         raise_kind(L, "no_memory", "no memory for the world's faults");
-    engine->faults->count = count;
     for (size_t at = 0; at < count; at++) {
         lua_rawgeti(L, index, (lua_Integer)at + 1);
         read_fault(L, engine, &engine->faults->list[at]);

@@ -26,11 +26,11 @@ static void push_thread(lua_State *L, lua_State *thread)
 /* threads(rank) returns its coroutine and the one that it is in, or nothing. */
 static int threads(lua_State *L)
 {
-    const struct rank *rank = engine_check_rank(L, engine_check(L), 2);
-    if (!rank->thread)
+    const struct coroutine *own = coroutine_of(engine_check_rank(L, engine_check(L), 2));
+    if (!own->thread)
         return 0;
-    push_thread(L, rank->thread);
-    push_thread(L, rank->innermost);
+    push_thread(L, own->thread);
+    push_thread(L, own->innermost);
     return 2;
 }
 
@@ -51,7 +51,7 @@ static int aside(lua_State *L)
 
 static int in_overtime(lua_State *L)
 {
-    lua_pushboolean(L, preempt_pace(engine_check(L)->preempt) != PACE_NORMAL);
+    lua_pushboolean(L, control_phase(engine_check(L)->control) != PHASE_NORMAL);
     return 1;
 }
 
@@ -128,8 +128,7 @@ static struct engine *check_simulator(lua_State *L)
 /* Answers true. The choices that a token recorded belong to the run as it was. */
 static int changed(lua_State *L, struct engine *engine)
 {
-    if (engine->explorer)
-        explorer_forget_prescriptions(engine);
+    explorer_forget_prescriptions(engine);
     lua_pushboolean(L, true);
     return 1;
 }

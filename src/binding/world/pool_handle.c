@@ -175,10 +175,10 @@ static int receive_from_workers(lua_State *L)
     return receive_control(L, check_pool(L)->control, rival, seconds < most ? seconds : most);
 }
 
-static int set_pace(lua_State *L)
+static int set_phase(lua_State *L)
 {
-    static const char *const paces[] = {"normal", "overtime", "last_look", "stop", NULL};
-    preempt_set_pace(check_preempt(L), luaL_checkoption(L, 3, NULL, paces));
+    static const char *const phases[] = {"normal", "overtime", "last_look", "stop", NULL};
+    preempt_set_phase(check_preempt(L), luaL_checkoption(L, 3, NULL, phases));
     return 0;
 }
 
@@ -228,7 +228,7 @@ void pool_register(lua_State *L)
     static const luaL_Reg methods[] = {{"start", start_worker},
                                        {"send", send_to_worker},
                                        {"receive", receive_from_workers},
-                                       {"pace", set_pace},
+                                       {"set_phase", set_phase},
                                        {"running", running},
                                        {"locate", locate},
                                        {"abandon", abandon},

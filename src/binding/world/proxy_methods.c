@@ -38,7 +38,7 @@ static int await(lua_State *L)
         return 0;
     nanos deadline = nanos_add(engine_now(rank->engine), nanos_from_seconds(seconds));
     rank->wait = (struct wait){.timeout = seconds, .deadline = deadline, .activity = ACTIVITY_BUSY};
-    view_set_site(rank, rank->where);
+    host_set_site(rank, rank->where);
     return parking_wait(L, rank, 0, woken);
 }
 
@@ -59,14 +59,14 @@ static int dead_peers(lua_State *L)
 
 static int random_state(lua_State *L)
 {
-    lua_pushinteger(L, (lua_Integer)view_running_rank(L)->determinism.random);
+    lua_pushinteger(L, (lua_Integer)coroutine_of(view_running_rank(L))->determinism.random);
     return 1;
 }
 
 static int abort_parked(lua_State *L)
 {
     struct rank *rank =
-        running_engine ? engine_rank(running_engine, (uint32_t)luaL_checkinteger(L, 1)) : NULL;
+        running_host ? engine_rank(&running_host->engine, (uint32_t)luaL_checkinteger(L, 1)) : NULL;
     luaL_argcheck(L, rank && rank->state == RANK_PARKED, 1, "no parked rank");
     rank_abort(rank);
     return 0;

@@ -3,8 +3,8 @@
 #include "binding/arguments.h"
 #include "binding/modules.h"
 #include "engine/events.h"
-#include "engine/explore/explorer.h"
 #include "engine/ranks.h"
+#include "engine/strategy.h"
 #include "host/fields.h"
 #include "host/parking.h"
 #include "host/raise.h"
@@ -16,7 +16,7 @@ static int continue_sleep(lua_State *L, int status, lua_KContext context)
     struct rank *rank = current_rank();
     if (!rank->wait.expired)
         return parking_wait(L, rank, context, continue_sleep);
-    status_set(rank->entry, ACTIVITY_BUSY);
+    rank_set_waiting(rank, false);
     return 0;
 }
 
@@ -49,15 +49,14 @@ static int rank_choose(lua_State *L)
     lua_Integer options = check_integer(L, 2, "the number of options");
     if (options < 1)
         raise_argument(L, 2, "the number of options", "1 or more");
-    uint64_t chosen = 0;
-    if (engine->explorer) {
-        chosen = explorer_choose(rank, (uint64_t)options);
-    } else {
-        engine->drew_from_seed = true;
-        uint64_t stream = hash_combine(~engine->settings.seed, rank->id);
-        chosen = hash_combine(stream, rank->choices++) % (uint64_t)options;
-    }
-    lua_pushinteger(L, (lua_Integer)chosen + 1);
+    uint64_t stream = hash_combine(~engine->settings.seed, rank->id);
+    struct question question = {.kind = CHOICE_CHOOSE,
+                                .options = (uint64_t)options,
+                                .random = hash_combine(stream, rank->choices++),
+                                .where = rank->where,
+                                .rank = rank->id,
+                                .peer = NOBODY};
+    lua_pushinteger(L, (lua_Integer)choose(engine, &question) + 1);
     return 1;
 }
 
@@ -81,8 +80,8 @@ static int call_method(lua_State *L)
 
 static int wrap_method(lua_State *L)
 {
-    luaL_checktype(L, 2, LUA_TFUNCTION);
-    lua_settop(L, 2);
+    luaL_checktype(L, 1, LUA_TFUNCTION);
+    lua_settop(L, 1);
     lua_pushcclosure(L, call_method, 1);
     return 1;
 }
@@ -115,7 +114,7 @@ static int show_mark(lua_State *L)
 
 static int speak_for(lua_State *L)
 {
-    view_running_rank(L)->spoken_for = (site)luaL_checkinteger(L, 1);
+    coroutine_of(view_running_rank(L))->spoken_for = (site)luaL_checkinteger(L, 1);
     return 0;
 }
 
@@ -123,7 +122,7 @@ static int abort_rank(lua_State *L)
 {
     struct rank *rank = view_running_rank(L);
     rank_abort(rank);
-    return parking_halt(L, rank);
+    return parking_halt(L);
 }
 
 static int note(lua_State *L)
@@ -131,10 +130,10 @@ static int note(lua_State *L)
     struct rank *rank = view_running_rank(L);
     size_t length = 0;
     const char *text = luaL_checklstring(L, 1, &length);
-    view_set_site(rank, (site)luaL_checkinteger(L, 2));
+    host_set_site(rank, (site)luaL_checkinteger(L, 2));
     event_of_log(rank, text, length);
     events_publish(rank->engine);
-    return rank->halted ? parking_halt(L, rank) : 0;
+    return rank->halted ? parking_halt(L) : 0;
 }
 
 static int rank_tostring(lua_State *L)

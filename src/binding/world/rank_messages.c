@@ -1,12 +1,12 @@
 /* A rank's sends, receives and requests. */
 #include "binding/arguments.h"
 #include "engine/events.h"
-#include "engine/explore/explorer.h"
 #include "engine/match/receive.h"
 #include "engine/match/requests.h"
 #include "engine/net/mesh.h"
 #include "engine/net/send.h"
 #include "engine/ranks.h"
+#include "engine/strategy.h"
 #include "engine/warnings.h"
 #include "host/parking.h"
 #include "host/raise.h"
@@ -20,29 +20,37 @@ enum { SENDS_BETWEEN_RESTS = 4096 };
 static const char REQUEST_METATABLE[] = "ranklab.request";
 
 /* The debugger sees each event here, and may crash the rank. */
-static void settle(lua_State *L, struct rank *rank)
+static void finish_call(lua_State *L, struct rank *rank)
 {
     events_publish(rank->engine);
     if (rank->engine->failed && !rank->halted) {
         rank->halted = true;
-        status_set(rank->entry, ACTIVITY_BUSY);
+        rank_set_waiting(rank, false);
     }
     if (rank->halted)
-        parking_halt(L, rank);
+        parking_halt(L);
 }
 
 static void offer_crash(lua_State *L, struct rank *rank, enum activity before)
 {
-    if (rank->engine->explorer && explorer_choose_crash(rank, before)) {
+    if (!strategy_arbitrates(rank->engine))
+        return;
+    struct question question = {.kind = CHOICE_CRASH,
+                                .options = 2,
+                                .where = rank->where,
+                                .rank = rank->id,
+                                .peer = NOBODY,
+                                .detail = before};
+    if (choose(rank->engine, &question)) {
         rank_crash(rank, NEVER);
-        parking_halt(L, rank);
+        parking_halt(L);
     }
 }
 
 /* The `wait_error` hook has the words, and finds the culprits. */
 static void push_wait_error(lua_State *L, struct rank *rank, enum receive_outcome outcome)
 {
-    engine_push_hook(rank->engine, L, "wait_error");
+    host_push_hook(host_of(rank->engine), L, "wait_error");
     lua_pushstring(L, outcome == RECEIVE_TIMED_OUT ? "recv_timeout" : "peer_lost");
     lua_pushinteger(L, rank->id);
     lua_pushnumber(L, rank->wait.timeout);
@@ -73,8 +81,8 @@ static int continue_wait(lua_State *L, int status, lua_KContext style)
     struct rank *rank = current_rank();
     enum receive_outcome outcome = receive_try(rank);
     /* Where Lua cannot yield, an empty poll can still answer. */
-    if (outcome == RECEIVE_MUST_PARK && rank->wait.timeout == 0 && !rank->engine->explorer &&
-        !parking_possible(rank, L)) {
+    if (outcome == RECEIVE_MUST_PARK && rank->wait.timeout == 0 &&
+        !strategy_arbitrates(rank->engine) && !parking_possible(L)) {
         rank->wait.expired = true;
         outcome = receive_try(rank);
     }
@@ -88,7 +96,7 @@ static int continue_wait(lua_State *L, int status, lua_KContext style)
     if (outcome == RECEIVE_DONE) {
         results = push_message(L, rank, style);
     } else if (style & RECEIVE_TRY) {
-        status_set(rank->entry, ACTIVITY_BUSY);
+        rank_set_waiting(rank, false);
         lua_pushnil(L);
     } else {
         raises = rank->wait.activity != ACTIVITY_COLLECTIVE;
@@ -96,7 +104,7 @@ static int continue_wait(lua_State *L, int status, lua_KContext style)
         push_wait_error(L, rank, outcome);
         results = 2;
     }
-    settle(L, rank);
+    finish_call(L, rank);
     return raises ? lua_error(L) : results;
 }
 
@@ -164,7 +172,7 @@ static const char *check_outgoing(lua_State *L, struct rank *rank, const struct 
             error_payload_too_large(&error, RANKLAB_DEFAULT_MAX_PAYLOAD, *length);
         raise_library(L, &error);
     }
-    status_set(rank->entry, ACTIVITY_BUSY);
+    rank_set_waiting(rank, false);
     offer_crash(L, rank, ACTIVITY_SEND);
     return payload;
 }
@@ -180,7 +188,12 @@ static struct request *push_request(lua_State *L, struct rank *rank, const struc
         .sending = sending,
     };
     luaL_setmetatable(L, REQUEST_METATABLE);
-    requests_open(L, rank, request);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, host_of(rank->engine)->anchors);
+    lua_pushvalue(L, -2);
+    lua_rawsetp(L, -2, request);
+    lua_pop(L, 1);
+    if (!requests_open(rank, request))
+        raise_kind(L, "no_memory", "no memory for a request");
     return request;
 }
 
@@ -198,7 +211,7 @@ static int wait_for_request(lua_State *L, struct rank *rank, struct request *req
 static int rest_if_due(lua_State *L, struct rank *rank, uint32_t peer)
 {
     struct engine *engine = rank->engine;
-    if (++engine->burst < SENDS_BETWEEN_RESTS || engine->explorer)
+    if (++host_of(engine)->burst < SENDS_BETWEEN_RESTS || strategy_arbitrates(engine))
         return 0;
     return parking_rest(L, rank, mesh_pause_for(engine, peer));
 }
@@ -215,7 +228,7 @@ static int send(lua_State *L, bool immediate)
     struct request *request =
         immediate || awaited ? push_request(L, rank, &envelope, true, INFINITY) : NULL;
     send_message(rank, &envelope, payload, length, awaited ? request : NULL);
-    settle(L, rank);
+    finish_call(L, rank);
     if (immediate)
         return 1;
     if (request)
@@ -252,7 +265,7 @@ static int request_wait(lua_State *L)
     double timeout = optional_seconds(L, 2, "timeout", request->timeout);
     if (request->rank != rank)
         return lua_getiuservalue(L, 1, 1) != LUA_TNIL;
-    view_set_site(rank, site_find(L, 1));
+    host_set_site(rank, site_find(L, 1));
     return wait_for_request(L, rank, request, ACTIVITY_WAIT, timeout);
 }
 
@@ -261,7 +274,7 @@ static int rank_pending(lua_State *L)
     const struct view *view = NULL;
     struct rank *rank = view_enter(L, &view);
     mesh_drain(rank->engine);
-    if (rank->engine->explorer)
+    if (strategy_arbitrates(rank->engine))
         warning_add(rank->engine, (struct warning){.kind = WARNING_UNEXPLORED_PENDING,
                                                    .rank = rank->id,
                                                    .where = rank->where});
@@ -277,21 +290,21 @@ static int rank_pending(lua_State *L)
 static int collective_post(lua_State *L)
 {
     struct rank *rank = view_running_rank(L);
-    view_set_site(rank, (site)luaL_checkinteger(L, 5));
+    host_set_site(rank, (site)luaL_checkinteger(L, 5));
     struct view view = {.context = COLLECTIVE_CONTEXT((uint64_t)luaL_checkinteger(L, 1))};
     struct envelope envelope = check_address(L, rank, &view);
     envelope.flags = ENVELOPE_COLLECTIVE;
     size_t length = 0;
     const char *payload = check_outgoing(L, rank, &envelope, &length);
     send_message(rank, &envelope, payload, length, NULL);
-    settle(L, rank);
+    finish_call(L, rank);
     return rest_if_due(L, rank, envelope.to);
 }
 
 static int collective_take(lua_State *L)
 {
     struct rank *rank = view_running_rank(L);
-    view_set_site(rank, (site)luaL_checkinteger(L, 5));
+    host_set_site(rank, (site)luaL_checkinteger(L, 5));
     struct wait wait = {
         .match = {.context = COLLECTIVE_CONTEXT((uint64_t)luaL_checkinteger(L, 1)),
                   .tag = (uint64_t)luaL_optinteger(L, 3, 0),

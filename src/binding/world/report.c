@@ -6,11 +6,12 @@
 #include "engine/net/links.h"
 #include "engine/warnings.h"
 #include "engine_handle.h"
+#include "host/event_tables.h"
 #include "host/fields.h"
 #include "host/raise.h"
 
-/* Of each of the two lists of leftovers. All are counted. */
-enum { MOST_LEFTOVERS = 100000 };
+/* Of each of the two lists of unread messages. All are counted. */
+enum { MOST_UNREAD = 100000 };
 
 static const char *const STATE_NAMES[] = {"absent", "unstarted", "ready",  "running", "parked",
                                           "paused", "returned",  "failed", "crashed"};
@@ -42,13 +43,13 @@ static const char *excuse_for(struct rank *rank, const ranklab_message *message,
     return abandoned_receives_excuse(rank, message) ? "given_up" : NULL;
 }
 
-struct leftovers {
+struct unread {
     int lists[2]; /* stack indexes: unread, excused */
     lua_Integer counts[2];
 };
 
-static void add_leftover(lua_State *L, struct leftovers *leftovers, struct rank *rank,
-                         const ranklab_message *message, bool in_flight)
+static void add_unread(lua_State *L, struct unread *unread, struct rank *rank,
+                       const ranklab_message *message, bool in_flight)
 {
     const struct envelope *envelope = envelope_of(message);
     if (envelope->kind != ENVELOPE_DATA || rank->daemon || rank_is_dead(rank))
@@ -56,36 +57,77 @@ static void add_leftover(lua_State *L, struct leftovers *leftovers, struct rank 
     if ((envelope->flags & ENVELOPE_COLLECTIVE) && !(in_flight && envelope->due == NEVER))
         return;
     const char *excuse = excuse_for(rank, message, in_flight);
-    lua_Integer position = ++leftovers->counts[excuse != NULL];
-    if (position > MOST_LEFTOVERS)
+    lua_Integer position = ++unread->counts[excuse != NULL];
+    if (position > MOST_UNREAD)
         return;
     engine_push_message(L, message);
     set_text(L, "excuse", excuse);
-    lua_rawseti(L, leftovers->lists[excuse != NULL], position);
+    lua_rawseti(L, unread->lists[excuse != NULL], position);
 }
 
-/* Uses up the give-ups, so it is right only once. */
-static void set_leftovers(lua_State *L, struct engine *engine)
+/* Uses up the abandoned receives, so it is right only once. */
+static void set_unread(lua_State *L, struct engine *engine)
 {
-    int facts = lua_gettop(L);
-    struct leftovers leftovers = {.lists = {facts + 1, facts + 2}};
+    int report = lua_gettop(L);
+    struct unread unread = {.lists = {report + 1, report + 2}};
     lua_newtable(L);
     lua_newtable(L);
     for (uint32_t at = 0; at < engine->count; at++) {
         struct rank *rank = &engine->ranks[at];
         for (ranklab_message *message = rank->inbox.oldest; message;
              message = message->arrival.newer)
-            add_leftover(L, &leftovers, rank, message, false);
+            add_unread(L, &unread, rank, message, false);
     }
     for (struct pair_entry *entry = NULL; (entry = pair_map_next(&engine->links, entry));) {
         struct rank *rank = engine_rank(engine, (uint32_t)entry->second);
         for (ranklab_message *message = ((struct link *)entry->pointer)->oldest; message;
              message = message->arrival.newer)
-            add_leftover(L, &leftovers, rank, message, true);
+            add_unread(L, &unread, rank, message, true);
     }
-    lua_setfield(L, facts, "excused");
-    lua_setfield(L, facts, "unread");
-    set_integer(L, "unread_count", leftovers.counts[0]);
+    lua_setfield(L, report, "excused");
+    lua_setfield(L, report, "unread");
+    set_integer(L, "unread_count", unread.counts[0]);
+}
+
+static const char *const WARNING_NAMES[] = {
+    "stale_message",  "unwaited_request",   "dropped",
+    "unordered_keys", "unexplored_pending", "unexplored_send"};
+
+static void push_warnings(lua_State *L, struct engine *engine)
+{
+    lua_newtable(L);
+    lua_Integer count = 0;
+    for (struct pair_entry *entry = NULL; (entry = pair_map_next(&engine->warnings, entry));) {
+        const struct warning *warning = entry->pointer;
+        if (!warning)
+            continue;
+        lua_createtable(L, 0, 7);
+        set_text(L, "kind", WARNING_NAMES[warning->kind]);
+        set_integer(L, "rank", warning->rank);
+        set_integer(L, "peer", warning->peer);
+        set_integer(L, "tag", (lua_Integer)warning->tag);
+        set_integer(L, "site", (lua_Integer)warning->where);
+        set_integer(L, "other_site", (lua_Integer)warning->other);
+        set_integer(L, "count", (lua_Integer)warning->count);
+        lua_rawseti(L, -2, ++count);
+    }
+}
+
+void push_status(lua_State *L, struct status_table *status_table, uint32_t rank)
+{
+    struct rank_status *entry = status_table_entry(status_table, rank);
+    uint64_t summary = atomic_load(&entry->summary);
+    enum activity activity = summary & ACTIVITY_MASK;
+    lua_createtable(L, 0, 4);
+    set_text(L, "activity", ACTIVITY_NAMES[activity]);
+    set_integer(L, "site", (lua_Integer)atomic_load(&entry->where));
+    uint64_t mark = atomic_load(&entry->mark);
+    if (mark)
+        set_integer(L, "mark", (lua_Integer)mark);
+    if (summary & NAMES_PEER)
+        set_integer(L, "peer", (lua_Integer)(summary >> PEER_SHIFT));
+    if ((summary & NAMES_TAG) && activity != ACTIVITY_COLLECTIVE)
+        set_integer(L, "tag", (lua_Integer)atomic_load(&entry->tag));
 }
 
 static void set_polls(lua_State *L, const struct polls *polls)
@@ -106,7 +148,7 @@ static void set_polls(lua_State *L, const struct polls *polls)
 
 static void push_rank(lua_State *L, struct rank *rank)
 {
-    status_table_push(L, rank->engine->status_table, rank->id);
+    push_status(L, rank->engine->status_table, rank->id);
     set_text(L, "state", STATE_NAMES[rank->state]);
     set_flag(L, "daemon", rank->daemon);
     set_flag(L, "late", rank->late);
@@ -155,16 +197,16 @@ static void set_matched_faults(lua_State *L, const struct faults *faults)
 }
 
 /* Call it once, when the world has stopped. */
-static int final_facts(lua_State *L)
+static int final_report(lua_State *L)
 {
     struct engine *engine = engine_check(L);
     lua_createtable(L, 0, 16);
     set_number(L, "time", nanos_to_seconds(engine_now(engine)));
     set_flag(L, "seeded", engine->drew_from_seed);
     set_ranks(L, engine);
-    set_leftovers(L, engine);
+    set_unread(L, engine);
     set_matched_faults(L, engine->faults);
-    warnings_push(L, engine);
+    push_warnings(L, engine);
     lua_setfield(L, -2, "warnings");
     if (engine->failed) {
         error_push_library(L, &engine->failure);
@@ -224,6 +266,6 @@ static int has_failed(lua_State *L)
     return 1;
 }
 
-const luaL_Reg FACT_METHODS[] = {
-    {"failed", has_failed}, {"rank", describe_rank}, {"report", final_facts}, {"mail", mail},
-    {"inbound", inbound},   {"events", events},      {"progress", progress},  {NULL, NULL}};
+const luaL_Reg REPORT_METHODS[] = {
+    {"failed", has_failed}, {"rank", describe_rank}, {"report", final_report}, {"mail", mail},
+    {"inbound", inbound},   {"events", events},      {"progress", progress},   {NULL, NULL}};

@@ -33,7 +33,7 @@ struct rank *view_running_rank(lua_State *L)
     if (!rank)
         view_refuse_outsider(L);
     if (rank->halted)
-        parking_halt(L, rank);
+        parking_halt(L);
     return rank;
 }
 
@@ -58,10 +58,10 @@ struct rank *view_enter(lua_State *L, const struct view **view)
 {
     struct rank *rank = view_running_rank(L);
     check_handle(L);
-    *view = rank->engine->has_views ? view_at(L, 1) : &WHOLE_WORLD;
+    *view = running_host->has_views ? view_at(L, 1) : &WHOLE_WORLD;
     if ((*view)->closed)
         raise_kind(L, "closed", "this handle of rank %d is closed", (int)rank->id);
-    view_set_site(rank, site_find(L, 1));
+    host_set_site(rank, site_find(L, 1));
     return rank;
 }
 
@@ -86,8 +86,8 @@ uint32_t view_from_world(const struct view *view, uint32_t world_rank)
 /* Gives the handle at `handle` a view, which keeps the value at `keep` alive. */
 static void attach(lua_State *L, int handle, struct view view, int keep)
 {
-    if (running_engine)
-        running_engine->has_views = true;
+    if (running_host)
+        running_host->has_views = true;
     *(struct view *)lua_newuserdatauv(L, sizeof view, 1) = view;
     lua_pushvalue(L, keep);
     lua_setiuservalue(L, -2, 1);

@@ -5,7 +5,7 @@
 #ifndef RANKLAB_VIEW_H
 #define RANKLAB_VIEW_H
 
-#include "engine/engine.h"
+#include "host/host.h"
 
 #include <lauxlib.h>
 
@@ -39,13 +39,6 @@ struct rank *view_running_rank(lua_State *L);
 
 /* The same for a method: checks the handle at index 1 and records the caller's site. */
 struct rank *view_enter(lua_State *L, const struct view **view);
-
-/* The rank's call is at `where`, unless it speaks for another site. */
-static inline void view_set_site(struct rank *rank, site where)
-{
-    rank->where = rank->spoken_for ? rank->spoken_for : where;
-    status_set_site(rank->entry, rank->where);
-}
 
 static inline double view_timeout(const struct view *view, const struct rank *rank)
 {

@@ -3,7 +3,6 @@
 #include "base/vector.h"
 #include "engine/match/receive.h"
 #include "engine/match/requests.h"
-#include "engine/net/faults.h"
 #include "engine/warnings.h"
 
 /* The most by which the cost of polls may part two timers that still count as a tie. */
@@ -12,20 +11,8 @@
 /* How many polls a rank may be away from a send that is still worth waiting for. */
 enum { POLLS_OF_GRACE = 16 };
 
-struct explorer *explorer_create(struct schedule *schedule, uint32_t size)
-{
-    struct explorer *explorer = calloc(1, sizeof *explorer + size * sizeof explorer->ranks[0]);
-    if (!explorer)
-        return NULL;
-    explorer->schedule = schedule_retain(schedule);
-    explorer->first_listed = NOBODY;
-    explorer->resting_until = -1;
-    explorer->candidates = calloc(size, sizeof(void *));
-    if (explorer->candidates)
-        return explorer;
-    explorer_free(explorer);
-    return NULL;
-}
+/* Daemons may still send what an explored receive could have taken. */
+enum { TURNS_AFTER_END = 10000 };
 
 void explorer_free(struct explorer *explorer)
 {
@@ -58,33 +45,25 @@ struct choice explorer_offer(const struct rank *rank, enum choice_kind kind, uin
                            .kind = kind};
 }
 
-uint64_t explorer_choose(struct rank *rank, uint64_t options)
+static uint64_t answer(struct engine *engine, const struct question *question)
 {
-    return options > 1
-               ? explorer_ask(rank->engine, explorer_offer(rank, CHOICE_CHOOSE, options))->chosen
-               : 0;
-}
-
-bool explorer_choose_crash(struct rank *rank, enum activity before)
-{
-    struct schedule *schedule = rank->engine->explorer->schedule;
-    if (schedule->crashes_used == schedule->crashes)
-        return false;
-    struct choice offer = explorer_offer(rank, CHOICE_CRASH, 2);
-    offer.detail = before;
-    bool crashes = explorer_ask(rank->engine, offer)->chosen;
-    schedule->crashes_used += crashes;
-    return crashes;
-}
-
-bool explorer_choose_fault(struct engine *engine, enum choice_kind kind, const struct fault *fault,
-                           const struct envelope *envelope)
-{
-    struct choice offer = explorer_offer(engine_rank(engine, envelope->from), kind, 2);
-    offer.where = envelope->where;
-    offer.peer = envelope->to;
-    offer.detail = fault->kind;
-    return explorer_ask(engine, offer)->chosen;
+    struct schedule *schedule = engine->explorer->schedule;
+    enum choice_kind kind = question->kind;
+    if (kind == CHOICE_BIT)
+        return SEEDED_STRATEGY.choose(engine, question);
+    if (question->options < 2 ||
+        (kind == CHOICE_CRASH && schedule->crashes_used == schedule->crashes))
+        return 0;
+    struct choice offer = {.where = question->where,
+                           .options = kind == CHOICE_DELAY ? 2 : question->options,
+                           .rank = question->rank,
+                           .peer = question->peer,
+                           .usual_peer = NOBODY,
+                           .kind = kind,
+                           .detail = question->detail};
+    uint64_t chosen = explorer_ask(engine, offer)->chosen;
+    schedule->crashes_used += kind == CHOICE_CRASH && chosen;
+    return kind == CHOICE_DELAY ? chosen * (question->options - 1) : chosen;
 }
 
 const struct vector_clock *explorer_clock_of(const struct explorer *explorer, uint32_t rank)
@@ -93,7 +72,7 @@ const struct vector_clock *explorer_clock_of(const struct explorer *explorer, ui
     return state->clock_epoch == explorer->epoch ? state->clock : NULL;
 }
 
-void explorer_sent(struct engine *engine, const struct envelope *envelope)
+static void note_sent(struct engine *engine, const struct envelope *envelope)
 {
     struct explorer *explorer = engine->explorer;
     struct pair_entry *entry = pair_map_obtain(&explorer->messages, envelope->serial, 0);
@@ -106,18 +85,17 @@ void explorer_sent(struct engine *engine, const struct envelope *envelope)
 }
 
 struct explored_message *explorer_note_of(const struct explorer *explorer,
-                                          const ranklab_message *message)
+                                          const struct envelope *envelope)
 {
     static _Thread_local struct explored_message fallback;
-    const struct pair_entry *entry =
-        pair_map_find(&explorer->messages, envelope_of(message)->serial, 0);
+    const struct pair_entry *entry = pair_map_find(&explorer->messages, envelope->serial, 0);
     return entry && entry->pointer ? entry->pointer : &fallback;
 }
 
-void explorer_forget(struct engine *engine, const ranklab_message *message)
+static void forget(struct engine *engine, const struct envelope *message)
 {
     struct pair_map *messages = &engine->explorer->messages;
-    struct pair_entry *entry = pair_map_find(messages, envelope_of(message)->serial, 0);
+    struct pair_entry *entry = pair_map_find(messages, message->serial, 0);
     if (!entry)
         return;
     free(entry->pointer);
@@ -134,18 +112,20 @@ static bool lists(const struct senders *senders, uint32_t rank)
 }
 
 static bool races_with(const struct decision *decision, uint32_t sender,
-                       const ranklab_message *message)
+                       const struct envelope *message)
 {
     if (lists(decision->senders, sender))
         return false;
-    return message ? match_accepts(&decision->match, message)
+    return message ? match_accepts(&decision->match, &(ranklab_message){.context = message->context,
+                                                                        .tag = message->tag,
+                                                                        .source = sender})
                    : decision->heeds_deaths && decision->match.source == sender;
 }
 
 /* Gives their extra option to the rank's receives that could have waited for this
  * message, or with NULL, for the news of the sender's death. */
 static void find_races(struct engine *engine, uint32_t rank, uint32_t sender,
-                       const struct vector_clock *clock, const ranklab_message *message)
+                       const struct vector_clock *clock, const struct envelope *message)
 {
     struct explorer *explorer = engine->explorer;
     struct schedule *schedule = explorer->schedule;
@@ -164,7 +144,7 @@ static void find_races(struct engine *engine, uint32_t rank, uint32_t sender,
     }
 }
 
-void explorer_delivered(struct rank *rank, const ranklab_message *message)
+static void note_delivered(struct rank *rank, const struct envelope *message)
 {
     struct engine *engine = rank->engine;
     if (engine->failed)
@@ -172,11 +152,11 @@ void explorer_delivered(struct rank *rank, const ranklab_message *message)
     struct explored_message *note = explorer_note_of(engine->explorer, message);
     note->epoch = engine->explorer->epoch;
     if (engine->faults)
-        explorer_note_delivery(rank, message->source);
-    find_races(engine, rank->id, message->source, note->clock, message);
+        explorer_note_delivery(rank, message->from);
+    find_races(engine, rank->id, message->from, note->clock, message);
 }
 
-void explorer_died(struct rank *rank)
+static void note_death(struct rank *rank)
 {
     struct engine *engine = rank->engine;
     const struct vector_clock *clock = explorer_clock_of(engine->explorer, rank->id);
@@ -194,7 +174,7 @@ bool explorer_has_passed(const struct explorer *explorer, uint32_t rank, uint32_
 bool explorer_has_surely_arrived(const struct explorer *explorer, const ranklab_message *message)
 {
     const struct envelope *envelope = envelope_of(message);
-    return explorer_note_of(explorer, message)->epoch < explorer->epoch ||
+    return explorer_note_of(explorer, envelope)->epoch < explorer->epoch ||
            explorer_has_passed(explorer, envelope->to, envelope->from, envelope->serial);
 }
 
@@ -209,13 +189,13 @@ void explorer_note_arrival(struct rank *rank, uint32_t sender, uint32_t serial)
         explorer->schedule->trail[early].extra_wanted = true;
 }
 
-void explorer_received(struct rank *rank, const ranklab_message *message)
+static void note_received(struct rank *rank, const struct envelope *message)
 {
     struct engine *engine = rank->engine;
     struct explorer *explorer = engine->explorer;
     struct explored_rank *state = &explorer->ranks[rank->id];
-    uint32_t serial = envelope_of(message)->serial;
-    explorer_note_arrival(rank, message->source, serial);
+    uint32_t serial = message->serial;
+    explorer_note_arrival(rank, message->from, serial);
     if (engine->failed)
         return;
     const struct explored_message *note = explorer_note_of(explorer, message);
@@ -225,7 +205,7 @@ void explorer_received(struct rank *rank, const ranklab_message *message)
         state->clock_epoch = explorer->epoch;
     }
     state->idle_polls = 0;
-    explorer_forget(engine, message);
+    forget(engine, message);
     if (explorer->arena.exhausted)
         engine_out_of_memory(engine);
 }
@@ -243,7 +223,7 @@ static bool may_fire_early(struct rank *rank)
 
 /* A timeout fires early at the call, so that what the rank does next races with
  * everything else. The option is wanted only where a message would have come. */
-void explorer_begin_receive(struct rank *rank)
+static void begin_wait(struct rank *rank)
 {
     struct explorer *explorer = rank->engine->explorer;
     struct explored_rank *state = &explorer->ranks[rank->id];
@@ -295,7 +275,7 @@ static void begin_epoch(struct explorer *explorer, nanos start)
     explorer->watching = false;
 }
 
-void explorer_fire_timers(struct engine *engine)
+static void fire_timers(struct engine *engine)
 {
     struct explorer *explorer = engine->explorer;
     struct timers *timers = &engine->timers;
@@ -314,25 +294,87 @@ void explorer_fire_timers(struct engine *engine)
     }
 }
 
-bool explorer_lingers(struct engine *engine)
+static bool advance(struct engine *engine)
 {
-    struct explorer *explorer = engine->explorer;
-    return explorer->watching && engine->timers.count && engine->timers.heap[0].timer->brief &&
-           explorer->polls_after_end++ < POLLS_OF_GRACE;
+    if (explorer_decide(engine))
+        return true;
+    if (!engine->timers.count)
+        return false;
+    fire_timers(engine);
+    return true;
 }
 
-void explorer_end_world(struct engine *engine)
+/* A daemon may finish a poll too, in case it then sends. */
+static bool lingers(struct engine *engine)
+{
+    struct explorer *explorer = engine->explorer;
+    if (explorer->turns_after_end++ > TURNS_AFTER_END)
+        return false;
+    while (!engine->ready && !engine->failed) {
+        if (explorer_decide(engine))
+            continue;
+        if (!explorer->watching || !engine->timers.count || !engine->timers.heap[0].timer->brief ||
+            explorer->polls_after_end++ >= POLLS_OF_GRACE)
+            return false;
+        fire_timers(engine);
+    }
+    return true;
+}
+
+static void end(struct engine *engine)
 {
     prune_if_deferred(engine->explorer);
 }
 
 void explorer_forget_prescriptions(struct engine *engine)
 {
+    if (!engine->explorer)
+        return;
     struct schedule *schedule = engine->explorer->schedule;
     schedule->next_prescribed = schedule->prescribed_count;
 }
 
-bool explorer_gave_up(const struct engine *engine)
+static bool gave_up(const struct engine *engine)
 {
     return engine->explorer->schedule->state != SCHEDULE_SOUND;
+}
+
+static void note(struct engine *engine, enum step step, const struct envelope *envelope)
+{
+    if (envelope->kind != ENVELOPE_DATA) {
+        if (step == STEP_DELIVERED)
+            explorer_told(engine_rank(engine, envelope->to), envelope);
+        else if (envelope->kind == ENVELOPE_DEATH)
+            note_death(engine_rank(engine, envelope->from));
+    } else if (step == STEP_SENT) {
+        note_sent(engine, envelope);
+    } else if (step == STEP_DELIVERED) {
+        note_delivered(engine_rank(engine, envelope->to), envelope);
+    } else if (step == STEP_RECEIVED) {
+        note_received(engine_rank(engine, envelope->to), envelope);
+    } else {
+        forget(engine, envelope);
+    }
+}
+
+bool explorer_attach(struct engine *engine, struct schedule *schedule)
+{
+    static const struct strategy strategy = {.choose = answer,
+                                             .advance = advance,
+                                             .note = note,
+                                             .begin_wait = begin_wait,
+                                             .arbitrate = explorer_arbitrate,
+                                             .gave_up = gave_up,
+                                             .lingers = lingers,
+                                             .end = end};
+    struct explorer *explorer = engine->explorer =
+        calloc(1, sizeof *explorer + engine->size * sizeof explorer->ranks[0]);
+    if (!explorer)
+        return false;
+    engine->strategy = &strategy;
+    explorer->schedule = schedule_retain(schedule);
+    explorer->first_listed = NOBODY;
+    explorer->resting_until = -1;
+    explorer->candidates = calloc(engine->size, sizeof(void *));
+    return explorer->candidates;
 }

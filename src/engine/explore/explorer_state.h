@@ -1,8 +1,11 @@
-/* What the parts of the explorer share: explorer.c follows the run, decisions.c
- * decides its receives, and explored_news.c what they know of deaths. */
+/* What the parts of the explorer share: explorer.c follows the run, match_choices.c
+ * decides its receives, and death_choices.c what they know of deaths. */
 #ifndef RANKLAB_EXPLORER_STATE_H
 #define RANKLAB_EXPLORER_STATE_H
 
+#include "engine/failure.h"
+#include "engine/match/receive.h"
+#include "engine/run_queue.h"
 #include "explorer.h"
 #include "vector_clock.h"
 
@@ -62,7 +65,7 @@ struct explorer {
     nanos epoch_start;
     nanos drift;   /* by which polls may have shifted one rank's timers against another's */
     bool watching; /* some decision of this epoch may yet meet a race */
-    unsigned polls_after_end;
+    unsigned turns_after_end, polls_after_end;
     uint32_t first_listed, last_listed; /* receives that may be ready to decide */
     uint32_t deferred;                  /* receives waiting for a later message */
     nanos deferred_at;
@@ -72,12 +75,18 @@ struct explorer {
     struct explored_rank ranks[];
 };
 
+/* Replaces what a receive found with what the schedule says that it finds. */
+struct finding explorer_arbitrate(struct rank *rank, struct finding found);
+/* With no rank ready: decides one receive. False if none can be decided. */
+bool explorer_decide(struct engine *engine);
+void explorer_told(struct rank *rank, const struct envelope *news);
+
 /* Never NULL: without memory the engine fails, and the answer is option 0. */
 struct choice *explorer_ask(struct engine *engine, struct choice offer);
 
 /* Never NULL, as above. */
 struct explored_message *explorer_note_of(const struct explorer *explorer,
-                                          const ranklab_message *message);
+                                          const struct envelope *envelope);
 
 struct choice explorer_offer(const struct rank *rank, enum choice_kind kind, uint64_t options);
 

@@ -4,7 +4,6 @@
 #include "explorer_state.h"
 
 #include "engine/match/receive.h"
-#include "engine/scheduler.h"
 
 #include <stdlib.h>
 
@@ -103,7 +102,7 @@ static int by_serial(const void *one, const void *other)
 
 static uint64_t epoch_of(const struct explorer *explorer, const ranklab_message *message)
 {
-    return explorer_note_of(explorer, message)->epoch;
+    return explorer_note_of(explorer, envelope_of(message))->epoch;
 }
 
 /* Adds the message if it is its sender's first and as early as any. */
@@ -255,7 +254,7 @@ static void take(struct rank *rank, ranklab_message *message)
     end_deferral(rank, message->source, false);
     state->verdict = VERDICT_TAKE;
     state->taken = message;
-    scheduler_wake(rank);
+    rank_wake(rank);
 }
 
 static void miss(struct rank *rank, size_t count)
@@ -267,7 +266,7 @@ static void miss(struct rank *rank, size_t count)
         engine_checked(engine, pair_map_obtain(&explorer->missed, serial, rank->where));
     }
     rule_miss(rank);
-    scheduler_wake(rank);
+    rank_wake(rank);
 }
 
 static bool decide(struct rank *rank)

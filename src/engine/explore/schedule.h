@@ -7,22 +7,10 @@
 #ifndef RANKLAB_SCHEDULE_H
 #define RANKLAB_SCHEDULE_H
 
-#include "base/clock.h"
-#include "host/call_site.h"
+#include "engine/strategy.h"
 
 #include <stdatomic.h>
 #include <stddef.h>
-
-enum choice_kind {
-    CHOICE_MATCH,   /* which message a receive takes, or that it sees none */
-    CHOICE_EARLY,   /* whether a timeout fires ahead of its message */
-    CHOICE_CRASH,   /* whether the rank dies before this call */
-    CHOICE_CHOOSE,  /* me:choose */
-    CHOICE_CHANCE,  /* whether a fault strikes */
-    CHOICE_DELAY,   /* the short or the long end of a range */
-    CHOICE_DEATH,   /* whether a receive gives up just before the news of its peer's death */
-    CHOICE_RESTART, /* whether it begins just before the news of a restart */
-};
 
 struct choice {
     site where;

@@ -3,6 +3,7 @@
 #include "abandoned_receives.h"
 
 #include "base/hash.h"
+#include "engine/failure.h"
 #include "engine/warnings.h"
 
 #include <stdlib.h>
@@ -27,15 +28,15 @@ void abandoned_receives_add(struct rank *rank, struct match match, bool distinct
         pair_map_obtain(&engine->abandoned_receives, rank->id, key_of(&match));
     if (entry && !entry->pointer)
         entry->pointer = calloc(1, sizeof(struct abandoned));
-    struct abandoned *give_up = engine_checked(engine, entry ? entry->pointer : NULL);
-    if (!give_up)
+    struct abandoned *abandoned = engine_checked(engine, entry ? entry->pointer : NULL);
+    if (!abandoned)
         return;
-    if (!give_up->owed) {
-        *give_up = (struct abandoned){1, rank->sends, rank->sends, rank->where};
+    if (!abandoned->owed) {
+        *abandoned = (struct abandoned){1, rank->sends, rank->sends, rank->where};
         rank->abandoned_receives++;
-    } else if (distinct || give_up->last_sends != rank->sends) {
-        give_up->owed++;
-        give_up->last_sends = rank->sends;
+    } else if (distinct || abandoned->last_sends != rank->sends) {
+        abandoned->owed++;
+        abandoned->last_sends = rank->sends;
     }
 }
 
@@ -59,13 +60,13 @@ static struct pair_entry *find(struct rank *rank, const ranklab_message *message
     return NULL;
 }
 
-static void settle_one(struct rank *rank, struct pair_entry *entry)
+static void use_one(struct rank *rank, struct pair_entry *entry)
 {
-    struct abandoned *give_up = entry->pointer;
-    give_up->first_sends = give_up->last_sends;
-    if (--give_up->owed)
+    struct abandoned *abandoned = entry->pointer;
+    abandoned->first_sends = abandoned->last_sends;
+    if (--abandoned->owed)
         return;
-    free(give_up);
+    free(abandoned);
     pair_map_remove(&rank->engine->abandoned_receives, entry);
     rank->abandoned_receives--;
 }
@@ -75,26 +76,26 @@ void abandoned_receives_note_receive(struct rank *rank, const ranklab_message *m
     struct pair_entry *entry = find(rank, message);
     if (!entry)
         return;
-    struct abandoned *give_up = entry->pointer;
+    struct abandoned *abandoned = entry->pointer;
     const struct pair_entry *sent =
         pair_map_find(&rank->engine->last_sends, rank->id, message->source);
-    if (!sent || sent->number <= give_up->first_sends) {
-        settle_one(rank, entry);
+    if (!sent || sent->number <= abandoned->first_sends) {
+        use_one(rank, entry);
         return;
     }
     warning_add(rank->engine, (struct warning){WARNING_STALE_MESSAGE, rank->id, message->source,
-                                               message->tag, rank->where, give_up->where, 0});
+                                               message->tag, rank->where, abandoned->where, 0});
     /* The message that this receive was meant for is now owed in its place. */
-    if (sent->number <= give_up->last_sends)
-        settle_one(rank, entry);
+    if (sent->number <= abandoned->last_sends)
+        use_one(rank, entry);
     else
-        give_up->first_sends = give_up->last_sends = rank->sends;
+        abandoned->first_sends = abandoned->last_sends = rank->sends;
 }
 
 bool abandoned_receives_excuse(struct rank *rank, const ranklab_message *message)
 {
     struct pair_entry *entry = find(rank, message);
     if (entry)
-        settle_one(rank, entry);
+        use_one(rank, entry);
     return entry;
 }

@@ -15,7 +15,7 @@ void abandoned_receives_add(struct rank *rank, struct match match, bool distinct
 void abandoned_receives_note_send(struct rank *rank, uint32_t peer);
 void abandoned_receives_note_receive(struct rank *rank, const ranklab_message *message);
 
-/* Uses up a give-up that accounts for this unread message, if there is one. */
+/* Uses up an abandoned receive that accounts for this unread message, if there is one. */
 bool abandoned_receives_excuse(struct rank *rank, const ranklab_message *message);
 
 #endif

@@ -2,12 +2,12 @@
 
 #include "abandoned_receives.h"
 #include "engine/events.h"
-#include "engine/explore/explorer.h"
 #include "engine/net/deaths.h"
 #include "engine/net/links.h"
 #include "engine/proxy.h"
-#include "engine/scheduler.h"
-#include "host/preempt.h"
+#include "engine/rank_state.h"
+#include "engine/run_queue.h"
+#include "engine/strategy.h"
 #include "requests.h"
 
 #include <math.h>
@@ -32,8 +32,8 @@ void receive_begin(struct rank *rank)
             span = POLL_COST;
         wait->deadline = nanos_add(engine_now(engine), span);
     }
-    if (engine->explorer)
-        explorer_begin_receive(rank);
+    if (engine->strategy->begin_wait)
+        engine->strategy->begin_wait(rank);
 }
 
 void receive_drop(struct engine *engine)
@@ -50,7 +50,7 @@ static enum receive_outcome complete(struct rank *rank, ranklab_message *message
     engine->in_hand = message;
     engine->progress++;
     rank->polls.last = 0;
-    status_set(rank->entry, ACTIVITY_BUSY);
+    rank_set_waiting(rank, false);
     if (rank->wait.request)
         requests_finish(rank, rank->wait.request);
     else
@@ -59,8 +59,7 @@ static enum receive_outcome complete(struct rank *rank, ranklab_message *message
         return RECEIVE_DONE;
     const struct envelope *envelope = envelope_of(message);
     event_of_message(engine, EVENT_RECEIVE, 0, envelope, message->data, message->length);
-    if (engine->explorer)
-        explorer_received(rank, message);
+    strategy_note(engine, STEP_RECEIVED, envelope);
     if (envelope->flags & ENVELOPE_AWAITED)
         requests_release_sender(engine, envelope);
     if (rank->abandoned_receives)
@@ -105,15 +104,13 @@ static void note_empty_poll(struct rank *rank)
     rank->polls.where = rank->where;
     rank->polls.activity = wait->activity;
     rank->polls.last = wait->deadline;
-    rank->polls.overtime = preempt_pace(rank->engine->preempt) != PACE_NORMAL;
+    rank->polls.overtime = control_phase(rank->engine->control) != PHASE_NORMAL;
 }
 
-/* The status table keeps showing a wait that failed, so that a chain of timeouts can
- * still be followed to its end. */
-static enum receive_outcome give_up(struct rank *rank, enum receive_outcome outcome)
+static enum receive_outcome fail_wait(struct rank *rank, enum receive_outcome outcome)
 {
     const struct wait *wait = &rank->wait;
-    status_set_wait(rank->entry, wait->activity, &wait->match);
+    rank_set_waiting(rank, true);
     if (outcome == RECEIVE_PEER_LOST) {
         if (rank->lost_peer == NOBODY)
             rank->lost_peer = wait->match.source;
@@ -136,17 +133,17 @@ enum receive_outcome receive_try(struct rank *rank)
     if (wait->request && wait->request->sending) {
         if (wait->request->matched)
             return complete(rank, NULL);
-        return wait->expired ? give_up(rank, RECEIVE_TIMED_OUT) : RECEIVE_MUST_PARK;
+        return wait->expired ? fail_wait(rank, RECEIVE_TIMED_OUT) : RECEIVE_MUST_PARK;
     }
     struct finding found = {.message = receive_peek(rank), .expired = wait->expired};
     found.lost = !found.message && peer_is_lost(rank);
-    if (rank->engine->explorer)
-        found = explorer_arbitrate(rank, found);
+    if (strategy_arbitrates(rank->engine))
+        found = rank->engine->strategy->arbitrate(rank, found);
     if (found.message)
         return complete(rank, found.message);
     if (found.lost)
-        return give_up(rank, RECEIVE_PEER_LOST);
-    return found.expired ? give_up(rank, RECEIVE_TIMED_OUT) : RECEIVE_MUST_PARK;
+        return fail_wait(rank, RECEIVE_PEER_LOST);
+    return found.expired ? fail_wait(rank, RECEIVE_TIMED_OUT) : RECEIVE_MUST_PARK;
 }
 
 void receive_discard(struct engine *engine, ranklab_message *message)
@@ -154,8 +151,7 @@ void receive_discard(struct engine *engine, ranklab_message *message)
     const struct envelope *envelope = envelope_of(message);
     event_of_message(engine, EVENT_DISCARD, 0, envelope, message->data, message->length);
     requests_release_sender(engine, envelope);
-    if (engine->explorer)
-        explorer_forget(engine, message);
+    strategy_note(engine, STEP_DISCARDED, envelope);
     links_free_message(engine, message);
 }
 
@@ -163,8 +159,7 @@ void receive_deliver(struct rank *rank, ranklab_message *message)
 {
     struct engine *engine = rank->engine;
     /* Even a dead rank might have lived, had an earlier receive waited for this. */
-    if (engine->explorer)
-        explorer_delivered(rank, message);
+    strategy_note(engine, STEP_DELIVERED, envelope_of(message));
     if (rank_is_dead(rank)) {
         receive_discard(engine, message);
         return;
@@ -180,5 +175,5 @@ void receive_deliver(struct rank *rank, ranklab_message *message)
         return;
     struct match match = receive_match(rank);
     if (match_accepts(&match, message))
-        scheduler_wake(rank);
+        rank_wake(rank);
 }

@@ -4,9 +4,6 @@
 
 #include "engine/engine.h"
 
-/* What an empty poll costs on the simulator, so that a loop of polls reaches every timer. */
-#define POLL_COST MICROSECOND
-
 enum receive_outcome { RECEIVE_DONE, RECEIVE_MUST_PARK, RECEIVE_TIMED_OUT, RECEIVE_PEER_LOST };
 
 /* Starts the wait that the caller has described in `rank->wait`, but for its
@@ -26,13 +23,6 @@ void receive_deliver(struct rank *rank, ranklab_message *message);
 
 /* Frees an owned message that its rank will never see. */
 void receive_discard(struct engine *engine, ranklab_message *message);
-
-/* What a receive has to go on. With none of these it must wait. */
-struct finding {
-    ranklab_message *message;
-    bool lost; /* its peer is known to be dead */
-    bool expired;
-};
 
 /* The oldest message that the rank's wait would take, or NULL. */
 ranklab_message *receive_peek(struct rank *rank);

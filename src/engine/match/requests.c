@@ -1,10 +1,10 @@
 #include "requests.h"
 
 #include "abandoned_receives.h"
+#include "engine/failure.h"
 #include "engine/net/links.h"
-#include "engine/scheduler.h"
+#include "engine/run_queue.h"
 #include "engine/warnings.h"
-#include "host/raise.h"
 
 #include <stdlib.h>
 
@@ -21,7 +21,7 @@ static void fulfil(struct request *request, ranklab_message *message)
     if (message)
         requests_release_sender(rank->engine, envelope_of(message));
     if (rank->state == RANK_PARKED && rank->wait.request == request)
-        scheduler_wake(rank);
+        rank_wake(rank);
 }
 
 static struct match match_for(const struct engine *engine, const ranklab_message *message)
@@ -30,15 +30,10 @@ static struct match match_for(const struct engine *engine, const ranklab_message
                           engine->settings.ignore_tags};
 }
 
-void requests_open(lua_State *L, struct rank *rank, struct request *request)
+bool requests_open(struct rank *rank, struct request *request)
 {
     if (!rank->requests && !(rank->requests = calloc(1, sizeof *rank->requests)))
-        raise_kind(L, "no_memory", "no memory for a request");
-    lua_rawgeti(L, LUA_REGISTRYINDEX, rank->engine->anchors);
-    lua_pushvalue(L, -2);
-    lua_rawsetp(L, -2, request);
-    lua_pop(L, 1);
-
+        return false;
     struct requests *requests = rank->requests;
     request->rank = rank;
     request->older = requests->newest;
@@ -47,13 +42,14 @@ void requests_open(lua_State *L, struct rank *rank, struct request *request)
     requests->newest = request;
     request->matched = request->sending;
     if (request->sending)
-        return;
+        return true;
     struct match match = match_for(rank->engine, &request->posting);
     ranklab_message *message = mailbox_take(&rank->inbox, &match);
     if (message)
         fulfil(request, message);
     else
         mailbox_put(&requests->posted, &request->posting);
+    return true;
 }
 
 bool requests_match(struct rank *rank, ranklab_message *message)
@@ -109,10 +105,7 @@ void requests_finish(struct rank *rank, struct request *request)
     request->message = NULL;
     if (rank->wait.request == request)
         rank->wait.request = NULL;
-    lua_rawgeti(engine->L, LUA_REGISTRYINDEX, engine->anchors);
-    lua_pushnil(engine->L);
-    lua_rawsetp(engine->L, -2, request);
-    lua_pop(engine->L, 1);
+    engine->host->release(engine, request);
 }
 
 static void close_all(struct rank *rank, bool returned)

@@ -4,7 +4,7 @@
 
 #include "engine/engine.h"
 
-/* The memory of a Lua userdata, which the engine anchors while it is open. */
+/* The host's memory, which it keeps until the engine releases it. */
 struct request {
     ranklab_message posting; /* what it asks for, in the form that a mailbox can match */
     struct rank *rank;       /* NULL once it is closed */
@@ -16,9 +16,9 @@ struct request {
     bool sending, matched;
 };
 
-/* Opens the zeroed request on top of `L`, whose `posting`, `where` and `sending` are
- * set. A receive is posted behind the rank's others. May raise for memory. */
-void requests_open(lua_State *L, struct rank *rank, struct request *request);
+/* Opens the zeroed request, whose `posting`, `where` and `sending` are
+ * set. A receive is posted behind the rank's others. False without memory. */
+bool requests_open(struct rank *rank, struct request *request);
 
 /* Gives a delivered message to the oldest posted receive that asks for it, if any. */
 bool requests_match(struct rank *rank, ranklab_message *message);

@@ -24,10 +24,6 @@ void deaths_tell(struct rank *rank, const struct envelope *news);
 /* Whether `peer` is dead as far as the rank knows. `engine->deaths` is set. */
 bool deaths_known(struct rank *rank, uint32_t peer);
 
-/* Lists a parked rank under the peer that it waits for, and takes it off again. */
-void deaths_watch(struct rank *rank);
-void deaths_unwatch(struct rank *rank);
-
 void deaths_free(struct deaths *deaths);
 
 #endif

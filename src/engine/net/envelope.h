@@ -3,7 +3,7 @@
 #define RANKLAB_ENVELOPE_H
 
 #include "base/clock.h"
-#include "host/call_site.h"
+#include "engine/site.h"
 #include "transport/message.h"
 
 enum envelope_kind { ENVELOPE_DATA, ENVELOPE_DEATH, ENVELOPE_RESTART };

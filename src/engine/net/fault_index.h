@@ -9,21 +9,21 @@ struct fault;
 
 enum fault_topic { TOPIC_MESSAGE, TOPIC_PARTITION, TOPIC_RANK, FAULT_TOPICS };
 
-/* What a fault is filed under. Each has one, whichever narrows it most. */
+/* What a fault is indexed under. Each has one, whichever narrows it most. */
 enum fault_key { KEY_LINK, KEY_FROM, KEY_TO, KEY_TAG, KEY_NONE, FAULT_KEYS };
 
 /* Starts zeroed. */
 struct fault_index {
-    struct pair_map shelves; /* (topic and key, value): its first filing */
-    struct filing *filings;  /* numbered from 1; 0 ends a shelf */
+    struct pair_map buckets;     /* (topic and key, value): its first entry */
+    struct index_entry *entries; /* numbered from 1; 0 ends a bucket */
     size_t count, capacity;
     bool used[FAULT_TOPICS][FAULT_KEYS];
 };
 
 struct fault_search {
-    const struct filing *filings;
+    const struct index_entry *entries;
     size_t next[FAULT_KEYS];
-    unsigned shelves;
+    unsigned buckets;
 };
 
 /* Borrows the list. False without memory. */

@@ -2,8 +2,9 @@
 
 #include "base/hash.h"
 #include "engine/events.h"
-#include "engine/explore/explorer.h"
+#include "engine/failure.h"
 #include "engine/ranks.h"
+#include "engine/strategy.h"
 #include "engine/warnings.h"
 
 #include <stdlib.h>
@@ -14,6 +15,14 @@ const char *const FAULT_NAMES[] = {"delay",     "drop",  "duplicate", "corrupt",
 #define EACH_FAULT(fault, faults)                                                                  \
     for (struct fault * (fault) = (faults)->list; (fault) < (faults)->list + (faults)->count;      \
          (fault)++)
+
+struct faults *faults_create(size_t count)
+{
+    struct faults *faults = calloc(1, sizeof *faults + count * sizeof faults->list[0]);
+    if (faults)
+        faults->count = count;
+    return faults;
+}
 
 void faults_free(struct faults *faults)
 {
@@ -63,33 +72,30 @@ static bool selects(const struct fault *fault, const struct envelope *envelope, 
            contains(&fault->from, envelope->from) && contains(&fault->to, envelope->to);
 }
 
-static double unit_interval(uint64_t random)
+static struct question question_about(const struct fault *fault, const struct envelope *envelope,
+                                      uint64_t random)
 {
-    return (double)(random >> 11) / (double)(UINT64_C(1) << 53);
+    return (struct question){.random = random,
+                             .where = envelope->where,
+                             .rank = envelope->from,
+                             .peer = envelope->to,
+                             .detail = fault->kind};
 }
 
-static bool strikes(struct engine *engine, const struct fault *fault,
-                    const struct envelope *envelope, uint64_t random)
+static uint64_t ask(struct engine *engine, struct question question, enum choice_kind kind,
+                    uint64_t options)
+{
+    question.kind = kind;
+    question.options = options;
+    return options > 1 ? choose(engine, &question) : 0;
+}
+
+static bool strikes(struct engine *engine, const struct fault *fault, struct question question)
 {
     if (fault->probability <= 0 || fault->probability >= 1)
         return fault->probability >= 1;
-    if (engine->explorer)
-        return explorer_choose_fault(engine, CHOICE_CHANCE, fault, envelope);
-    engine->drew_from_seed = true;
-    return unit_interval(random) < fault->probability;
-}
-
-static nanos delay_of(struct engine *engine, const struct fault *fault,
-                      const struct envelope *envelope, uint64_t random)
-{
-    nanos span = fault->delay_max - fault->delay_min;
-    if (!span)
-        return fault->delay_min;
-    if (engine->explorer)
-        return explorer_choose_fault(engine, CHOICE_DELAY, fault, envelope) ? fault->delay_max
-                                                                            : fault->delay_min;
-    engine->drew_from_seed = true;
-    return fault->delay_min + (nanos)(random % ((uint64_t)span + 1));
+    question.probability = fault->probability;
+    return ask(engine, question, CHOICE_CHANCE, 2);
 }
 
 /* Which of the link's matching messages this is, from 1, for a fault that cares. */
@@ -105,13 +111,16 @@ static uint64_t count_match(struct engine *engine, const struct fault *fault, ui
 }
 
 static void apply(struct engine *engine, const struct fault *fault, const struct envelope *envelope,
-                  uint64_t random, struct treatment *treatment)
+                  size_t length, uint64_t random, struct treatment *treatment)
 {
+    struct question question = question_about(fault, envelope, random);
     if (fault->kind == FAULT_DELAY) {
-        treatment->delay = nanos_add(treatment->delay, delay_of(engine, fault, envelope, random));
+        uint64_t options = (uint64_t)(fault->delay_max - fault->delay_min) + 1;
+        nanos delay = fault->delay_min + (nanos)ask(engine, question, CHOICE_DELAY, options);
+        treatment->delay = nanos_add(treatment->delay, delay);
     } else if (fault->kind == FAULT_CORRUPT) {
-        treatment->corrupt = engine->drew_from_seed = true;
-        treatment->corruption = random;
+        treatment->corrupt = true;
+        treatment->bit = ask(engine, question, CHOICE_BIT, (uint64_t)length * 8);
     } else if (fault->kind == FAULT_DUPLICATE) {
         treatment->copies += treatment->copies > 0;
     } else {
@@ -140,9 +149,9 @@ struct treatment faults_treat(struct engine *engine, const struct envelope *enve
         fault->matched = true;
         uint64_t stream = hash_combine(engine->settings.seed, fault - engine->faults->list);
         uint64_t random = hash_combine(hash_combine(stream, link), position);
-        if (!strikes(engine, fault, envelope, random))
+        if (!strikes(engine, fault, question_about(fault, envelope, random)))
             continue;
-        apply(engine, fault, envelope, hash_scramble(random), &treatment);
+        apply(engine, fault, envelope, length, hash_scramble(random), &treatment);
         if (is_data)
             event_of_message(engine, EVENT_FAULT, fault->kind, envelope, NULL, 0);
     }

@@ -54,9 +54,11 @@ struct treatment {
     nanos delay;
     unsigned copies; /* 0 when it is dropped */
     bool corrupt;
-    uint64_t corruption; /* picks the bit to flip */
+    uint64_t bit; /* to flip */
 };
 
+/* A zeroed list of that length, to fill and then index; NULL without memory. */
+struct faults *faults_create(size_t count);
 void faults_free(struct faults *faults);
 
 /* Arms the timed crashes of this engine's ranks. */

@@ -5,7 +5,9 @@
 #include "base/hash.h"
 #include "deaths.h"
 #include "engine/events.h"
+#include "engine/failure.h"
 #include "engine/match/receive.h"
+#include "engine/strategy.h"
 #include "faults.h"
 
 #include <stdio.h>
@@ -114,7 +116,7 @@ static struct link *open_link(struct engine *engine, const struct envelope *enve
         return NULL;
     engine->spare_links = link->next_spare;
     /* Exploring takes the latency away, but a restart still comes before what ties with it. */
-    *link = (struct link){.timer = {.fire = release_oldest, .last = engine->explorer}};
+    *link = (struct link){.timer = {.fire = release_oldest, .last = strategy_arbitrates(engine)}};
     entry->pointer = link;
     return link;
 }
@@ -125,9 +127,11 @@ static nanos latency_of(struct engine *engine, const struct envelope *envelope)
     uint64_t span = (uint64_t)(settings->latency_max - settings->latency_min);
     if (!span)
         return settings->latency_min;
-    engine->drew_from_seed = true;
-    uint64_t random = hash_combine(settings->seed, (uint64_t)envelope->to << 32 | envelope->serial);
-    return settings->latency_min + (nanos)(random % (span + 1));
+    struct question question = {
+        .kind = CHOICE_LATENCY,
+        .options = span + 1,
+        .random = hash_combine(settings->seed, (uint64_t)envelope->to << 32 | envelope->serial)};
+    return settings->latency_min + (nanos)choose(engine, &question);
 }
 
 /* When the message's last byte leaves, given that a link sends one at a time. */

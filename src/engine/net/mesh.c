@@ -1,6 +1,7 @@
 #include "mesh.h"
 
 #include "deaths.h"
+#include "engine/failure.h"
 #include "links.h"
 
 #include <stdio.h>

@@ -1,9 +1,10 @@
 #include "send.h"
 
 #include "engine/events.h"
-#include "engine/explore/explorer.h"
+#include "engine/failure.h"
 #include "engine/match/abandoned_receives.h"
 #include "engine/match/requests.h"
+#include "engine/strategy.h"
 #include "faults.h"
 #include "mesh.h"
 
@@ -13,8 +14,7 @@
 static void route(struct engine *engine, const struct envelope *envelope, const void *payload,
                   size_t length)
 {
-    if (engine->explorer)
-        explorer_sent(engine, envelope);
+    strategy_note(engine, STEP_SENT, envelope);
     uint32_t worker = engine_rank(engine, envelope->to)
                           ? engine->settings.worker
                           : status_table_worker_of(engine->status_table, envelope->to);
@@ -35,7 +35,7 @@ static void route_with_faults(struct engine *engine, struct envelope *envelope, 
         if (!damaged)
             return;
         memcpy(damaged, payload, length);
-        damaged[treatment.corruption / 8 % length] ^= 1U << treatment.corruption % 8;
+        damaged[treatment.bit / 8] ^= 1U << treatment.bit % 8;
         payload = damaged;
     }
     if (treatment.delay) {

@@ -20,12 +20,6 @@ struct library_state {
 
 static const char STATE_KEY;
 static const nanos STANDSTILL = 0;
-static _Thread_local struct determinism *selected;
-
-void determinism_select(struct determinism *context)
-{
-    selected = context;
-}
 
 static struct library_state *push_library_state(lua_State *L)
 {
@@ -45,7 +39,7 @@ struct determinism *patch_determinism(lua_State *L)
     /* lua_gc answers -1 in a finalizer, which interrupts whichever rank is running. */
     if (state->unobserved > 0 || lua_gc(L, LUA_GCISRUNNING) < 0)
         return &state->aside;
-    return selected ? selected : &state->fallback;
+    return selected_determinism ? selected_determinism : &state->fallback;
 }
 
 int patch_delegate(lua_State *L)
