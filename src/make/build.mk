@@ -28,7 +28,8 @@ keep = @mkdir -p $(@D); printf '%s\n' $(1) | cmp -s - $@ || printf '%s\n' $(1) >
 
 TRANSPORT_SOURCES := $(call files,src/base src/transport,*.c)
 TRANSPORT_OBJECTS := $(call objects,$(TRANSPORT_SOURCES))
-MODULE_OBJECTS := $(TRANSPORT_OBJECTS) $(call objects,$(call files,src/engine src/host src/values src/binding,*.c))
+ENGINE_OBJECTS := $(TRANSPORT_OBJECTS) $(call objects,$(call files,src/engine,*.c))
+MODULE_OBJECTS := $(ENGINE_OBJECTS) $(call objects,$(call files,src/host src/values src/binding,*.c))
 
 BUILD_PATH := $(if $(filter /%,$(BUILD)),,$(CURDIR)/)$(BUILD)
 MODULE := $(BUILD)/lib/lua/5.4/ranklab/core.so

@@ -7,7 +7,7 @@ C_TESTS := $(patsubst %.c,$(BUILD)/%,$(C_TEST_SOURCES))
 
 # tests/c/link.flags holds linker options for every C test, such as -Wl,--wrap=malloc.
 C_TEST_FLAGS := $(wildcard tests/c/link.flags)
-$(BUILD)/tests/c/%: $(BUILD)/obj/tests/c/%.o $(C_TEST_SUPPORT) $(TRANSPORT_OBJECTS) $(C_TEST_FLAGS)
+$(BUILD)/tests/c/%: $(BUILD)/obj/tests/c/%.o $(C_TEST_SUPPORT) $(ENGINE_OBJECTS) $(C_TEST_FLAGS)
 	$(call say,LINK) $(CC) $(ALL_LDFLAGS) $(addprefix @,$(C_TEST_FLAGS)) $(filter %.o,$^) $(LIBS) -o $@
 
 RUN_TESTS = RANKLAB_BUILD=$(call quote,$(BUILD_PATH)) SANITIZE=$(SANITIZE) $(LUA) tests/run.lua

@@ -147,6 +147,11 @@ WRAP(void *, realloc, (void *block, size_t size))
     return block ? __real_realloc(block, size) : counted(__real_realloc(block, size));
 }
 
+WRAP(void *, reallocarray, (void *block, size_t count, size_t size))
+{
+    return __wrap_realloc(block, count * size);
+}
+
 WRAP(char *, strdup, (const char *text))
 {
     return allocation_fails(strlen(text) + 1) ? NULL : counted(__real_strdup(text));
