@@ -21,6 +21,9 @@ local LUA_LAYERS = {
   "cli",
 }
 
+-- It starts a process of its own, and no module requires it.
+local MAIN_PROGRAM = "lua/ranklab/remote/child.lua"
+
 local function levels_of(layers)
   local levels = {}
   for level, names in ipairs(layers) do
@@ -73,7 +76,7 @@ function test_lua_packages_require_no_higher_layer()
         check_use(wrong, levels, path, layer, used)
       end
     end
-    if code:find('require%("ranklab"%)') then
+    if code:find('require%("ranklab"%)') and path ~= MAIN_PROGRAM then
       check_use(wrong, levels, path, layer, "init")
     end
   end

@@ -46,7 +46,7 @@ local function revive(token)
   return core.revive(token)
 end
 
----Thousands of timeouts may world one long list of culprits, which must travel only once.
+---Thousands of timeouts may have one long list of culprits, which must travel only once.
 ---@param culprits any
 ---@return integer? number its place in `world.culprit_lists`
 local function number_list(culprits)
