@@ -189,7 +189,7 @@ scenario("the world, a group and their collectives never see each other's messag
   })
 end)
 
-scenario("a group's errors and leftovers name world ranks", function()
+scenario("a group's errors and unread messages name world ranks", function()
   local failure = suite.fails("unread_messages", suite.world({
     false,
     false,

@@ -1,4 +1,4 @@
--- Spawns, claims, reports, daemons and leftovers.
+-- Spawns, claims, reports, daemons and unread messages.
 local lu = require("luaunit")
 local ranklab = require("ranklab")
 local suite = require("conformance")
