@@ -209,3 +209,18 @@ scenario("further errors are called alike only when their words differ", functio
     lu.assertEquals(message:find("(and 1 alike)", 1, true) ~= nil, differ, message)
   end
 end)
+
+scenario("a rank that raises an old timeout again is not called busy", suite.SIM, function()
+  local report = suite.world({
+    function(me)
+      me:recv_any({ timeout = 2 })
+    end,
+    function(me)
+      local _, timeout = pcall(me.recv, me, 0, 0, 0)
+      me:sleep(1)
+      error(timeout)
+    end,
+  }):try_run()
+  lu.assertEquals(suite.causes(report), { "recv_timeout@0", "recv_timeout@1" })
+  lu.assertStrContains(report.error.message, "rank 1 has failed")
+end)
