@@ -12,7 +12,7 @@ enum { FIELDS = 1, SESSION_HANDLE = 2 };
 
 static const char *const TYPE_NAMES[] = {"ranklab.session", "ranklab.listener", "ranklab.transport",
                                          "ranklab.status_table", "ranklab.schedule"};
-static const char *const NOUNS[] = {"session", "listener", "transport", "status_table", "schedule"};
+static const char *const NOUNS[] = {"session", "listener", "transport", "status table", "schedule"};
 
 /* Registry keys: owner to the weak set of its handles, and the current scope. */
 static const char OWNERS[] = "ranklab.handle_owners";

@@ -19,7 +19,7 @@ function values.decode(bytes) end
 ---Patches this state's standard library. Later calls do nothing.
 function values.make_deterministic() end
 
----Starts the state's default determinism afresh.
+---Starts afresh the random numbers, clocks and object numbers of code outside any rank.
 ---@param seed integer
 ---@param virtual? boolean makes the clocks stand still at the epoch
 function values.reset_determinism(seed, virtual) end
@@ -28,10 +28,10 @@ function values.reset_determinism(seed, virtual) end
 ---@return string? where the first loop over keys that only an address could order
 function values.read_determinism() end
 
----Puts the real clocks back in the default determinism.
+---Gives the real clocks back to code outside any rank.
 function values.release_determinism() end
 
----As pcall, but the call leaves no mark on any determinism.
+---As pcall, but the call changes no one's random numbers or object numbers.
 ---@param fn function
 ---@param ... any
 ---@return boolean ok

@@ -214,7 +214,7 @@ static int release_determinism(lua_State *L)
     return 0;
 }
 
-/* As pcall, but the call leaves no mark on any determinism. */
+/* As pcall, but the call changes no one's random numbers or object numbers. */
 static int unobserved(lua_State *L)
 {
     luaL_checkany(L, 1);
