@@ -4,6 +4,8 @@
 
 static enum activity activity_of(const struct rank *rank)
 {
+    if (is_live_state(rank->state) && rank->started)
+        return rank->waiting ? rank->wait.activity : ACTIVITY_BUSY;
     switch (rank->state) {
     case RANK_ABSENT:
         return ACTIVITY_ABSENT;
@@ -16,13 +18,11 @@ static enum activity activity_of(const struct rank *rank)
     case RANK_FAILED:
         return rank->waiting ? rank->wait.activity : ACTIVITY_FAILED;
     default:
-        if (!rank->started)
-            return rank->restarts ? ACTIVITY_CRASHED : ACTIVITY_UNSTARTED;
-        return rank->waiting ? rank->wait.activity : ACTIVITY_BUSY;
+        return rank->restarts ? ACTIVITY_CRASHED : ACTIVITY_UNSTARTED;
     }
 }
 
-void rank_set_state(struct rank *rank, enum rank_state state)
+void rank_change_state(struct rank *rank, enum rank_state state)
 {
     static const enum event_kind events[] = {[RANK_PAUSED] = EVENT_PAUSE,
                                              [RANK_RETURNED] = EVENT_RETURN,
