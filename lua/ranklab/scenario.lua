@@ -4,6 +4,7 @@ local check = require("ranklab.base.check")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local execution = require("ranklab.world.execution")
+local expectation = require("ranklab.base.expectation")
 local ranks = require("ranklab.worker.ranks")
 
 local scenario = {}
@@ -15,7 +16,7 @@ local scenario = {}
 
 ---@class ranklab.ScenarioOptions
 ---@field backends? ranklab.BackendName[] it is skipped on the others
----@field expect? ranklab.ErrorKind it passes only by raising this
+---@field expect? ranklab.Expectation it passes only by raising this
 ---@field explore? boolean|ranklab.Bounds run it under every schedule, on the simulator
 
 ---@class ranklab.Scenario
@@ -23,7 +24,7 @@ local scenario = {}
 ---@field fn function
 ---@field where? string
 ---@field backends? string[]
----@field expect? string
+---@field expect? ranklab.Expectation
 ---@field explore? ranklab.Bounds
 
 local OPTIONS = { "backends", "expect", "explore" }
@@ -100,7 +101,7 @@ function scenario.declare(name, options, fn)
     fn = check.type(fn, "a scenario's body", "function"),
     where = core.site_text(core.site()),
     backends = options.backends ~= nil and read_backends(options.backends) or nil,
-    expect = options.expect ~= nil and check.choice(options.expect, errors.KINDS, "expect") or nil,
+    expect = options.expect ~= nil and expectation.read(options.expect) or nil,
     explore = options.explore and read_bounds(options.explore) or nil,
   }
   if collected then

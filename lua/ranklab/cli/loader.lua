@@ -14,7 +14,7 @@ local loader = {}
 ---@field name string unique in its file
 ---@field fn function
 ---@field backends string[]?
----@field expect string?
+---@field expect ranklab.Expectation?
 ---@field explore ranklab.cli.Bounds?
 
 ---@class ranklab.cli.File

@@ -3,6 +3,7 @@
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local execution = require("ranklab.world.execution")
+local expectation = require("ranklab.base.expectation")
 local story = require("ranklab.explore.story")
 local token = require("ranklab.explore.token")
 local words = require("ranklab.base.words")
@@ -11,7 +12,7 @@ local explore = { parse_token = token.parse, DEFAULT_MAX_SCHEDULES = 100000 }
 
 ---@class ranklab.SearchSettings: ranklab.Bounds
 ---@field seed? integer
----@field expect? string
+---@field expect? ranklab.Expectation
 ---@field plugins? ranklab.Plugin[] for the one run that is shown: the failure, or else the default
 ---@field on_progress? fun(schedules: integer)
 
@@ -77,7 +78,7 @@ end
 
 ---@param fn function
 ---@param replay ranklab.Replay
----@param settings {expect: string?, plugins: ranklab.Plugin[]?}
+---@param settings {expect: ranklab.Expectation?, plugins: ranklab.Plugin[]?}
 ---@return ranklab.SearchOutcome outcome
 ---@return ranklab.Departure[]? departures nil if the script does not offer those choices
 local function run_replay(fn, replay, settings)
@@ -125,7 +126,8 @@ local function shrink(searcher, found, kind)
         return found, false
       end
       local outcome, state = run_once(searcher.fn, settings)
-      if state == "sound" and outcome.error and outcome.error.kind == kind then
+      local unexpected = not expectation.is_met(searcher.settings.expect, outcome.error)
+      if state == "sound" and unexpected and outcome.error and outcome.error.kind == kind then
         return last_run_of(searcher, schedule), true
       elseif on_progress then
         on_progress(searcher.runs + runs)
@@ -198,7 +200,7 @@ local function judge(searcher, schedule, outcome, state)
     return nil
   elseif outcome.status == "skipped" then
     return searcher.runs == 1 and outcome or nil
-  elseif outcome.error and outcome.error.kind ~= searcher.settings.expect then
+  elseif outcome.error and not expectation.is_met(searcher.settings.expect, outcome.error) then
     if outcome.needs_another_backend and searcher.runs == 1 then
       outcome.status, outcome.error = "skipped", nil
       outcome.reason = "it cannot be explored: " .. outcome.needs_another_backend
@@ -218,7 +220,8 @@ end
 ---@return ranklab.SearchOutcome
 local function conclude(searcher, shortfall, expected_seen)
   local complete = not shortfall
-  local expect, runs = searcher.settings.expect, words.count(searcher.runs, "schedule")
+  local expect = searcher.settings.expect and expectation.describe(searcher.settings.expect)
+  local runs = words.count(searcher.runs, "schedule")
   ---@type ranklab.SearchOutcome
   local outcome = {
     status = complete and "passed" or "incomplete",
@@ -313,7 +316,7 @@ end
 
 ---@param fn function
 ---@param given string a token
----@param settings {expect: string?, plugins: ranklab.Plugin[]?, changed: boolean?} by hand
+---@param settings {expect: ranklab.Expectation?, plugins: ranklab.Plugin[]?, changed: boolean?}
 ---@return ranklab.SearchOutcome
 function explore.replay(fn, given, settings)
   local outcome, departures = run_replay(fn, token.parse(given), settings)

@@ -2,6 +2,7 @@
 local backend = require("ranklab.world.backend")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
+local expectation = require("ranklab.base.expectation")
 local raised = require("ranklab.base.raised")
 local warnings = require("ranklab.diagnosis.warnings")
 
@@ -29,7 +30,7 @@ local execution = { DEFAULT_SEED = 1 }
 ---@class ranklab.RunSettings
 ---@field backend? string
 ---@field seed? integer
----@field expect? string
+---@field expect? ranklab.Expectation
 ---@field schedule? ranklab.core.Schedule
 ---@field job? ranklab.Job
 ---@field brief? boolean
@@ -123,12 +124,13 @@ local function read_raised(outcome, caught, run)
 end
 
 ---@param outcome ranklab.Outcome
----@param expected string
-local function apply_expectation(outcome, expected)
+---@param expect ranklab.Expectation
+local function apply_expectation(outcome, expect)
+  local expected = expectation.describe(expect)
   if outcome.status == "passed" then
     local message = ("expected %s, but the scenario raised nothing"):format(expected)
     outcome.status, outcome.error = "failed", errors.new("assertion", message, nil, 0)
-  elseif outcome.error and outcome.error.kind == expected then
+  elseif expectation.is_met(expect, outcome.error) then
     outcome.status, outcome.error = "passed", nil
   elseif outcome.error and not outcome.interrupted then
     table.insert(outcome.hints, 1, "the scenario expects " .. expected)
