@@ -122,22 +122,39 @@ function TestVariables.test_torchrun_meets_at_the_port_after_its_store()
   lu.assertEquals(run.statuses, { 0, 0 }, run.all)
 end
 
-function TestVariables.test_the_innermost_launcher_gives_both_the_place_and_the_count()
-  local folder = command.project('for n = 0, 7 do ranklab.scenario("s" .. n, function() end) end')
-  local function first_two(env)
-    local listed = command.expect(0, folder, "run a.lua --shard auto --list", { env = env }).stdout
-    return table.concat({ listed:match("(s%d).-(s%d)") }, " ")
+local EIGHT = 'for n = 0, 7 do ranklab.scenario("s" .. n, function() end) end'
+
+function TestVariables.test_a_shard_says_which_it_is_and_why()
+  local folder = command.project(EIGHT)
+  local all = { RANK = 0, WORLD_SIZE = 4, PMI_RANK = 2, PMI_SIZE = 3 }
+  all.OMPI_COMM_WORLD_RANK, all.OMPI_COMM_WORLD_SIZE = 1, 5
+  local agreeing = { SLURM_PROCID = 1, SLURM_STEP_NUM_TASKS = 2, PMI_RANK = 1, PMI_SIZE = 2 }
+  for _, case in ipairs({
+    { "auto", { SLURM_PROCID = 1 }, "s0 s1", "1 of 1, since --shard auto found no" }, -- no step
+    { "auto", agreeing, "s1 s3", "2 of 2, from PMI_RANK=1 and PMI_SIZE=2" },
+    { "auto --launcher torchrun", all, "s0 s4", "1 of 4, from RANK=0 and WORLD_SIZE=4" },
+    { "auto --launcher mpich", all, "s2 s5", "3 of 3, from PMI_RANK=2" },
+    { "auto --launcher openmpi", all, "s1 s6", "2 of 5, from OMPI_COMM_WORLD_RANK=1" },
+    { "4/4", all, "s3 s7", "4 of 4, from --shard" },
+  }) do
+    local run = command.expect(0, folder, "run a.lua --shard " .. case[1], { env = case[2] })
+    lu.assertEquals(table.concat({ run.stdout:match("(s%d).-(s%d)") }, " "), case[3])
+    lu.assertStrContains(run.stderr, "ranklab: shard " .. case[4])
   end
-  local env = { SLURM_PROCID = 1 }
-  lu.assertEquals(first_two(env), "s0 s1") -- a batch script, which is no step
-  env.SLURM_STEP_NUM_TASKS = 2
-  lu.assertEquals(first_two(env), "s1 s3")
-  env.PMI_RANK, env.PMI_SIZE = 0, 3
-  lu.assertEquals(first_two(env), "s0 s3")
-  env.OMPI_COMM_WORLD_RANK, env.OMPI_COMM_WORLD_SIZE, env.RANK = 2, 4, 1
-  lu.assertEquals(first_two(env), "s2 s6")
-  env.WORLD_SIZE = 5
-  lu.assertEquals(first_two(env), "s1 s6")
+end
+
+function TestVariables.test_variables_that_conflict_are_refused()
+  local folder = command.project(EIGHT)
+  for _, option in ipairs({ "--shard auto", "--launched" }) do
+    for _, inherited_size in ipairs({ 1, 4 }) do
+      local env = { RANK = 0, WORLD_SIZE = inherited_size, SLURM_PROCID = 2 }
+      env.SLURM_STEP_NUM_TASKS = 4
+      local run = command.expect(2, folder, "run a.lua " .. option, { env = env })
+      lu.assertEquals(run.stdout, "")
+      lu.assertStrContains(run.stderr, "--launcher torchrun  for RANK=0 and WORLD_SIZE=")
+      lu.assertStrContains(run.stderr, "for SLURM_PROCID=2 and SLURM_STEP_NUM_TASKS=4")
+    end
+  end
 end
 
 function TestVariables.test_two_shards_may_not_write_one_report()
@@ -169,6 +186,8 @@ function TestVariables.test_mistakes_are_named()
     { "--launched --rendezvous host", srun, "it has no port" },
     { "--launched --rendezvous host:0", srun, "cannot find port 0" },
     { "--rendezvous 127.0.0.1:1", srun, "--rendezvous needs --launched" },
+    { "--shard auto --launcher mpich", srun, "--launcher mpich needs PMI_RANK and PMI_SIZE" },
+    { "--launcher srun", srun, "--launcher needs --launched or --shard auto" },
     { "--launched --jobs 2", srun, "drop --jobs" },
     { "--launched --shard auto", srun, "drop --shard auto" },
   }) do

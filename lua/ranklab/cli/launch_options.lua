@@ -26,15 +26,18 @@ function launch_options.define(command)
   command:group(
     "Many hosts",
     command:flag("--launched", "Spread each world over the processes that a launcher started."),
+    command:option("--launcher", "Whose variables to read, when those of several are set.")
+    :argname("NAME"):choices(launcher.OPTIONS):target("launcher_name"),
     command:option("--rendezvous", "Where process 0 listens for the others.")
     :argname("HOST:PORT"):convert(read_rendezvous),
     usage.number_option(command, "--launch-timeout", timeout, 1)
   )
 end
 
+---@param options ranklab.cli.RunOptions
 ---@return ranklab.Launcher?
-local function detect()
-  local found, problem = launcher.detect()
+local function detect(options)
+  local found, problem = launcher.detect(options.launcher_name, options.launched)
   if problem then
     usage.fail("%s", problem)
   end
@@ -59,14 +62,14 @@ end
 
 ---@param options ranklab.cli.RunOptions
 local function complete_shard(options)
-  local automatic = options.shard.automatic
+  local automatic, origin = options.shard.automatic, "from --shard"
   if automatic then
-    local found = detect()
-    if not found then
-      io.stderr:write("ranklab: --shard auto ", NO_LAUNCHER, ", so this is the only shard\n")
-    end
+    local found = detect(options)
+    origin = found and "from " .. found.source or "since --shard auto " .. NO_LAUNCHER
     options.shard = { index = found and found.index + 1 or 1, count = found and found.count or 1 }
   end
+  local shard = ("shard %d of %d"):format(options.shard.index, options.shard.count)
+  io.stderr:write(("ranklab: %s, %s\n"):format(shard, origin))
   for _, name in ipairs({ "junit", "json" }) do
     local path = options[name] and options[name]:gsub("{shard}", options.shard.index)
     if automatic and path and path == options[name] and not options.list then
@@ -84,7 +87,7 @@ local function complete_launched(options)
   if conflict then
     usage.fail("--launched runs each scenario in every process at once; drop %s", conflict)
   end
-  local found = detect()
+  local found = detect(options)
   if not found then
     return usage.fail("--launched %s; try `mpiexec -n 4 ranklab run --launched`", NO_LAUNCHER)
   end
@@ -103,6 +106,8 @@ function launch_options.complete(options)
     complete_launched(options)
   elseif options.rendezvous or options.launch_timeout then
     usage.fail("%s needs --launched", options.rendezvous and "--rendezvous" or "--launch-timeout")
+  elseif options.launcher_name and not (options.shard and options.shard.automatic) then
+    usage.fail("--launcher needs --launched or --shard auto")
   end
   if options.shard then
     complete_shard(options)

@@ -37,6 +37,7 @@ local MOST_JOBS = 1024
 ---@field trace string?
 ---@field launched boolean?
 ---@field launcher ranklab.Launcher? if it started other processes too
+---@field launcher_name string?
 ---@field rendezvous string?
 ---@field launch_timeout integer?
 
