@@ -15,6 +15,7 @@ struct writer {
     int fd;
     int flags;
     nanos patience;
+    const atomic_bool *out_of_memory;
     bool begun;
 };
 
@@ -41,6 +42,8 @@ static int write_all(struct writer *writer, struct iovec *parts, size_t count)
             advance(&rest, (size_t)sent);
             writer->begun = true;
             waited = 0;
+        } else if (errno == EAGAIN && waited >= SECOND && atomic_load(writer->out_of_memory)) {
+            return writer->begun ? ENOBUFS : ENOMEM;
         } else if (errno == EAGAIN && waited < writer->patience) {
             if (poll(&(struct pollfd){writer->fd, POLLOUT, 0}, 1, 100) == 0)
                 waited += 100 * MILLISECOND;
@@ -85,9 +88,11 @@ static int write_shifted(struct writer *writer, struct iovec parts[3], unsigned 
     return code != 0 ? code : write_all(writer, &rest, 1);
 }
 
-int frame_write(int fd, const struct outgoing *outgoing, bool hold, nanos patience)
+int frame_write(int fd, const struct outgoing *outgoing, bool hold, nanos patience,
+                const atomic_bool *out_of_memory)
 {
-    struct writer writer = {fd, MSG_NOSIGNAL | (hold ? MSG_MORE : 0), patience, false};
+    struct writer writer = {fd, MSG_NOSIGNAL | (hold ? MSG_MORE : 0), patience, out_of_memory,
+                            false};
     size_t length = outgoing_length(outgoing);
     unsigned char frame[SMALL_FRAME];
     frame_header_encode((struct frame_header){outgoing->tag, outgoing->source, (uint32_t)length},

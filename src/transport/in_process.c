@@ -26,6 +26,13 @@ static void unlock_and_wake(struct inbox *inbox)
         waiters_wake(&inbox->waiters);
 }
 
+/* At least the size of what is unread, once one more message brings the bytes to `sent`. */
+static uint64_t known_unread(const struct inbox *inbox, uint64_t sent)
+{
+    return queued_size(sent - inbox->bytes_known_taken,
+                       inbox->messages_sent + 1 - inbox->messages_known_taken);
+}
+
 /* Under the send lock. */
 static ranklab_status append(struct inbox *inbox, uint64_t limit, const struct outgoing *outgoing,
                              ranklab_message *boxed, ranklab_error *error)
@@ -35,14 +42,17 @@ static ranklab_status append(struct inbox *inbox, uint64_t limit, const struct o
         return RANKLAB_OK;
     }
     uint64_t sent = inbox->bytes_sent + outgoing_length(outgoing);
-    if (sent - inbox->bytes_known_taken > limit)
+    if (known_unread(inbox, sent) > limit) {
         inbox->bytes_known_taken = atomic_load(&inbox->bytes_taken);
-    if (sent - inbox->bytes_known_taken > limit)
-        return error_too_large(error, "the number of bytes that the peer would have unread",
-                               "the max_queued", limit, sent - inbox->bytes_known_taken);
+        inbox->messages_known_taken = atomic_load(&inbox->messages_taken);
+        if (known_unread(inbox, sent) > limit)
+            return error_too_large(error, "the number of bytes that the peer would have unread",
+                                   "the max_queued", limit, known_unread(inbox, sent));
+    }
     if (!queue_push(&inbox->queue, outgoing, boxed))
         return error_no_memory(error, "a message");
     inbox->bytes_sent = sent;
+    inbox->messages_sent++;
     if (inbox->waiters.watchers)
         waiters_tell_watchers(&inbox->waiters);
     return RANKLAB_OK;
@@ -164,9 +174,12 @@ static ranklab_status take(struct inbox *inbox, const struct match *match, nanos
         if (!expired && !spin_for_news(inbox, wakeable, deadline))
             sleep_for_news(inbox, wakeable, deadline);
     }
-    if (found) /* the lock makes this the only writer */
+    if (found) { /* the lock makes this the only writer */
         atomic_store_explicit(&inbox->bytes_taken, atomic_load(&inbox->bytes_taken) + found->length,
                               memory_order_release);
+        atomic_store_explicit(&inbox->messages_taken, atomic_load(&inbox->messages_taken) + 1,
+                              memory_order_release);
+    }
     lock_release(&inbox->receive_lock);
     if (!enough_memory)
         return error_no_memory(error, "a message");

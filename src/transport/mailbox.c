@@ -160,6 +160,7 @@ void mailbox_put(struct mailbox *box, ranklab_message *message)
     message->arrival = (struct message_chain){box->newest, NULL};
     *(box->newest ? &box->newest->arrival.newer : &box->oldest) = message;
     box->newest = message;
+    box->count++;
     box->bytes += message->length;
     for (int shape = 0; box->indexes && shape < MATCH_SHAPES; shape++) {
         if (box->indexes[shape].slots)
@@ -187,6 +188,7 @@ void mailbox_remove(struct mailbox *box, ranklab_message *message)
     struct message_chain chain = message->arrival;
     *(chain.older ? &chain.older->arrival.newer : &box->oldest) = chain.newer;
     *(chain.newer ? &chain.newer->arrival.older : &box->newest) = chain.older;
+    box->count--;
     box->bytes -= message->length;
     if (box->indexes && !box->oldest)
         drop_indexes(box);

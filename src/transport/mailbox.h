@@ -19,6 +19,7 @@ struct match {
 struct mailbox {
     ranklab_message *oldest; /* follow `arrival.newer` to see them all */
     ranklab_message *newest;
+    size_t count;
     size_t bytes;                  /* of the payloads held */
     struct mailbox_index *indexes; /* MATCH_SHAPES of them, or NULL */
 };

@@ -28,6 +28,14 @@ struct ranklab_message {
     unsigned char *data; /* aligned for any type; freed with the message */
 };
 
+/* What waiting messages count for against max_queued. Short ones take far more memory than their
+ * payloads, which matters once there are many. */
+static inline uint64_t queued_size(uint64_t payload_bytes, uint64_t messages)
+{
+    enum { FEW_MESSAGES = 1024, OVERHEAD = 128 };
+    return payload_bytes + (messages > FEW_MESSAGES ? (messages - FEW_MESSAGES) * OVERHEAD : 0);
+}
+
 /* A message in context 0 with room for `length` bytes, or NULL. Free it with
  * ranklab_message_free, on any thread. */
 ranklab_message *message_create(uint32_t source, uint64_t tag, size_t length);

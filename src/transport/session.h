@@ -13,12 +13,12 @@ struct inbox {
     alignas(CACHE_ALIGNMENT) struct lock send_lock;
     bool closed;
     struct waiters waiters;
-    uint64_t bytes_sent;
-    uint64_t bytes_known_taken; /* a stale `bytes_taken`, refreshed only near the limit */
+    uint64_t bytes_sent, messages_sent;
+    uint64_t bytes_known_taken, messages_known_taken; /* refreshed only near the limit */
 
     alignas(CACHE_ALIGNMENT) struct lock receive_lock;
     atomic_bool woken;
-    _Atomic uint64_t bytes_taken;
+    _Atomic uint64_t bytes_taken, messages_taken;
     struct mailbox passed_over; /* older than all that is in the queue */
     struct spinner spinner;
 

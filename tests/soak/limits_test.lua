@@ -57,6 +57,17 @@ for _, backend in ipairs({ "threads", "tcp", "sim" }) do
       world:run()
     ]]):format(backend)), "no_memory")
   end
+
+  TestLimits["test_two_ranks_that_flood_each_other_on_" .. backend] = function()
+    lu.assertEquals(kind_raised_by(([[
+      local world = ranklab.world(2, { backend = "%s", workers = 2, time_limit = 20 })
+      world:spawn_all(function(me)
+        local payload = ("x"):rep(100000)
+        while true do me:send(1 - me.rank, 0, payload) end
+      end)
+      world:run()
+    ]]):format(backend), 500000), "no_memory")
+  end
 end
 
 function TestLimits.test_a_value_that_is_small_but_encodes_huge()

@@ -132,6 +132,23 @@ function test_past_max_queued_the_receiver_is_told_after_what_was_queued()
   lu.assertEquals(expect("too_large", t[1].recv, t[1], 0, 0).limit, 10000)
 end
 
+function test_empty_messages_count_against_max_queued()
+  local t = support.mesh(2, { max_queued = 1280 })
+  for _ = 1, 3 do -- what has been received counts no more
+    for tag = 1, 1000 do
+      t[0]:send(1, tag, "")
+    end
+    for tag = 1000, 1, -1 do
+      t[1]:recv(0, tag)
+    end
+  end
+  for tag = 1, 1035 do
+    t[0]:send(1, tag, "")
+  end
+  lu.assertEquals(expect("too_large", t[1].recv, t[1], 0, 0).limit, 1280)
+  lu.assertEquals(#t[1]:pending(), 1034)
+end
+
 function test_a_dead_peer_is_lost_until_it_restarts()
   local t <close>, variables = rank_0_with_a_vacancy()
   support.start_rank("t:send(0, 0, 'last words') os.execute('kill -9 $PPID')", variables):close()

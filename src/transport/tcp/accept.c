@@ -302,7 +302,8 @@ enum admission inbound_on_header(struct tcp *tcp, struct connection *connection,
         conclude(tcp, connection, PEER_LOST);
         return FRAME_STOP;
     }
-    uint64_t queued = tcp->mailbox.bytes + (uint64_t)header.length;
+    uint64_t queued =
+        queued_size(tcp->mailbox.bytes + (uint64_t)header.length, tcp->mailbox.count + 1);
     if (header.length > tcp->max_payload)
         record_fault(
             tcp, peer,

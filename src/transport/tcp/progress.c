@@ -211,6 +211,7 @@ void tcp_pause(struct tcp *tcp, struct connection *connection, int code)
     if (tcp->shortage_since == 0)
         tcp->shortage_since = now;
     tcp->shortage = code;
+    atomic_store(&tcp->out_of_memory, code == ENOMEM);
     tcp_set_timer(tcp, now + SHORTAGE_RETRY);
 }
 
@@ -232,6 +233,7 @@ static void retry_after_shortage(struct tcp *tcp)
     }
     if (tcp->listener_paused && resume(tcp, NULL))
         accept_waiting(tcp);
+    atomic_store(&tcp->out_of_memory, tcp->shortage == ENOMEM);
     if (tcp->shortage == 0)
         tcp->shortage_since = 0;
     tcp_announce(tcp);

@@ -125,7 +125,7 @@ static ranklab_status send_on_link(struct tcp *tcp, struct peer *peer,
     lock_release(&tcp->lock);
     lock_acquire(&peer->write_lock);
     nanos patience = nanos_max(tcp->connect_timeout, tcp->silence_limit);
-    int code = frame_write(link->fd, outgoing, hold, patience);
+    int code = frame_write(link->fd, outgoing, hold, patience, &tcp->out_of_memory);
     if (code != 0 && code != ENOMEM) /* no other writer may add to half a frame */
         shutdown(link->fd, SHUT_WR);
     lock_release(&peer->write_lock);
@@ -136,6 +136,10 @@ static ranklab_status send_on_link(struct tcp *tcp, struct peer *peer,
     ranklab_status status = RANKLAB_OK;
     if (code == ENOMEM) {
         status = error_system(error, code, "send a message");
+    } else if (code == ENOBUFS) {
+        if (!link->ended)
+            link_on_end(tcp, link, code);
+        status = error_system(error, ENOMEM, "send a message");
     } else if (code != 0) {
         connection_drain(tcp, link); /* for a refusal or a goodbye */
         if (!link->ended)

@@ -158,6 +158,7 @@ struct tcp {
     /* A lack of memory or descriptors that holds up what peers send. */
     int shortage; /* an errno value, or 0 */
     nanos shortage_since;
+    atomic_bool out_of_memory; /* that is the shortage; writers read it without the lock */
     bool listener_paused;
 
     /* For explaining timeouts. */
