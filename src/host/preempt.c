@@ -1,5 +1,6 @@
 #include "preempt.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -21,6 +22,7 @@
 #define TICK (4 * MILLISECOND)
 
 _Thread_local struct preempt *own_preempt;
+static atomic_int timer_failure;
 
 /* Only reads the stack, which stands still while the thread is in one C function. */
 static void write_location(struct preempt *preempt, lua_State *L)
@@ -102,6 +104,13 @@ void preempt_attach(struct preempt *preempt)
     struct itimerspec every_tick = {{0, TICK}, {0, TICK}};
     if (preempt->has_timer)
         timer_settime(preempt->timer, 0, &every_tick, NULL);
+    else
+        atomic_store(&timer_failure, errno);
+}
+
+int preempt_timer_failure(void)
+{
+    return atomic_load(&timer_failure);
 }
 
 void preempt_detach(struct preempt *preempt)

@@ -42,6 +42,9 @@ extern _Thread_local struct preempt *own_preempt;
 void preempt_attach(struct preempt *preempt);
 void preempt_detach(struct preempt *preempt);
 
+/* Why some worker of this process has no timer, as an errno value; else 0. */
+int preempt_timer_failure(void);
+
 /* On the worker, around a world; then NULL. */
 void preempt_set_mesh(struct preempt *preempt, ranklab_transport *mesh);
 

@@ -133,8 +133,8 @@ function run.execute(options)
   if options.launcher then
     return require("ranklab.cli.launched").execute(options, stages)
   end
-  local report = stages.open_report()
   core.catch_signals(true)
+  local report = stages.open_report()
   stages.run(stages.find_cases(report), report)
   return report:finish()
 end

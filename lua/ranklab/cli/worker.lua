@@ -54,6 +54,8 @@ function worker.serve()
       parent:send({ runs = runs, schedules = schedules })
     end
   end
+  -- A runner that was killed before `join_parent` must not have left a task behind.
+  parent:send({ ready = true })
   for task in Channel.receive, parent do
     local result = perform(task, progress)
     io.stdout:flush()

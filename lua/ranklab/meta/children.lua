@@ -64,6 +64,7 @@ function proxy.abort(rank) end
 ---@field terminate fun(self: self) likewise, with SIGTERM
 ---@field pause fun(self: self) likewise, with SIGSTOP
 ---@field resume fun(self: self) likewise, with SIGCONT
+---@field condition fun(self: self): "running"|"stopped"|"ended" of a spawned one
 ---@field reap fun(self: self, forkserver?: ranklab.core.Stream): ranklab.Ending?, string?
 ---Waits for a spawned child; has a forked one killed first.
 ---@field exit_stream fun(self: self): ranklab.core.Stream?, string? readable once it has exited

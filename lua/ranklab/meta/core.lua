@@ -126,6 +126,9 @@ function core.pool() end
 ---@return integer threads that were given up on and still run
 function core.abandoned_workers() end
 
+---@return string? reason why some worker of this process has no timer for time slices
+function core.timer_failure() end
+
 ---@param settings ranklab.EngineSettings
 ---@param hooks ranklab.Hooks
 ---@param status_table ranklab.core.StatusTable

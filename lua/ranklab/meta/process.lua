@@ -14,4 +14,7 @@ function process.take_stdout() end
 ---Makes a write to a closed pipe, or past the file size limit, fail rather than kill.
 function process.survive_failed_writes() end
 
+---Makes Ctrl-C end the process with status 130, until `core.catch_signals`.
+function process.exit_on_interrupt() end
+
 return process

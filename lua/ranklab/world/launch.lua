@@ -6,6 +6,7 @@ local core = require("ranklab.core")
 local diagnosis = require("ranklab.diagnosis")
 local errors = require("ranklab.base.errors")
 local final_state_of = require("ranklab.world.final_state")
+local note_missing_timer = require("ranklab.diagnosis.missing_timer")
 local text = require("ranklab.base.text")
 
 ---Watches or changes the worlds of a run. Traces and the debugger are plug-ins.
@@ -220,6 +221,7 @@ return function(plan)
   end
   local final = final_state_of(plan, blocks, refusals, status_table, result)
   local found, warnings = diagnosis.examine(final)
+  note_missing_timer(plan, found, warnings)
   ---@type ranklab.Report
   local report = {
     ok = not found[1],

@@ -175,6 +175,18 @@ static int child_exit_stream(lua_State *L)
     return *fd < 0 ? stream_result(L, errno) : 1;
 }
 
+static int child_condition(lua_State *L)
+{
+    siginfo_t info = {0};
+    int flags = WEXITED | WSTOPPED | WNOHANG | WNOWAIT;
+    bool known = waitid(P_PID, (id_t)check_child(L)->pid, &info, flags) == 0;
+    if (known && info.si_pid == 0)
+        lua_pushliteral(L, "running");
+    else
+        lua_pushstring(L, known && info.si_code == CLD_STOPPED ? "stopped" : "ended");
+    return 1;
+}
+
 static int child_reap(lua_State *L)
 {
     struct child *child = check_child(L);
@@ -245,6 +257,7 @@ void children_register(lua_State *L)
                                        {"location", child_location},
                                        {"exit_stream", child_exit_stream},
                                        {"drew_random", child_drew_random},
+                                       {"condition", child_condition},
                                        {"reap", child_reap},
                                        {"close", child_close},
                                        {NULL, NULL}};

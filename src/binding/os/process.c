@@ -41,7 +41,7 @@ static int take_stdout(lua_State *L)
         return stream_result(L, errno);
     stream->f = fdopen(copy, "w");
     if (!stream->f) {
-        int code = errno;
+        int code = errno == EINVAL ? EBADF : errno; /* it is not open for writing */
         close(copy);
         return stream_result(L, code);
     }
@@ -92,6 +92,29 @@ static int survive_failed_writes(lua_State *L)
     return 0;
 }
 
+static void exit_for_signal(int number)
+{
+    _exit(128 + number);
+}
+
+static int exit_on_interrupt(lua_State *L)
+{
+    (void)L;
+    struct sigaction action = {.sa_handler = exit_for_signal};
+    sigaction(SIGINT, &action, NULL);
+    return 0;
+}
+
+/* The next file or socket would take a closed one's number, and get what is printed. Each is
+ * opened the wrong way round, so that using it still fails. */
+static void occupy_closed_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0)
+            (void)open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+    }
+}
+
 void process_register(lua_State *L)
 {
     static const luaL_Reg functions[] = {
@@ -99,8 +122,10 @@ void process_register(lua_State *L)
         {"take_stdout", take_stdout},
         {"mute", mute},
         {"survive_failed_writes", survive_failed_writes},
+        {"exit_on_interrupt", exit_on_interrupt},
         {NULL, NULL},
     };
+    occupy_closed_standard_descriptors();
     luaL_newlib(L, functions);
     lua_setfield(L, -2, "process");
 }

@@ -206,6 +206,13 @@ static int abandon(lua_State *L)
     return 0;
 }
 
+static int timer_failure(lua_State *L)
+{
+    int code = preempt_timer_failure();
+    lua_pushstring(L, code ? strerrordesc_np(code) : NULL);
+    return 1;
+}
+
 static int count_abandoned(lua_State *L)
 {
     lua_pushinteger(L, pool_abandoned_count());
@@ -233,8 +240,10 @@ void pool_register(lua_State *L)
                                        {"locate", locate},
                                        {"abandon", abandon},
                                        {NULL, NULL}};
-    static const luaL_Reg functions[] = {
-        {"pool", create_pool}, {"abandoned_workers", count_abandoned}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"pool", create_pool},
+                                         {"abandoned_workers", count_abandoned},
+                                         {"timer_failure", timer_failure},
+                                         {NULL, NULL}};
     static const luaL_Reg worker_functions[] = {
         {"receive", worker_receive}, {"reply", worker_reply}, {NULL, NULL}};
     luaL_newmetatable(L, METATABLE);
