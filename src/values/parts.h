@@ -10,11 +10,17 @@ void capture_register(lua_State *L);
 void instance_register(lua_State *L);
 void changes_register(lua_State *L);
 void determinism_register(lua_State *L);
+void digest_register(lua_State *L);
+void finalizers_register(lua_State *L);
 
 /* Pushes what to call a value that cannot be copied, such as "a coroutine". */
 const char *codec_push_description(lua_State *L, int index);
 
+/* lua_setmetatable, for a metatable of the user's, which may have a __gc. */
+void finalizers_set_metatable(lua_State *L, int index);
+
 /* Each replaces its part of the standard library, through patch_install. */
+void finalizers_patch(lua_State *L);
 void order_patch(lua_State *L);
 void sort_patch(lua_State *L);
 void identity_patch(lua_State *L);

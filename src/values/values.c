@@ -50,7 +50,7 @@ static void push_functions(lua_State *L, const char *module)
  * locals, and a snapshot must still know them. */
 static void push_stock(lua_State *L)
 {
-    static const char *const patched[] = {LUA_GNAME, "math", "string", "table"};
+    static const char *const patched[] = {LUA_GNAME, "debug", "io", "math", "string", "table"};
     if (luaL_getsubtable(L, LUA_REGISTRYINDEX, "ranklab.stock"))
         return;
     for (size_t at = 0; at < sizeof patched / sizeof *patched; at++) {
@@ -70,6 +70,8 @@ int values_open(lua_State *L)
     lua_newtable(L);
     codec_register(L);
     determinism_register(L);
+    finalizers_register(L);
+    digest_register(L);
     lua_pushcfunction(L, raw_next);
     lua_setfield(L, -2, "raw_next");
 

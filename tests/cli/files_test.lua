@@ -68,12 +68,41 @@ function test_each_file_has_its_own_globals_and_helpers_from_any_folder()
   lu.assertEquals(run.scenarios[1].name, "l'été 1")
 end
 
-function test_a_file_that_looks_like_a_helper_but_has_scenarios_must_load()
+function test_a_file_that_fails_is_an_error_unless_a_scenario_file_requires_it()
+  local needs_a_name = "return { name = (...):upper() }"
   local folder = shell.temporary_folder({
-    ["a.lua"] = PASSING,
-    ["b.lua"] = 'require("missing")\n' .. PASSING .. "\nreturn true",
+    ["a.lua"] = command.source([[
+require("ea" .. "rly") -- require("broken")
+ranklab.scenario("s", function() require "lib.late" end)]]),
+    ["early.lua"] = needs_a_name,
+    ["lib/late.lua"] = 'require("lib.deep")\n' .. needs_a_name,
+    ["lib/deep/init.lua"] = needs_a_name,
+    ["broken.lua"] = 'require("loop")\nreturn {}',
+    ["loop.lua"] = 'require("missing")\nreturn require("broken")',
+    ["quiet.lua"] = "return {}",
+    [".hidden.lua"] = PASSING,
+    [".old/b.lua"] = PASSING,
+    [".git/HEAD"] = "",
   })
-  lu.assertStrContains(command.run(2, folder, ".").stderr, "cannot load ./b.lua")
+  local run = command.run(2, folder, ".")
+  lu.assertEquals(#run.report.problems, 2)
+  lu.assertStrContains(run.stderr, "cannot load ./broken.lua")
+  lu.assertStrContains(run.stderr, "cannot load ./loop.lua")
+  local reasons = {}
+  for _, entry in ipairs(run.report.passed_over) do
+    reasons[entry.file] = entry.reason:match("^[^,]*")
+    lu.assertStrContains(run.stdout, ("passed over %s: %s"):format(entry.file, entry.reason))
+  end
+  local module = "it is a module that ./a.lua requires"
+  lu.assertEquals(reasons, {
+    ["./.hidden.lua"] = "its name starts with a dot",
+    ["./.old"] = "its name starts with a dot",
+    ["./quiet.lua"] = "it declares no scenario",
+    ["./early.lua"] = module,
+    ["./lib/late.lua"] = module,
+    ["./lib/deep/init.lua"] = module,
+  })
+  lu.assertStrContains(command.run(2, folder, "a.lua early.lua").stderr, "cannot load early.lua")
 end
 
 function test_strict_globals_and_a_changed_folder_stay_with_their_file()

@@ -170,4 +170,10 @@ function describe.problem(problem)
   return problem.message
 end
 
+---@param passed_over ranklab.cli.PassedOver
+---@return string
+function describe.passed_over(passed_over)
+  return text.one_line(("passed over %s: %s"):format(passed_over.file, passed_over.reason))
+end
+
 return describe

@@ -1,98 +1,89 @@
----Gives each scenario file its own globals, modules and search paths.
+---Gives each scenario file its own globals, modules, standard library and working folder.
 ---
 ---Ranks copy their globals from the real `_G`, so a file cannot have a private `_ENV`. Its
 ---state is swapped in while its code runs instead.
+local Checkpoint = require("ranklab.base.checkpoint")
+local execution = require("ranklab.world.execution")
 local lfs = require("lfs")
 
--- The swap empties _G for a moment, and needs no deterministic order.
-local _G, next, rawset, package, debug = _G, next, rawset, package, debug
+local _G, setmetatable, chdir, currentdir = _G, setmetatable, lfs.chdir, lfs.currentdir
+
+-- A file that requires one of these gets its own instance.
+local RUNNERS_LIBRARIES = { "argparse", "dkjson", "lfs", "luaunit" }
+
+---@class ranklab.cli.FileState
+---@field checkpoint ranklab.Checkpoint
+---@field globals table
+---@field folder string?
 
 ---@class ranklab.cli.FileEnv
----@field private saved table the file's state while it is out
+---@field private saved ranklab.cli.FileState as the file left it when it had loaded
 local FileEnv = {}
 FileEnv.__index = FileEnv
 
----@param source table
----@return table
-local function copy(source)
-  local result = {}
-  for key, value in next, source do
-    result[key] = value
-  end
-  return result
-end
-
----@param name any
----@return boolean
-local function is_ranklab_module(name)
-  return type(name) == "string" and (name == "ranklab" or name:sub(1, 8) == "ranklab.")
-end
-
----@param target table
----@param contents table
----@param stays (fun(key: any): boolean)? keys to keep although `contents` lacks them
-local function refill(target, contents, stays)
-  for key in next, target do
-    if contents[key] == nil and not (stays and stays(key)) then
-      rawset(target, key, nil)
-    end
-  end
-  for key, value in next, contents do
-    rawset(target, key, value)
-  end
-end
-
----@return table
+---@return ranklab.cli.FileState
 local function capture()
-  return {
-    globals = copy(_G),
-    metatable = debug.getmetatable(_G),
-    loaded = copy(package.loaded),
-    preload = copy(package.preload),
-    path = package.path,
-    cpath = package.cpath,
-    folder = lfs.currentdir(),
-  }
+  return { checkpoint = Checkpoint.take(), globals = Checkpoint.copy(_G), folder = currentdir() }
 end
 
----@param state table
+---@param state ranklab.cli.FileState
 local function restore(state)
-  refill(_G, state.globals)
-  debug.setmetatable(_G, state.metatable)
-  refill(package.loaded, state.loaded, is_ranklab_module)
-  refill(package.preload, state.preload)
-  package.path, package.cpath = state.path, state.cpath
+  Checkpoint.refill(_G, state.globals)
+  state.checkpoint:restore()
   if state.folder then
-    lfs.chdir(state.folder)
+    chdir(state.folder)
   end
 end
 
+---@param fn function
+---@return table guard calls `fn` when it is closed
+local function finally(fn)
+  return setmetatable({}, { __close = fn })
+end
+
+---Makes a file's state, by calling `fn` in a copy of the runner's.
 ---@param path string the scenario file, beside which `require` looks first
 ---@param interpreter string
----@return ranklab.cli.FileEnv
-function FileEnv.new(path, interpreter)
-  local state = capture()
+---@param fn function
+---@param ... any
+---@return ranklab.cli.FileEnv env
+---@return any ... what `fn` returns
+function FileEnv.load(path, interpreter, fn, ...)
+  local env, outside = setmetatable({}, FileEnv), capture()
+  local _ <close> = finally(function()
+    env.saved = capture()
+    env.saved.checkpoint:clean_up()
+    restore(outside)
+  end)
   local folder = path:match("^(.*/)") or "./"
-  state.path = ("%s?.lua;%s?/init.lua;%s"):format(folder, folder, state.path)
-  state.cpath = ("%s?.so;%s"):format(folder, state.cpath)
-  state.globals.arg = { [-1] = interpreter, [0] = path }
-  return setmetatable({ saved = state }, FileEnv)
+  package.path = ("%s?.lua;%s?/init.lua;%s"):format(folder, folder, package.path)
+  package.cpath = ("%s?.so;%s"):format(folder, package.cpath)
+  for _, name in ipairs(RUNNERS_LIBRARIES) do
+    package.loaded[name] = nil
+  end
+  rawset(_G, "arg", { [-1] = interpreter, [0] = path })
+  Checkpoint.take() -- or `outside` would take the file's modules for the runner's
+  return env, fn(...)
 end
 
----Calls `fn` with the file's state in place, and keeps what it changed for the next call.
+---Calls `fn` with the file's state in place. Only the file's own variables keep their changes.
 ---@generic T
 ---@param fn fun(...): T
 ---@param ... any
 ---@return T
 function FileEnv:call(fn, ...)
-  local outside = capture()
-  local _ <close> = setmetatable({}, {
-    __close = function()
-      self.saved = capture()
-      restore(outside)
-    end,
-  })
-  restore(self.saved)
+  local outside, saved = capture(), self.saved
+  local _ <close> = finally(function()
+    execution.start_from(nil)
+    saved.globals = Checkpoint.copy(_G)
+    restore(outside)
+  end)
+  restore(saved)
+  execution.start_from(saved.checkpoint, saved.folder and function()
+    if currentdir() ~= saved.folder then
+      chdir(saved.folder)
+    end
+  end)
   return fn(...)
 end
 

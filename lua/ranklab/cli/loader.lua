@@ -1,12 +1,16 @@
 ---Loads scenario files. One that does not load becomes a problem, and spoils no other.
 local FileEnv = require("ranklab.cli.file_env")
+local LuaUnitRuns = require("ranklab.cli.luaunit_runs")
 local core = require("ranklab.core")
 local discovery = require("ranklab.cli.discovery")
 local execution = require("ranklab.world.execution")
 local invocation = require("ranklab.cli.invocation")
-local lu = require("luaunit")
 local luaunit_tests = require("ranklab.cli.luaunit_tests")
+local required_files = require("ranklab.cli.required_files")
 local scenario = require("ranklab.scenario")
+
+-- A file may replace these.
+local os, pcall, rawset = os, pcall, rawset
 
 local loader = {}
 
@@ -50,24 +54,6 @@ local function read_source(path)
   return source and source:gsub("^\xEF\xBB\xBF", ""):gsub("^#[^\r\n]*", ""), reason
 end
 
----Sets fields until the value returned is closed.
----@param target table
----@param fields table<string, any>
----@return table
-local function override(target, fields)
-  local originals = {}
-  for name, value in pairs(fields) do
-    originals[name], target[name] = target[name], value
-  end
-  return setmetatable({}, {
-    __close = function()
-      for name, value in pairs(originals) do
-        target[name] = value
-      end
-    end,
-  })
-end
-
 local EXITED = "os.exit was called"
 
 local function refuse_exit()
@@ -86,29 +72,23 @@ end
 ---@return ranklab.cli.Scenario[] scenarios
 ---@return string? problem
 local function declare(chunk)
-  local instances, ran_luaunit, problem = {}, false, nil
-  local function take_over(_, listed)
-    ran_luaunit = true
-    if type(listed) == "table" then
-      table.move(listed, 1, #listed, #instances + 1, instances)
-    end
-    return 0
-  end
-  local _ <close> = override(lu.LuaUnit, { runSuite = take_over, runSuiteByInstances = take_over })
-  local _ <close> = override(os, { exit = refuse_exit })
-
-  local tests = {}
+  local exit, tests, problem = os.exit, {}, nil
+  rawset(os, "exit", refuse_exit)
+  core.values.reset_determinism(execution.DEFAULT_SEED)
+  local runs <close> = LuaUnitRuns.intercept()
   local scenarios = scenario.collect(function()
     local loaded, raised = pcall(chunk)
-    if loaded or (ran_luaunit and describe(raised):sub(-#EXITED) == EXITED) then
-      loaded, raised = pcall(luaunit_tests.collect, instances)
+    local exited = not loaded and describe(raised):sub(-#EXITED) == EXITED
+    if loaded or (exited and runs[1]) then
+      loaded, raised = pcall(luaunit_tests.collect, runs)
     end
     if loaded then
       tests = raised
     else
-      problem = describe(raised)
+      problem = describe(raised) .. runs:explain_failure(exited)
     end
   end)
+  rawset(os, "exit", exit)
   return table.move(tests, 1, #tests, #scenarios + 1, scenarios), problem
 end
 
@@ -126,16 +106,6 @@ local function make_names_unique(scenarios)
     taken[declared.name], by_name[declared.name] = 1, declared
   end
   return by_name
-end
-
----A module may well fail when it is run on its own, and that is no fault of the suite's.
----@param source string
----@return boolean
-local function is_helper_module(source)
-  local code = "\n" .. source:gsub("%-%-[^\n]*", "")
-  return code:find("\nreturn[%s{]") ~= nil
-    and not code:find("%f[%w_]scenario%f[^%w_]")
-    and not code:find("%f[%w_][Tt]est")
 end
 
 ---Lua shows only a byte's number when a character is outside ASCII.
@@ -157,6 +127,7 @@ local installed = false
 ---@param found ranklab.cli.Found
 ---@return ranklab.cli.File? file
 ---@return string? problem
+---@return boolean? may_be_module it raised an error before it had declared anything
 function loader.load_file(found)
   if found.problem then
     return nil, found.problem
@@ -174,32 +145,50 @@ function loader.load_file(found)
     require("ranklab")
     execution.install()
   end
-  local env = FileEnv.new(found.path, invocation.interpreter())
-  local scenarios, problem = env:call(declare, chunk)
-  if problem and (found.named or #scenarios > 0 or not is_helper_module(source)) then
-    return nil, explain_stray_byte(problem)
+  local env, scenarios, problem = FileEnv.load(found.path, invocation.interpreter(), declare, chunk)
+  if problem then
+    return nil, explain_stray_byte(problem), #scenarios == 0
   end
   local by_name = make_names_unique(scenarios)
   return { path = found.path, scenarios = scenarios, by_name = by_name, env = env }
 end
 
+local NO_MODULE = "\n  If it holds no scenarios, require it from a file that does, or move it away."
+
 ---@param paths string[] files and folders
 ---@return ranklab.cli.File[] files
 ---@return ranklab.cli.Problem[] problems
+---@return ranklab.cli.PassedOver[] passed_over
 function loader.load(paths)
-  local files, problems = {}, {}
-  for _, found in ipairs(discovery.find(paths)) do
+  local all_found, passed_over = discovery.find(paths)
+  local files, failures, problems = {}, {}, {}
+  for _, found in ipairs(all_found) do
     if core.interrupted() then
       break
     end
-    local file, problem = loader.load_file(found)
-    if file then
-      files[#files + 1] = file
-    else
-      problems[#problems + 1] = { kind = "load_error", file = found.path, message = problem }
+    local file, problem, may_be_module = loader.load_file(found)
+    files[#files + 1] = file
+    if not file then
+      local failure = { path = found.path, message = problem }
+      failure.may_be_module = may_be_module and not found.named
+      failures[#failures + 1] = failure
+    elseif #file.scenarios == 0 then
+      table.insert(passed_over, { file = file.path, reason = "it declares no scenario" })
     end
   end
-  return files, problems
+  local required_by = failures[1] and required_files.of(files)
+  for _, failure in ipairs(failures) do
+    local user = failure.may_be_module and required_by[discovery.identity(failure.path)]
+    if user then
+      local reason = "it is a module that %s requires, and on its own it fails: %s"
+      reason = reason:format(user, failure.message:match("[^\n]*"))
+      table.insert(passed_over, { file = failure.path, reason = reason })
+    else
+      local message = failure.message .. (failure.may_be_module and NO_MODULE or "")
+      problems[#problems + 1] = { kind = "load_error", file = failure.path, message = message }
+    end
+  end
+  return files, problems, passed_over
 end
 
 return loader

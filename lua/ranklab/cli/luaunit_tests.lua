@@ -2,6 +2,7 @@
 ---
 ---A scenario may run alone, many times or in another process, so every fixture runs around each
 ---test, those of the class and the suite too.
+local execution = require("ranklab.world.execution")
 local lu = require("luaunit")
 
 local luaunit_tests = {}
@@ -56,52 +57,133 @@ local function surround(body, before, after, self)
   end
 end
 
+---In LuaUnit 3.4 these are plain functions, and from 3.5 they are methods of a runner.
+---@param runner table
+---@param question "isTestName"|"isMethodTestName"
 ---@param container table
----@return string[] sorted
-local function test_names(container)
-  local names = {}
+---@return string[] names sorted
+local function test_names(runner, question, container)
+  local accepts, names = runner[question], {}
+  local is_method = debug.getinfo(accepts, "u").nparams > 1
   for name in next, container do
-    if type(name) == "string" and lu.LuaUnit.isTestName(name) then
-      names[#names + 1] = name
+    if type(name) == "string" then
+      local accepted = is_method and accepts(runner, name) or not is_method and accepts(name)
+      names[#names + 1] = accepted and name or nil
     end
   end
   table.sort(names)
   return names
 end
 
----@param instances [string, any][] tests that the file handed to LuaUnit by name
----@return ranklab.cli.Scenario[] scenarios for those, and for the tests among the current globals
-function luaunit_tests.collect(instances)
-  local scenarios = {}
-  local function add(name, body)
-    local fn = surround(body, rawget(_G, "setupSuite"), rawget(_G, "teardownSuite"))
-    scenarios[#scenarios + 1] = { name = name, fn = fn }
-  end
-  local function add_instance(name, instance)
-    if type(instance) == "function" then
-      add(name, instance)
-    end
-    for _, key in ipairs(type(instance) == "table" and test_names(instance) or {}) do
+---@alias ranklab.cli.Test [string, function] a name and a body
+
+---@param tests ranklab.cli.Test[] is added to
+---@param runner table
+---@param name string of a function, a class or a class's method
+---@param instance any the function or the class
+local function expand(tests, runner, name, instance)
+  if type(instance) == "function" then
+    tests[#tests + 1] = { name, instance }
+  elseif type(instance) == "table" then
+    local class, only = name:match("^([^.]*)%.(.*)$")
+    only = only and type(instance[only]) == "function" and only
+    for _, key in ipairs(only and { only } or test_names(runner, "isMethodTestName", instance)) do
       if type(instance[key]) == "function" then
         local test =
           surround(instance[key], method(instance, SET_UP), method(instance, TEAR_DOWN), instance)
         test = surround(test, instance.setupClass, instance.teardownClass, instance)
-        add(name .. "." .. key, test)
+        tests[#tests + 1] = { (only and class or name) .. "." .. key, test }
       end
     end
   end
+end
 
-  local handed_over = {}
-  for _, pair in ipairs(instances) do
-    handed_over[pair[2]] = true
-    if pair[1] ~= "setupSuite" and pair[1] ~= "teardownSuite" then
-      add_instance(pair[1], pair[2])
+---@param run ranklab.cli.LuaUnitRun
+---@return [string, any][] instances
+local function instances_of(run)
+  if run.instances then
+    return run.instances
+  end
+  local instances = {}
+  for at, name in ipairs(run.options.testNames or test_names(run.runner, "isTestName", _G)) do
+    local global, key = name:match("^([^.]*)%.?(.*)$")
+    local instance = rawget(_G, global)
+    if instance == nil or key ~= "" and not (type(instance) == "table" and instance[key]) then
+      error(("%s: LuaUnit is asked to run %s, which is not defined"):format(run.where, name), 0)
+    end
+    instances[at] = { name, instance }
+  end
+  return instances
+end
+
+---@param run ranklab.cli.LuaUnitRun
+---@return ranklab.cli.Test[] selected
+---@return ranklab.cli.Test[] excluded by a pattern
+local function tests_of(run)
+  local tests = {}
+  local suite = {
+    setupSuite = rawget(_G, "setupSuite") or false,
+    teardownSuite = rawget(_G, "teardownSuite") or false,
+  }
+  for _, pair in ipairs(instances_of(run)) do
+    if suite[pair[1]] ~= nil then
+      suite[pair[1]] = pair[2]
+    else
+      expand(tests, run.runner, pair[1], pair[2])
     end
   end
-  for _, name in ipairs(test_names(_G)) do
-    if not handed_over[_G[name]] then
-      add_instance(name, _G[name])
+  for _, test in ipairs(tests) do
+    test[2] = surround(test[2], suite.setupSuite, suite.teardownSuite)
+  end
+  return run.runner.applyPatternFilter(run.options.pattern, tests)
+end
+
+---@param test function
+---@param hint string
+---@return function test that gives the hint when it fails
+local function with_hint(test, hint)
+  return function()
+    local hints = assert(execution.in_progress()).hints
+    local _ <close> = setmetatable({}, {
+      __close = function(_, raised)
+        hints[#hints + 1] = raised ~= nil and not ended_early(raised) and hint or nil
+      end,
+    })
+    test()
+  end
+end
+
+---@param runs ranklab.cli.LuaUnitRuns
+---@return ranklab.cli.Scenario[] scenarios for the tests that the runs select, or else for all
+function luaunit_tests.collect(runs)
+  local scenarios, known, handed_over, left_out = {}, {}, {}, {}
+  local everything = { runner = (runs.module or lu).LuaUnit.new(), options = {}, where = "" }
+  for _, run in ipairs(runs[1] and runs or { everything }) do
+    local selected, excluded = tests_of(run)
+    local hint = runs.describe_rest(run)
+    for _, test in ipairs(selected) do
+      if run.instances or not known[test[1]] then
+        known[test[1]] = true
+        local fn = hint and with_hint(test[2], hint) or test[2]
+        scenarios[#scenarios + 1] = { name = test[1], fn = fn }
+      end
     end
+    for _, pair in ipairs(run.instances or {}) do
+      handed_over[pair[2]] = true
+    end
+    table.move(excluded, 1, #excluded, #left_out + 1, left_out)
+  end
+  for _, pair in ipairs(runs[1] and instances_of(everything) or {}) do
+    if not handed_over[pair[2]] then
+      expand(left_out, everything.runner, pair[1], pair[2])
+    end
+  end
+  local function skip()
+    error(("%sthe call to LuaUnit at %s leaves it out"):format(lu.SKIP_PREFIX, runs[1].where), 0)
+  end
+  for _, test in ipairs(left_out) do
+    scenarios[#scenarios + 1] = not known[test[1]] and { name = test[1], fn = skip } or nil
+    known[test[1]] = true
   end
   return scenarios
 end

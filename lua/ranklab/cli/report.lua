@@ -16,6 +16,7 @@ local SIGNAL_NAMES = { [2] = "SIGINT", [15] = "SIGTERM" }
 ---@class ranklab.cli.Report
 ---@field entries {case: ranklab.cli.Case, result: ranklab.cli.Result}[]
 ---@field problems ranklab.cli.Problem[]
+---@field passed_over ranklab.cli.PassedOver[]
 ---@field counts table<string, integer> entries by status
 ---@field planned integer cases, including those that were never reached
 ---@field seconds number
@@ -31,6 +32,7 @@ function Report.new(reporters)
   return setmetatable({
     entries = {},
     problems = {},
+    passed_over = {},
     counts = { passed = 0, failed = 0, skipped = 0, incomplete = 0 },
     planned = 0,
     seconds = 0,

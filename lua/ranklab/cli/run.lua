@@ -58,7 +58,8 @@ end
 ---@param report ranklab.cli.Report is told what is wrong
 ---@return ranklab.cli.Case[]
 local function find_cases(options, report)
-  local files, problems = loader.load(options.paths)
+  local files, problems, passed_over = loader.load(options.paths)
+  report.passed_over = passed_over
   for _, problem in ipairs(problems) do
     report:add_problem(problem)
   end

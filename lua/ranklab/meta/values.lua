@@ -38,6 +38,18 @@ function values.release_determinism() end
 ---@return any ...
 function values.unobserved(fn, ...) end
 
+---@param tables table[]
+---@return integer digest changes with any key, value or metatable, while the old ones are alive
+function values.digest(tables) end
+
+---@return boolean whether an object with a finalizer was made since `run_finalizers`
+function values.expects_finalizers() end
+
+---Collects all garbage if it `expects_finalizers`. These cannot set up further finalizers.
+---@param anyway? boolean
+---@return boolean collected
+function values.run_finalizers(anyway) end
+
 ---A snapshot that is loaded in a worker.
 ---@class ranklab.Program
 ---@field path? string

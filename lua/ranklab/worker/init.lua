@@ -1,4 +1,5 @@
 ---A worker thread's side of the conversation with the coordinator; see world/coordinator.lua.
+local Checkpoint = require("ranklab.base.checkpoint")
 local LocalWorld = require("ranklab.worker.local_world")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
@@ -6,11 +7,17 @@ local ranks = require("ranklab.worker.ranks")
 
 local control, encode, decode = core.worker, core.values.encode, core.values.decode
 
+-- A rank may replace these.
+local collectgarbage, pcall = collectgarbage, pcall
+
 local worker = {}
 
 local QUIT = {}
 local DRAIN_SECONDS = 30
 local LARGE_HEAP_KIB = 16 * 1024
+
+---@type ranklab.Checkpoint the state that every world finds
+local checkpoint
 
 ---@type table? a command that was read before its time
 local put_back
@@ -149,6 +156,11 @@ end
 ---@return nil
 local function answer(config)
   local report = carry_out(config)
+  -- Before the report, so that finalizers take their own world's time and act before the next.
+  if report and core.values.expects_finalizers() then
+    reply("finalizing", true)
+    checkpoint:clean_up()
+  end
   if report then
     if (report.failure or report.failures) and collectgarbage("count") > LARGE_HEAP_KIB then
       collectgarbage() -- memory may have run out, and the report needs some
@@ -176,10 +188,8 @@ end
 local function serve_all()
   while true do
     serve_one()
-    -- A rank may have stopped the collector, and an idle worker should not sit on a large heap.
-    if not collectgarbage("isrunning") then
-      collectgarbage("restart")
-    end
+    checkpoint:clean_up()
+    -- An idle worker should not sit on a large heap.
     if collectgarbage("count") > LARGE_HEAP_KIB then
       collectgarbage()
     end
@@ -189,6 +199,7 @@ end
 ---Runs worlds until the coordinator says to quit.
 function worker.serve()
   ranks.install()
+  checkpoint = Checkpoint.take(true)
   local _, problem = pcall(serve_all)
   if problem ~= QUIT then
     error(problem, 0)

@@ -27,6 +27,7 @@ local now = core.now
 ---@field done? boolean
 ---@field idle? {sent: integer[], received: integer[]} its latest such report
 ---@field halted? {sent: integer[]}
+---@field finalizing? boolean its ranks have ended, and their finalizers are running
 ---@field finished? boolean
 ---@field report? ranklab.WorkerReport
 ---@field failure? table a flattened error of the worker itself

@@ -1,4 +1,5 @@
 ---Runs a scenario once, and says what came of it.
+local Checkpoint = require("ranklab.base.checkpoint")
 local backend = require("ranklab.world.backend")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
@@ -6,7 +7,7 @@ local expectation = require("ranklab.base.expectation")
 local raised = require("ranklab.base.raised")
 local warnings = require("ranklab.diagnosis.warnings")
 
-local values, os = core.values, os
+local values, os, rawset = core.values, os, rawset
 
 local execution = { DEFAULT_SEED = 1 }
 
@@ -73,11 +74,21 @@ function execution.install()
   values.make_deterministic()
 end
 
+---@type ranklab.Checkpoint?, function?
+local start, after_each
+
+---Spares each run the taking of its own checkpoint, until it is called with nil.
+---@param checkpoint ranklab.Checkpoint? that this state is at, and to which each run returns it
+---@param restore_more function? is called after each run
+function execution.start_from(checkpoint, restore_more)
+  start, after_each = checkpoint, restore_more
+end
+
 ---@param fn function
 ---@param run ranklab.Run
 ---@return ranklab.Caught?
 local function call(fn, run)
-  local exit = os.exit
+  local checkpoint, exit = start or Checkpoint.take(), os.exit
   rawset(os, "exit", refuse_exit)
   in_progress, attempted_exit = run, nil
   core.set_handle_scope(SCENARIO_SCOPE)
@@ -91,6 +102,10 @@ local function call(fn, run)
   core.close_handles(SCENARIO_SCOPE)
   in_progress = nil
   rawset(os, "exit", exit)
+  checkpoint:clean_up()
+  if after_each then
+    after_each()
+  end
 
   run.seeded = run.seeded or drew
   if unordered_at and run.backend == "sim" then

@@ -68,7 +68,7 @@ function ThreadChannel:abandon_stuck(waited)
   for _, worker in ipairs(self.workers) do
     if not worker.finished and waited > PATIENCE_IN_RANK then
       local rank = pool:running(worker.slot)
-      if rank or waited > PATIENCE_BETWEEN_RANKS then
+      if rank or worker.finalizing or waited > PATIENCE_BETWEEN_RANKS then
         worker.stuck = { rank = rank, where = rank and pool:locate(worker.slot) }
         self:abandon(worker)
       end

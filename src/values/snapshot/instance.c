@@ -171,7 +171,7 @@ static void set_metatable(const struct instance *instance, uint32_t number)
     push_copy(instance, number);
     instance_push(instance, &record.subject);
     if (lua_istable(instance->L, -1))
-        lua_setmetatable(instance->L, -2);
+        finalizers_set_metatable(instance->L, -2);
     else
         raise_kind(instance->L, "not_copyable", "a metatable is no table in the rank");
     lua_pop(instance->L, 1);

@@ -185,6 +185,7 @@ static int make_deterministic(lua_State *L)
     patch_install(L, "os", "clock", patched_clock);
     patch_install(L, "os", "time", patched_time);
     patch_install(L, "os", "date", patched_date);
+    finalizers_patch(L);
     order_patch(L);
     sort_patch(L);
     identity_patch(L);

@@ -78,6 +78,9 @@ return function(output, verbose)
 
   function console.finish(report)
     line("")
+    for _, passed_over in ipairs(report.passed_over) do
+      line(describe.passed_over(passed_over))
+    end
     local recalled = 0
     for _, entry in ipairs(#report.entries > FAILURES_RECALLED and report.entries or {}) do
       if entry.result.status == "failed" and recalled < FAILURES_RECALLED then

@@ -5,7 +5,7 @@ local text = require("ranklab.base.text")
 
 local VERSION = 1
 local KEY_ORDER = {
-  "version", "scenarios", "problems", "not_run",
+  "version", "scenarios", "problems", "passed_over", "not_run",
   "name", "file", "backend", "status", "seconds", "seed", "runs", "schedules", "verdict", "replay",
   "trace", "reason", "warnings", "error", "kind", "message",
 }
@@ -57,6 +57,7 @@ return function(output)
       document.scenarios[index] = entry_of(entry.case, entry.result)
     end
     document.problems = #report.problems > 0 and report.problems or nil
+    document.passed_over = report.passed_over[1] and report.passed_over
     document.not_run = report.planned > #report.entries and report.planned - #report.entries or nil
     local style = { indent = true, keyorder = KEY_ORDER }
     output:write(dkjson.encode(with_valid_strings(document), style) .. "\n")

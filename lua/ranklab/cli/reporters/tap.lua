@@ -38,7 +38,10 @@ return function(output, verbose)
     point(false, problem.file or problem.kind, describe.problem(problem))
   end
 
-  function tap.finish()
+  function tap.finish(report)
+    for _, passed_over in ipairs(report.passed_over) do
+      output:write("# " .. describe.passed_over(passed_over) .. "\n")
+    end
     output:write(count > 0 and ("1..%d\n"):format(count) or "1..0 # SKIP the shard is empty\n")
   end
 

@@ -1,0 +1,258 @@
+---What all the code in one Lua state shares, saved so that it can be put back: the standard
+---library, the shared modules, the metatables of types, the default files, the debug hook, the
+---collector's settings and the locale. Globals that are not standard are no part of it.
+local values = require("ranklab.core").values
+
+-- Any of these may have been replaced by the time that they are needed.
+local globals, loaded, require = _G, package.loaded, require
+local collectgarbage, rawget, rawset, rawequal = collectgarbage, rawget, rawset, rawequal
+local setmetatable, type, pcall = setmetatable, type, pcall
+local get_metatable, set_metatable = debug.getmetatable, debug.setmetatable
+local gethook, sethook, getinfo = debug.gethook, debug.sethook, debug.getinfo
+local input, output, flush, setlocale = io.input, io.output, io.stdout.flush, os.setlocale
+local find, next, digest = string.find, values.raw_next, values.digest
+
+local LIBRARIES = {
+  coroutine, debug, io, math, os, string, table, utf8,
+  package, package.preload, package.searchers,
+  getmetatable(""), getmetatable(io.stdout), getmetatable(io.stdout).__index,
+}
+
+local STANDARD_GLOBALS = {}
+for name in ([[
+  _G _VERSION assert collectgarbage coroutine debug dofile error getmetatable io ipairs load
+  loadfile math next os package pairs pcall print rawequal rawget rawlen rawset require select
+  setmetatable string table tonumber tostring type utf8 warn xpcall
+]]):gmatch("%S+") do
+  STANDARD_GLOBALS[#STANDARD_GLOBALS + 1] = name
+end
+
+-- A value of each type that has one metatable for all, then the globals. The last is nil.
+local SAMPLES, SAMPLE_COUNT = { false, 0, "", print, (coroutine.running()), globals }, 7
+
+---@class ranklab.Checkpoint
+---@field private tables table[]
+---@field private copies table<table, {fields: table, metatable: table?}>
+---@field private digest integer? of the tables, when they were last as their copies
+---@field private globals any[]
+---@field private metatables table
+---@field private required table<string, any> modules that have loaded since the last `restore`
+---@field private settings table
+local Checkpoint = {}
+Checkpoint.__index = Checkpoint
+
+---Is told of each module as `require` finishes loading it.
+---@type fun(name: string, module: any)?
+Checkpoint.on_require = nil
+
+---The checkpoint that this state was last at.
+---@type ranklab.Checkpoint?
+local latest
+
+---@param source table
+---@return table
+function Checkpoint.copy(source)
+  local fields = {}
+  for key, value in next, source do
+    fields[key] = value
+  end
+  return fields
+end
+
+---@param target table
+---@param fields table
+---@return boolean changed
+function Checkpoint.refill(target, fields)
+  local changed = false
+  for key in next, target do
+    if fields[key] == nil then
+      changed = true
+      rawset(target, key, nil)
+    end
+  end
+  for key, value in next, fields do
+    if not rawequal(rawget(target, key), value) then
+      changed = true
+      rawset(target, key, value)
+    end
+  end
+  return changed
+end
+
+-- The collector tells its mode only when it is given one, and a change costs a full collection.
+local likely_mode = "incremental"
+
+---@return table
+local function read_settings()
+  local mode = collectgarbage(likely_mode)
+  collectgarbage(mode)
+  likely_mode = mode
+  local pause, step = collectgarbage("setpause", 200), collectgarbage("setstepmul", 100)
+  collectgarbage("setpause", pause)
+  collectgarbage("setstepmul", step)
+  return {
+    mode = mode,
+    pause = pause,
+    step = step,
+    collector = collectgarbage("isrunning") and "restart" or "stop",
+    input = input(),
+    output = output(),
+    hook = { gethook() },
+  }
+end
+
+---@param settings table
+---@return boolean changed the default output, which may be a file that nothing else closes
+local function apply_settings(settings)
+  local hook, saved = gethook(), settings.hook
+  -- A hook that is no function is ranklab's, and stands for an interrupt.
+  if hook ~= saved[1] and type(hook) ~= "string" then
+    sethook(type(saved[1]) == "function" and saved[1] or nil, saved[2], saved[3])
+  end
+  collectgarbage(settings.mode)
+  collectgarbage("setpause", settings.pause)
+  collectgarbage("setstepmul", settings.step)
+  if collectgarbage("isrunning") ~= (settings.collector == "restart") then
+    collectgarbage(settings.collector)
+  end
+  if settings.locale and setlocale() ~= settings.locale then
+    setlocale(settings.locale)
+  end
+  if input() ~= settings.input then
+    pcall(input, settings.input) -- which may be closed
+  end
+  local redirected = output() ~= settings.output
+  if redirected then
+    pcall(flush, output())
+    pcall(output, settings.output)
+  end
+  return redirected
+end
+
+---@private
+---@param target any
+function Checkpoint:watch(target)
+  if type(target) == "table" and not self.copies[target] then
+    self.tables[#self.tables + 1] = target
+    self.copies[target] = { fields = Checkpoint.copy(target), metatable = get_metatable(target) }
+    self.digest = nil
+  end
+end
+
+---@private
+---@param name any
+---@param module any
+function Checkpoint:watch_module(name, module)
+  if name == "luaunit" or name == "ranklab" then
+    self:watch(module)
+    self:watch(type(module) == "table" and rawget(module, "LuaUnit"))
+  elseif self.settings.of_worker and not find(name, "^ranklab%.") then
+    self:watch(module) -- a C module, which the ranks share
+  end
+end
+
+-- ranklab loads its own modules late, whichever checkpoint is in force, and only once.
+local own_modules = {}
+
+---Tells a module that loads, which may stay, from a stub that is put in its place.
+local LOADED_EVENTS = {
+  __newindex = function(_, name, module)
+    rawset(loaded, name, module)
+    local caller = getinfo(2, "f")
+    if not (latest and caller and caller.func == require) then
+      return
+    elseif Checkpoint.on_require then
+      Checkpoint.on_require(name, module)
+    end
+    if find(name, "^ranklab%.") or name == "ranklab" then
+      own_modules[name] = module
+    elseif name == "luaunit" then
+      latest.copies[loaded].fields[name] = module ---@diagnostic disable-line: invisible
+    else
+      latest.required[name] = module ---@diagnostic disable-line: invisible
+    end
+    latest:watch_module(name, module) ---@diagnostic disable-line: invisible
+  end,
+}
+
+---@param of_worker boolean? the locale is the whole process's, so a worker leaves it alone
+---@return ranklab.Checkpoint
+function Checkpoint.take(of_worker)
+  set_metatable(loaded, get_metatable(loaded) or LOADED_EVENTS)
+  local self = { tables = {}, copies = {}, globals = {}, metatables = {}, required = {} }
+  self.settings = read_settings()
+  self.settings.of_worker, self.settings.locale = of_worker, not of_worker and setlocale()
+  setmetatable(self, Checkpoint)
+  for at = 1, #LIBRARIES do
+    self:watch(LIBRARIES[at])
+  end
+  self:watch(loaded)
+  self:watch_module("ranklab", rawget(loaded, "ranklab"))
+  self:watch_module("luaunit", rawget(loaded, "luaunit"))
+  for at = 1, #STANDARD_GLOBALS do
+    self.globals[at] = rawget(globals, STANDARD_GLOBALS[at])
+  end
+  for at = 1, SAMPLE_COUNT do
+    self.metatables[at] = get_metatable(SAMPLES[at])
+  end
+  self.digest = digest(self.tables)
+  latest = self
+  return self
+end
+
+---@private
+---@param changed boolean whether anything else had been
+function Checkpoint:restore_tables(changed)
+  for target, copy in next, self.copies do
+    if target ~= loaded then
+      changed = Checkpoint.refill(target, copy.fields) or changed
+    end
+    set_metatable(target, copy.metatable)
+  end
+  -- A module may have made the changes as it loaded. Then it must load again, to make them again.
+  local modules = self.copies[loaded].fields
+  for name, module in next, changed and {} or self.required do
+    if modules[name] == nil then
+      modules[name] = module
+    end
+  end
+  for name, module in next, own_modules do
+    modules[name] = module
+  end
+  Checkpoint.refill(loaded, modules)
+  self.required, self.digest = {}, digest(self.tables)
+end
+
+---Takes a few microseconds when nothing has changed.
+function Checkpoint:restore()
+  latest = self
+  local changed, saved = apply_settings(self.settings), self.globals
+  for at = 1, #STANDARD_GLOBALS do
+    if not rawequal(rawget(globals, STANDARD_GLOBALS[at]), saved[at]) then
+      changed = true
+      rawset(globals, STANDARD_GLOBALS[at], saved[at])
+    end
+  end
+  for at = 1, SAMPLE_COUNT do
+    if not rawequal(get_metatable(SAMPLES[at]), self.metatables[at]) then
+      changed = true
+      set_metatable(SAMPLES[at], self.metatables[at])
+    end
+  end
+  if digest(self.tables) ~= self.digest then
+    self:restore_tables(changed)
+  end
+end
+
+local run_finalizers = values.run_finalizers
+
+---Ends a run: restores, and runs the finalizers of what the run has left behind.
+function Checkpoint:clean_up()
+  local redirected = output() ~= self.settings.output
+  self:restore()
+  if run_finalizers(redirected) then
+    self:restore()
+  end
+end
+
+return Checkpoint
