@@ -4,6 +4,7 @@
 #include "handle.h"
 #include "host/fields.h"
 #include "host/interrupt.h"
+#include "host/lua_warnings.h"
 #include "host/raise.h"
 #include "host/small_blocks.h"
 #include "modules.h"
@@ -103,6 +104,12 @@ static int recycle_small_blocks(lua_State *L)
     return 0;
 }
 
+static int keep_finalizer_errors(lua_State *L)
+{
+    lua_warnings_install(L);
+    return 0;
+}
+
 int luaopen_ranklab_core(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"now", now},
@@ -117,6 +124,8 @@ int luaopen_ranklab_core(lua_State *L)
                                          {"interrupted", interrupted},
                                          {"clear_interrupt", clear_interrupt},
                                          {"recycle_small_blocks", recycle_small_blocks},
+                                         {"keep_finalizer_errors", keep_finalizer_errors},
+                                         {"take_finalizer_errors", lua_warnings_take_errors},
                                          {NULL, NULL}};
     luaL_newlib(L, functions);
     set_text(L, "version", ranklab_version());

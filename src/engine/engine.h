@@ -37,6 +37,7 @@ struct wait {
     nanos deadline;
     enum activity activity;
     bool expired;
+    bool internal; /* not the script's: a sender's rest, or a proxy's wait for its process */
 };
 
 /* A run of receives, all for the same message, that found nothing. At the time
@@ -106,6 +107,7 @@ struct mesh {
     uint64_t traffic;             /* all of those together */
     uint64_t progress;            /* the engine's, at the last drain */
     bool behind;                  /* as the status table shows it */
+    bool closed;                  /* to what is sent from now on: the world is over */
 };
 
 /* What the engine asks of whatever runs its ranks' code. */

@@ -28,7 +28,7 @@ struct proxies {
 static void give_news(struct proxy *proxy)
 {
     proxy->has_news = true;
-    if (proxy->rank->state == RANK_PARKED && proxy->rank->wait.activity == ACTIVITY_BUSY)
+    if (proxy->rank->state == RANK_PARKED && proxy->rank->wait.internal)
         rank_wake(proxy->rank);
 }
 
@@ -121,6 +121,11 @@ int proxy_relay(struct rank *rank)
     if (code == 0)
         proxy_of(rank)->relays = true;
     return code;
+}
+
+bool proxy_relays(const struct rank *rank)
+{
+    return rank->engine->proxies && proxy_of(rank)->relays;
 }
 
 bool proxy_take_news(struct rank *rank)

@@ -15,6 +15,7 @@ int proxy_watch(struct rank *rank, int fd);
 
 /* Makes mail and deaths news for the rank too. Returns 0 or an errno value. */
 int proxy_relay(struct rank *rank);
+bool proxy_relays(const struct rank *rank);
 
 /* Whether there has been news since the last call. News wakes a rank that is parked as busy. */
 bool proxy_take_news(struct rank *rank);

@@ -107,8 +107,9 @@ void rank_rest(struct rank *rank, nanos span)
 {
     struct engine *engine = rank->engine;
     nanos cost = engine->settings.virtual_time ? POLL_COST : span;
-    rank->wait =
-        (struct wait){.activity = ACTIVITY_BUSY, .deadline = nanos_add(engine_now(engine), cost)};
+    rank->wait = (struct wait){.activity = ACTIVITY_BUSY,
+                               .deadline = nanos_add(engine_now(engine), cost),
+                               .internal = span > 0};
     rank_park(rank);
 }
 

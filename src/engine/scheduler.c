@@ -23,12 +23,11 @@ static bool is_paused(struct rank *rank)
     return true;
 }
 
-static void run_next(struct engine *engine, enum phase phase)
+void scheduler_give_turn(struct rank *rank)
 {
-    struct rank *rank = run_queue_take(engine);
     if (rank->state != RANK_READY || (rank->faulted && is_paused(rank)))
         return;
-    rank->late |= phase == PHASE_LAST_LOOK;
+    rank->late |= control_phase(rank->engine->control) == PHASE_LAST_LOOK;
     rank_resume(rank);
 }
 
@@ -104,7 +103,7 @@ static enum scheduler_result run(struct engine *engine)
             return SCHEDULER_DONE;
         }
         if (engine->ready) {
-            run_next(engine, phase);
+            scheduler_give_turn(run_queue_take(engine));
             if (!is_virtual &&
                 (++turns % TURNS_BETWEEN_CHECKS == 0 || control_take_tick(engine->control)))
                 catch_up(engine);

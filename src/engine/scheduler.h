@@ -14,4 +14,7 @@ enum scheduler_result {
 /* May be called again after any result but the last. */
 enum scheduler_result scheduler_run(struct engine *engine);
 
+/* Runs a rank just taken from the run queue, unless it has died there or a fault pauses it. */
+void scheduler_give_turn(struct rank *rank);
+
 #endif

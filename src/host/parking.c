@@ -150,6 +150,21 @@ static bool is_held(lua_State *coroutine)
 
 enum style { AS_RESUME, AS_WRAP };
 
+/* Closing the coroutine runs its __close methods, from which the rank may never return. */
+static void announce_error(lua_State *L, lua_State *coroutine)
+{
+    if (!lua_checkstack(L, 3) || !lua_checkstack(coroutine, 1))
+        return;
+    int top = lua_gettop(L);
+    if (lua_getfield(L, LUA_REGISTRYINDEX, PARKING_WRAP_WATCHER) == LUA_TFUNCTION) {
+        lua_pushvalue(L, top);
+        lua_pushthread(coroutine);
+        lua_xmove(coroutine, L, 1);
+        (void)lua_pcall(L, 2, 0, 0);
+    }
+    lua_settop(L, top);
+}
+
 static int report_error(lua_State *L, lua_State *coroutine, enum style style)
 {
     if (style == AS_RESUME) {
@@ -159,6 +174,8 @@ static int report_error(lua_State *L, lua_State *coroutine, enum style style)
     }
     int status = lua_status(coroutine);
     if (status != LUA_OK && status != LUA_YIELD) {
+        if (status != LUA_ERRMEM)
+            announce_error(L, coroutine);
         status = reset(coroutine);
         lua_xmove(coroutine, L, 1);
     }

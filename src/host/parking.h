@@ -45,4 +45,8 @@ struct lone_rank {
 /* Makes those versions keep `rank` up to date, for the rest of the process's life. */
 void parking_follow(struct lone_rank *rank);
 
+/* In the registry: a function that gets the error and the coroutine when one from
+ * coroutine.wrap has failed, before it is closed. */
+#define PARKING_WRAP_WATCHER "ranklab.wrap_watcher"
+
 #endif

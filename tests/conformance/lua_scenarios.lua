@@ -37,7 +37,7 @@ scenario("a finalizer cannot use a rank's handle, in a coroutine either", functi
 end)
 
 scenario("a finalizer never acts as the rank that it interrupts", SHARING_A_STATE, function()
-  suite.passes(suite.world({
+  local world = suite.world({
     function(me)
       collectgarbage("stop")
       on_collection(function()
@@ -52,7 +52,9 @@ scenario("a finalizer never acts as the rank that it interrupts", SHARING_A_STAT
       me:recv(0, 0)
       collectgarbage()
     end,
-  }, { workers = 1 }))
+  }, { workers = 1 })
+  local refusals = suite.passes(world, 1).warnings[1].message
+  lu.assertStrContains(refusals, "os.exit cannot be called here (and 1 more)")
 end)
 
 scenario("no other code resumes or closes a waiting rank", SHARING_A_STATE, function()
@@ -115,7 +117,8 @@ end
 
 scenario("a rank can be stopped in and after the closing of a coroutine", suite.SIM, function()
   local abandoned = require("ranklab.core").abandoned_workers()
-  for _, program in ipairs({
+  local causes = { { "time_limit" }, { "time_limit" }, { "rank_error@0", "time_limit" } }
+  for at, program in ipairs({
     function()
       close_a_coroutine_with(function()
         coroutine.wrap(coroutine.yield)()
@@ -133,7 +136,8 @@ scenario("a rank can be stopped in and after the closing of a coroutine", suite.
       end)()
     end,
   }) do
-    suite.fails("time_limit", suite.world({ program }, { time_limit = 0.05 }))
+    local report = suite.world({ program }, { time_limit = 0.05 }):try_run()
+    lu.assertEquals(suite.causes(report), causes[at])
     lu.assertEquals(require("ranklab.core").abandoned_workers(), abandoned)
   end
 end)

@@ -95,6 +95,37 @@ function TestSpreadWorlds.test_a_rank_stuck_in_c_in_another_process_is_named_and
   lu.assertStrContains(run.report, "ok    next")
 end
 
+function TestSpreadWorlds.test_a_stuck_daemon_in_another_process_is_no_pass()
+  local folder = job.project([[
+    ranklab.scenario("stuck", function()
+      local clock = require("support.clock")
+      local wait = clock.START .. "; while kill -0 $PPID 2>/dev/null; do sleep 0.05; done"
+      clock.stop()
+      local world = ranklab.world(2, { time_limit = 1 })
+      world:spawn(0, function(me) me:send(1, 0, "") end)
+      world:spawn({ rank = 1, daemon = true }, function(me) me:recv(0, 0); os.execute(wait) end)
+      world:run()
+    end)]])
+  local variable = shell.quote("LUA_INIT_5_4=" .. clock.ENV.LUA_INIT_5_4)
+  local run = job.run(folder, 2, { variables = { [0] = variable, variable } })
+  lu.assertEquals(run.statuses, { 1, 1 }, run.all)
+  lu.assertStrContains(run.report, "rank 1 was still running after 1 s")
+end
+
+function TestSpreadWorlds.test_a_daemon_in_another_process_takes_the_last_message()
+  local folder = job.project([[
+    ranklab.scenario("refused", function()
+      local world = ranklab.world(2)
+      world:spawn(0, function(me) me:send(1, 0, "too late") end)
+      world:spawn({ rank = 1, daemon = true }, function(me) error(me:recv(0, 0)) end)
+      world:delay({ by = 3600 })
+      world:run()
+    end)]])
+  local run = job.run(folder, 2)
+  lu.assertEquals(run.statuses, { 1, 1 }, run.all)
+  lu.assertStrContains(run.report, "too late")
+end
+
 function TestSpreadWorlds.test_an_assertion_that_fails_in_one_process_fails_everywhere()
   local folder = job.project([[
     ranklab.scenario("partial", function() assert(PROCESS ~= 2, "no such device") end)

@@ -3,6 +3,8 @@ local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local installation = require("ranklab.base.installation")
 
+local running = coroutine.running
+
 local raised = {}
 
 local MOST_FRAMES, DEEPEST_LEVEL = 12, 200
@@ -31,11 +33,12 @@ function raised.observe(observer)
   return setmetatable({}, Subscription)
 end
 
+---@param thread thread
 ---@return string[]
-local function user_frames()
+local function user_frames(thread)
   local frames = {}
-  for level = 3, DEEPEST_LEVEL do
-    local frame = debug.getinfo(level, "Sln")
+  for level = 0, DEEPEST_LEVEL do
+    local frame = debug.getinfo(thread, level, "Sln")
     if not frame or #frames == MOST_FRAMES then
       break
     elseif frame.currentline > 0 and not installation.is_library(frame.source) then
@@ -54,7 +57,21 @@ function raised.catch(value)
   for _, observer in ipairs(observers) do
     pcall(observer, value)
   end
-  return setmetatable({ value = value, site = core.site(), frames = user_frames() }, Caught)
+  local frames = user_frames(running())
+  return setmetatable({ value = value, site = core.site(), frames = frames }, Caught)
+end
+
+---As `catch`, for an error that has ended a coroutine which the caller resumed.
+---@param failed thread
+---@param value any
+---@return ranklab.Caught
+function raised.catch_in(failed, value)
+  local caught, frames = raised.catch(value), user_frames(failed)
+  if frames[1] then
+    caught.frames = table.move(caught.frames, 1, MOST_FRAMES - #frames, #frames + 1, frames)
+    caught.site = core.site(failed)
+  end
+  return caught
 end
 
 ---@param result any what `xpcall` gave; Lua calls no handler when it is out of memory

@@ -217,15 +217,17 @@ function HostChannel:run(coordinator)
   if not conclusion then
     return nil
   end
-  local workers = {}
+  local workers, ending = {}, conclusion.ending
   for index, bytes in ipairs(conclusion.last_replies) do
     local reply = decode(bytes)
     workers[index] = { [reply.op] = reply.value }
     if reply.op == "report" then
       self:reword_failure(reply.value, index - 1)
+    elseif reply.op == "stuck" and ending ~= "interrupted" then
+      ending = "stopped" -- the coordinator knows this only of its own process's worker
     end
   end
-  return { workers = workers, ending = conclusion.ending }
+  return { workers = workers, ending = ending }
 end
 
 return HostChannel

@@ -52,8 +52,13 @@ local function add_failures(inquiry)
     local problem, rank = failure.error, failure.rank
     local of_a_wait = problem.rank == rank and errors.OF_A_WAIT[problem.kind]
     local class = failure.skip and "skip" or of_a_wait and problem.kind or "own"
-    inquiry.of_rank[rank] = add(inquiry, problem, class, rank)
-    inquiry.of_rank[rank].time = failure.time
+    local finding, first = add(inquiry, problem, class, rank), inquiry.of_rank[rank]
+    finding.time = failure.time
+    if first and first.class ~= "skip" then
+      finding.cause = first -- this one came from a `__close` method, or from a later life
+    else
+      inquiry.of_rank[rank] = finding
+    end
   end
 end
 

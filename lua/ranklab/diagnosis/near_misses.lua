@@ -178,7 +178,11 @@ function near_misses.finder(final)
   local function any()
     return true
   end
-  local inboxes, strays = index(final.unread, "to", any), index(final.unread, "from", any)
+  local unread = table.move(final.unread, 1, #final.unread, 1, {})
+  for _, message in ipairs(final.excused) do
+    unread[#unread + 1] = message.excuse == "daemon" and message or nil
+  end
+  local inboxes, strays = index(unread, "to", any), index(unread, "from", any)
   local held = index(final.excused, "to", function(message)
     return message.excuse == "held"
   end)

@@ -2,7 +2,6 @@
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local evidence = require("ranklab.diagnosis.evidence")
-local find_block = require("ranklab.base.find_block")
 local words = require("ranklab.base.words")
 
 local unread_messages = {}
@@ -13,6 +12,7 @@ local EXCUSES = {
   { "given_up", "came after its receive had timed out" },
   { "duplicate", "was made by a duplicate fault" },
   { "held", "is held for ever by a fault" },
+  { "collective", "waited for it to start, which it never did" },
   { "daemon", "came from a daemon" },
 }
 
@@ -55,28 +55,17 @@ local function tabulate(messages)
   return evidence.tabulate(groups, make_row, MOST_ROWS, "  and from ")
 end
 
----A rank that has not finished may yet have read its mail, and a daemon's last messages are a
----matter of timing.
+---A rank that has not finished may yet have read its mail.
 ---@param final ranklab.FinalState
----@return ranklab.Mail[] unread
----@return ranklab.Mail[] excused
-local function sort_mail(final)
-  local unread, excused = {}, {}
-  local function is_over(message)
+---@param messages ranklab.Mail[]
+---@return ranklab.Mail[]
+local function never_read(final, messages)
+  local kept = {}
+  for _, message in ipairs(messages) do
     local entry = final.ranks[message.to]
-    return not entry or entry.state == "absent"
+    kept[#kept + 1] = (not entry or entry.state == "absent") and message or nil
   end
-  for _, message in ipairs(final.unread) do
-    local sender = find_block(final.blocks, message.from)
-    message.excuse = sender and sender.spawn.daemon and "daemon" or nil
-    if is_over(message) then
-      table.insert(message.excuse and excused or unread, message)
-    end
-  end
-  for _, message in ipairs(final.excused) do
-    excused[#excused + 1] = is_over(message) and message or nil
-  end
-  return unread, excused
+  return kept
 end
 
 ---@param final ranklab.FinalState
@@ -99,9 +88,10 @@ local function make_error(final, unread)
   return errors.new("unread_messages", message, { unread = listed }, unread[1].site)
 end
 
----@param excused ranklab.Mail[]
+---@param final ranklab.FinalState
 ---@param warnings ranklab.Warning[]
-local function add_warnings(excused, warnings)
+local function add_warnings(final, warnings)
+  local excused = never_read(final, final.excused)
   for _, excuse in ipairs(EXCUSES) do
     local messages = {}
     for _, message in ipairs(excused) do
@@ -109,13 +99,17 @@ local function add_warnings(excused, warnings)
     end
     local first = messages[1]
     if first then
+      local others = #messages - 1
+      for _, report in ipairs(final.reports) do
+        others = others + (report.unlisted_excused[excuse[1]] or 0)
+      end
       local text = ("rank %d never read a message that %s: from rank %d, %s, sent at %s%s"):format(
         first.to,
         excuse[2],
         first.from,
         words.tag(first),
         words.place(first.site),
-        messages[2] and (" (and %d more)"):format(#messages - 1) or ""
+        others > 0 and (" (and %d more)"):format(others) or ""
       )
       warnings[#warnings + 1] = { kind = "unread_messages", message = text }
     end
@@ -129,14 +123,9 @@ function unread_messages.examine(final, warnings)
   if final.plan.allows_unread or not (final.unread[1] or final.excused[1]) then
     return nil
   end
-  local unread, excused = sort_mail(final)
-  add_warnings(excused, warnings)
-  if unread[1] then
-    return make_error(final, unread)
-  elseif final.unlisted > 0 and final.ending == "done" then
-    -- Too many to list, and so to excuse.
-    return make_error(final, final.unread)
-  end
+  add_warnings(final, warnings)
+  local unread = never_read(final, final.unread)
+  return unread[1] and make_error(final, unread)
 end
 
 return unread_messages

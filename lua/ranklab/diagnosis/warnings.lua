@@ -22,6 +22,28 @@ function warnings.world_never_ran(site)
   return { kind = "world_never_ran", message = message:format(words.place(site)) }
 end
 
+---@param first string in Lua's words
+---@param count integer
+---@return ranklab.Warning
+function warnings.finalizer_error(first, count)
+  local text = first:match("^error in __gc.-%((.-)%)?$") or first
+  local more = count > 1 and (" (and %d more)"):format(count - 1) or ""
+  return { kind = "finalizer_error", message = ("a __gc method failed: %s%s"):format(text, more) }
+end
+
+---@param final ranklab.FinalState
+---@param found ranklab.Warning[]
+local function add_finalizer_errors(final, found)
+  local first, count = nil, 0
+  for _, report in ipairs(final.reports) do
+    local kept = report.finalizer_errors
+    if kept then
+      first, count = first or kept.first, count + kept.count
+    end
+  end
+  found[#found + 1] = first and warnings.finalizer_error(first, count)
+end
+
 ---@type table<string, fun(warning: ranklab.EngineWarning): string>
 local MESSAGES = {
   stale_message = function(warning)
@@ -33,6 +55,12 @@ local MESSAGES = {
   unwaited_request = function(warning)
     local message = "rank %d never waited for the request made at %s"
     return message:format(warning.rank, words.place(warning.site))
+  end,
+  busy_daemon = function(warning)
+    local message = "rank %d, a daemon, was stopped while it was busy%s, so an error that it was "
+      .. "about to raise would be missed; let it wait in a receive or a sleep"
+    local place = warning.site ~= 0 and " at " .. words.place(warning.site) or ""
+    return message:format(warning.rank, place)
   end,
   unordered_keys = function(warning)
     return warnings.unordered_keys(words.place(warning.site)).message
@@ -85,6 +113,7 @@ function warnings.find(final)
       found[#found + 1] = { kind = "unused_fault", message = message }
     end
   end
+  add_finalizer_errors(final, found)
   if final.warnings[1] then
     add_engine_warnings(final, found)
   end

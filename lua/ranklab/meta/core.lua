@@ -59,6 +59,13 @@ function core.clear_interrupt() end
 ---Makes small allocations cheaper, in a state that lasts as long as its process.
 function core.recycle_small_blocks() end
 
+---From now on, errors in this state's finalizers are kept for `take_finalizer_errors`.
+function core.keep_finalizer_errors() end
+
+---@return string? first since the last call, in Lua's words
+---@return integer count
+function core.take_finalizer_errors() end
+
 ---@param handle any
 ---@return string token for `revive`, in any state of this process
 ---@return ranklab.Handle keeper must stay open while the token is in use

@@ -44,6 +44,9 @@ local Engine = {}
 ---@param daemon? boolean
 function Engine:add_ranks(first, last, after, daemon) end
 
+---Gives daemons their last turn, once the world's other ranks have ended and the mesh is drained.
+function Engine:finish_daemons() end
+
 ---@param origin? number the reading of `core.now` at which the world's clock starts
 function Engine:start(origin) end
 

@@ -21,6 +21,15 @@ function rank.method(fn) end
 ---@return integer? rank the world rank now running; nil outside a rank
 function rank.current() end
 
+---@return boolean whether the running rank has been crashed or stopped, and is leaving its code
+function rank.halted() end
+
+---@return thread thread in which the running rank's life began
+function rank.thread() end
+
+---@param watcher fun(value: any, failed: thread) told before `coroutine.wrap` closes its coroutine
+function rank.watch_wraps(watcher) end
+
 ---@param handle ranklab.Rank
 ---@return integer context 0 for the whole world
 ---@return number? timeout the handle's, else the world's

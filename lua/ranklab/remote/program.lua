@@ -128,7 +128,6 @@ function Program:drain()
   end
 end
 
----@private
 ---@param ending ranklab.Ending
 function Program:raise_failure(ending)
   local name = self.command.words[1]
@@ -205,6 +204,20 @@ function ProgramRunner:new_life(rank, block)
   self.reports[rank], report.stranded, report.cut_short = report, report.stranded or 0, nil
   local fields = { rank = rank, command = command, report = report, output = {}, output_bytes = 0 }
   return setmetatable(fields, Program)
+end
+
+---A daemon's program may have failed just as the world ended, before its rank had another turn.
+function ProgramRunner:final_status(report)
+  for rank, life in core.values.raw_next, self.lives do
+    ---@cast life ranklab.ProgramRank
+    local ending = life.exit and life.exit:wait(0) and forkserver.reap(life.child)
+    if ending and ending.status ~= 0 then
+      local _, problem = pcall(life.raise_failure, life, ending)
+      ProcessRunner.fail(rank, problem, life.command)
+      report.ranks[rank].state, report.ranks[rank].activity = "failed", "failed"
+    end
+  end
+  self:kill_all()
 end
 
 return ProgramRunner

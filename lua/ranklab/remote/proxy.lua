@@ -124,10 +124,16 @@ function HANDLERS.call(self, name, site, can_wait, number, ...)
   self.in_call = false
 end
 
-function HANDLERS.leave(self, ok, died_of_a_wait, result, failure, changed)
-  if failure then
-    ranks.fail(self.rank, errors.restore(failure.error), failure.skip)
-  elseif type(result) == "string" then
+function HANDLERS.failure(self, failure)
+  ranks.fail(self.rank, errors.restore(failure.error), failure.skip)
+end
+
+function HANDLERS.finalizer_errors(_, first, count)
+  ranks.add_finalizer_errors(nil, first, count)
+end
+
+function HANDLERS.leave(self, ok, died_of_a_wait, result, changed)
+  if type(result) == "string" then
     ranks.keep_result(self.rank, core.values.decode(result))
   elseif result ~= nil then
     ranks.keep_result(self.rank, result)
@@ -178,8 +184,18 @@ function Proxy:run(me)
   end
 end
 
+---An error that the process raised counts even if a crash came before the proxy had read it.
 function Proxy:close()
   forkserver.reap(self.child)
+  local more = not self.outcome
+  while more do
+    more = self.channel.inflow:fill()
+    for message in Channel.take, self.channel do
+      if message[1] == "failure" then
+        HANDLERS.failure(self, message[2])
+      end
+    end
+  end
   self.channel.stream:close()
   self.objects = {}
 end

@@ -194,15 +194,26 @@ Request.__index = {
 ---@param ok boolean
 ---@param died_of_a_wait boolean
 local function leave(ok, died_of_a_wait)
+  local changed = find_changed_copy()
+  world.watched = {} -- which would keep what the rank captured from its finalizers
+  core.values.run_finalizers()
   collectgarbage("stop")
   child.flush()
   local result = world.results and world.results[world.rank]
-  local failure = world.failures and world.failures[1]
-  if failure and failure.culprit_list then
+  local first_error, count = core.take_finalizer_errors()
+  if first_error then
+    tell("finalizer_errors", first_error, count)
+  end
+  tell("leave", ok, died_of_a_wait, result, changed)
+  child.exit()
+end
+
+---@param failure ranklab.Failure
+local function report_failure(failure)
+  if failure.culprit_list then
     failure.error.culprits = world.culprit_lists.lists[failure.culprit_list]
   end
-  tell("leave", ok, died_of_a_wait, result, failure, find_changed_copy())
-  child.exit()
+  tell("failure", failure)
 end
 
 ---Prepares this state, before it forks, to be any one rank.
@@ -215,6 +226,11 @@ function remote.install()
     abort = function()
       leave(false, false)
     end,
+    thread = function()
+      return world.thread
+    end,
+    halted = runtime.halted,
+    failed = report_failure,
   })
   for key, value in core.values.raw_next, runtime.metatable do
     Handle[key] = value
@@ -238,6 +254,7 @@ function remote.live(config, stream)
   start = listen()[2]
 
   local thread = coroutine.create(ranks.run)
+  world.thread = thread
   child.become_rank(thread, start.random)
   local resumed, ok, died_of_a_wait = resume(thread, config.rank, start.restarts, 1)
   while status(thread) == "suspended" do

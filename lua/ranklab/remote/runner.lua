@@ -46,16 +46,23 @@ local function live(self, rank, restarts, block)
   return life:run(setmetatable(me, core.rank.metatable))
 end
 
+---@param rank integer
+---@param value any what its life raised
+---@param command ranklab.Command?
+function ProcessRunner.fail(rank, value, command)
+  local problem = errors.is_error(value) and value --[[@as ranklab.Error]]
+    or errors.new("io", tostring(value), { reason = tostring(value) })
+  problem.message = ("rank %d failed: %s"):format(rank, problem.message)
+  problem.rank = problem.rank or rank
+  problem.where = problem.where or command and core.site_text(command.site)
+  ranks.fail(rank, problem)
+end
+
 function ProcessRunner:run(rank, restarts, block)
   local lived, result, died_of_a_wait = pcall(live, self, rank, restarts, block)
   self:kill(rank)
   if not lived then
-    local problem = errors.is_error(result) and result --[[@as ranklab.Error]]
-      or errors.new("io", tostring(result), { reason = tostring(result) })
-    problem.message = ("rank %d failed: %s"):format(rank, problem.message)
-    problem.rank = problem.rank or rank
-    problem.where = problem.where or block.command and core.site_text(block.command.site)
-    ranks.fail(rank, problem)
+    ProcessRunner.fail(rank, result, block.command)
   end
   return lived and result, died_of_a_wait or false
 end

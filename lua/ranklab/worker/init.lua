@@ -134,8 +134,15 @@ local function work_together(world)
     return "stopped" -- at once, since other workers may be stuck until its memory is free
   end
   reply("halted", counts(world))
-  drain(world, await("collect").expected)
-  return "stopped"
+  local collect = await("collect")
+  drain(world, collect.expected)
+  return collect.ending
+end
+
+---@param report ranklab.WorkerReport
+local function send_report(report)
+  ranks.add_finalizer_errors(report, core.take_finalizer_errors())
+  reply("report", report)
 end
 
 ---@param config ranklab.WorkerConfig
@@ -148,7 +155,7 @@ local function carry_out(config)
     return report
   end
   core.close_handles()
-  reply("report", report)
+  send_report(report)
   put_back = answer_questions(world)
 end
 
@@ -165,7 +172,7 @@ local function answer(config)
     if (report.failure or report.failures) and collectgarbage("count") > LARGE_HEAP_KIB then
       collectgarbage() -- memory may have run out, and the report needs some
     end
-    reply("report", report)
+    send_report(report)
   end
 end
 

@@ -52,6 +52,9 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field culprit_lists? {lists: integer[][], numbers: table<integer[], integer>}
 ---@field memo? ranklab.ChainMemo
 ---@field lost_messages? boolean
+---@field finalizer_errors? ranklab.FinalizerErrors in its ranks' processes
+---@field has_daemons? boolean
+---@field raising? table<integer, ranklab.Raising> by rank, while its `__close` methods run
 ---@field answer? fun(question: any): any an observer's; it keeps the ranks until the next world
 ---@field runners ranklab.Runner[]
 ---@field observers ranklab.Observer[] one for each plug-in
@@ -161,6 +164,7 @@ function LocalWorld:open()
   self.engine = core.engine(config.settings, self.hooks, self.status_table, mesh, schedule)
   for _, block in ipairs(config.blocks) do
     self.engine:add_ranks(block.first, block.last, block.after or 0, block.daemon)
+    self.has_daemons = self.has_daemons or block.daemon
   end
 end
 
@@ -173,11 +177,15 @@ end
 ---@param ending string
 ---@return ranklab.WorkerReport
 function LocalWorld:conclude(ending)
+  if ending == "done" and self.has_daemons then
+    self.engine:finish_daemons()
+  end
   local report = self.engine:report()
   for _, runner in ipairs(self.runners) do
     runner:final_status(report)
   end
   report.ending, report.failures = ending, self.failures
+  report.finalizer_errors = self.finalizer_errors
   report.results, report.records = self.results, self.records
   report.logs = self.logs and ranks.latest_logs(self)
   report.collectives = collectives.report()

@@ -3,12 +3,13 @@ local check = require("ranklab.base.check")
 local collectives = require("ranklab.collectives")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
+local fatal = require("ranklab.worker.fatal")
 local isolation = require("ranklab.isolation")
 local raised = require("ranklab.base.raised")
 local unsupported = require("ranklab.base.unsupported")
 
 local runtime, encode, decode = core.rank, core.values.encode, core.values.decode
-local setmetatable, type, xpcall = setmetatable, type, xpcall
+local pcall, setmetatable, type, xpcall = pcall, setmetatable, type, xpcall
 
 local ranks = {}
 
@@ -25,6 +26,9 @@ local world
 ---@field metatable table of `me`
 ---@field current fun(): integer? the rank now running
 ---@field abort fun() ends that rank as failed
+---@field thread fun(): thread in which its life began
+---@field halted fun(): boolean whether it has been crashed or stopped
+---@field failed? fun(failure: ranklab.Failure) takes each in place of the world
 local host
 
 ---@param served ranklab.LocalWorld?
@@ -73,7 +77,23 @@ function ranks.fail(rank, problem, skip)
   problem.culprits = not failure.culprit_list and culprits or nil
   failure.error = errors.flatten(problem)
   problem.culprits = culprits
-  table.insert(world.failures, failure)
+  if host.failed then
+    host.failed(failure)
+  else
+    table.insert(world.failures, failure)
+  end
+end
+
+---@param holder {finalizer_errors: ranklab.FinalizerErrors?}? by default the world
+---@param first string? nil if there were none
+---@param count integer
+function ranks.add_finalizer_errors(holder, first, count)
+  if first then
+    holder = holder or world
+    local known = holder.finalizer_errors or { first = first, count = 0 }
+    known.count = known.count + count
+    holder.finalizer_errors = known
+  end
 end
 
 ---@param rank integer
@@ -145,11 +165,13 @@ local function record_error(rank, caught)
   local value = caught.value
   if errors.is_error(value) then
     local of_a_wait = errors.OF_A_WAIT[value.kind] and value.rank == rank or false
+    local message = value.message
     if not of_a_wait then
       local place, callers = value.where and " at " .. value.where or "", raised.callers(caught)
       value.message = ("rank %d failed%s: %s%s"):format(rank, place, value.message, callers)
     end
     ranks.fail(rank, value)
+    value.message = message -- `__close` methods have yet to see it
     return false, of_a_wait
   end
   local meaning, message = raised.read(value)
@@ -162,6 +184,65 @@ local function record_error(rank, caught)
   return false, false
 end
 
+---The latest error that is on its way to ending a rank, and has been recorded.
+---@class ranklab.Raising
+---@field value any
+---@field ok boolean no error of this life has been a failure
+---@field of_a_wait boolean
+---@field wrapped? boolean it was raised under `coroutine.wrap`
+
+---@param rank integer
+---@param value any
+---@return boolean
+local function is_recorded(rank, value)
+  local earlier = world.raising and world.raising[rank]
+  if not earlier then
+    return false
+  elseif earlier.wrapped and type(value) == "string" and type(earlier.value) == "string" then
+    -- Each `coroutine.wrap` on the way puts its own line in front.
+    return value:sub(#value - #earlier.value + 1) == earlier.value
+  end
+  return rawequal(earlier.value, value)
+end
+
+---@param rank integer
+---@param caught ranklab.Caught
+---@param wrapped boolean?
+local function record_raising(rank, caught, wrapped)
+  local ok, of_a_wait = record_error(rank, caught)
+  world.raising = world.raising or {}
+  local earlier = world.raising[rank]
+  ok = ok and (not earlier or earlier.ok)
+  world.raising[rank] = { value = caught.value, ok = ok, of_a_wait = of_a_wait, wrapped = wrapped }
+end
+
+---The message handler of a rank. It records the error before any `__close` method runs, since one
+---may block, raise another error, or be cut short by a crash.
+---@param value any
+---@return any value
+local function catch(value)
+  local rank = host.current()
+  if rank and not host.halted() and not is_recorded(rank, value) and fatal.in_handler() then
+    local caught = raised.catch(value)
+    if not pcall(record_raising, rank, caught) then
+      return caught -- the stack is too full; `run` tries again
+    end
+  end
+  return value
+end
+
+---`coroutine.wrap` runs its coroutine's `__close` methods before any handler sees the error.
+---@param value any
+---@param failed thread
+local function catch_wrapped(value, failed)
+  local rank = host.current()
+  if rank and not host.halted() and not is_recorded(rank, value) then
+    if fatal.in_wrapped(failed, host.thread()) then
+      record_raising(rank, raised.catch_in(failed, value), true)
+    end
+  end
+end
+
 ---Runs one life of a rank in the calling coroutine.
 ---@param rank integer
 ---@param restarts integer
@@ -169,11 +250,19 @@ end
 ---@return boolean ok
 ---@return boolean died_of_a_wait
 function ranks.run(rank, restarts, number)
-  local ok, result = xpcall(live, raised.catch, rank, restarts, number)
+  if world.raising then
+    world.raising[rank] = nil
+  end
+  local ok, result = xpcall(live, catch, rank, restarts, number)
   if ok then
     return true, false
   end
-  return record_error(rank, raised.caught(result))
+  if not is_recorded(rank, result) then
+    record_raising(rank, raised.caught(result))
+  end
+  local last = world.raising[rank]
+  world.raising[rank] = nil
+  return last.ok, last.of_a_wait
 end
 
 ---@return {rank: integer, name: string}? first a rank that changed a captured variable
@@ -263,6 +352,8 @@ end
 function ranks.install(own_host)
   host = own_host or runtime --[[@as ranklab.RankHost]]
   core.values.make_deterministic()
+  core.keep_finalizer_errors()
+  runtime.watch_wraps(catch_wrapped)
   collectives.install()
   runtime.methods.log = runtime.method(log)
   runtime.methods.record = runtime.method(record)

@@ -178,7 +178,7 @@ function Coordinator:work_together()
     for from, sender in ipairs(self.workers) do
       expected[from] = sender.halted and sender.halted.sent[to] or 0
     end
-    self.channel:send(worker, { op = "collect", expected = expected })
+    self.channel:send(worker, { op = "collect", expected = expected, ending = ending })
   end
   return ending
 end

@@ -71,6 +71,7 @@ end
 ---before any script has.
 function execution.install()
   core.recycle_small_blocks()
+  core.keep_finalizer_errors()
   values.make_deterministic()
 end
 
@@ -110,6 +111,10 @@ local function call(fn, run)
   run.seeded = run.seeded or drew
   if unordered_at and run.backend == "sim" then
     table.insert(run.warnings, warnings.unordered_keys(unordered_at))
+  end
+  local finalizer_error, count = core.take_finalizer_errors()
+  if finalizer_error then
+    table.insert(run.warnings, warnings.finalizer_error(finalizer_error, count))
   end
   if attempted_exit or not returned then
     return raised.caught(attempted_exit or result)

@@ -42,7 +42,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field in_flight? boolean these three only from `Engine:messages`
 ---@field due? number nil if a fault holds it for ever
 ---@field preview? string the start of its payload
----@field excuse? "held"|"duplicate"|"given_up"|"daemon"
+---@field excuse? "held"|"collective"|"duplicate"|"given_up"|"daemon"
 
 ---@class ranklab.EngineWarning
 ---@field kind string
@@ -60,6 +60,8 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field time? number on the world's clock
 ---@field skip? string the reason, if the rank only asked LuaUnit for a skip
 
+---@alias ranklab.FinalizerErrors {first: string, count: integer}
+
 ---One worker's last reply.
 ---@class ranklab.WorkerReport
 ---@field ending string
@@ -69,10 +71,12 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field unread ranklab.Mail[]
 ---@field unread_count integer
 ---@field excused ranklab.Mail[]
+---@field unlisted_excused table<string, integer> how many more have each excuse
 ---@field matched boolean[] by fault
 ---@field warnings ranklab.EngineWarning[]
 ---@field failure? table of the engine itself
 ---@field failures? ranklab.Failure[]
+---@field finalizer_errors? ranklab.FinalizerErrors
 ---@field culprit_lists? integer[][]
 ---@field results? table<integer, any> strings are encoded values
 ---@field records? table<integer, string[]>

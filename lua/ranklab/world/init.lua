@@ -9,6 +9,7 @@ local launch = require("ranklab.world.launch")
 local ranks = require("ranklab.worker.ranks")
 local read_options = require("ranklab.world.options")
 local unsupported = require("ranklab.base.unsupported")
+local watch_unchecked = require("ranklab.world.unchecked")
 
 ---@class ranklab.SpawnOptions
 ---@field rank integer
@@ -262,13 +263,14 @@ function World:close()
 end
 World.__close = World.close
 
----Runs the world to its end, and reports on it whatever happened.
+---@param world ranklab.World
 ---@return ranklab.Report
-function World:try_run()
-  local plan = plan_of(self)
-  local _ <close> = self
+---@return ranklab.Plan
+local function run_to_end(world)
+  local plan = plan_of(world)
+  local _ <close> = world
   for at = 1, #observers do
-    observers[at].before_run(self, plan)
+    observers[at].before_run(world, plan)
   end
   local ran, result = pcall(launch, plan)
   if not ran then
@@ -278,13 +280,20 @@ function World:try_run()
   for at = 1, #observers do
     observers[at].after_run(result)
   end
-  return result
+  return result, plan
+end
+
+---Runs the world to its end, and reports on it whatever happened.
+---@return ranklab.Report
+function World:try_run()
+  local report, plan = run_to_end(self)
+  return report.error and plan.run and watch_unchecked(plan.run, report) or report
 end
 
 ---Runs the world to its end, and raises the first cause of a failure, with `.report`.
 ---@return table<integer, any> results each rank's first return value
 function World:run()
-  local report = World.try_run(self)
+  local report = run_to_end(self)
   if report.error then
     report.error.report = report
     error(report.error, 0)

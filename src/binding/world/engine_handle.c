@@ -4,6 +4,7 @@
 #include "binding/arguments.h"
 #include "binding/handle.h"
 #include "binding/modules.h"
+#include "engine/daemons.h"
 #include "engine/explore/schedule.h"
 #include "engine/net/faults.h"
 #include "engine/net/mesh.h"
@@ -147,6 +148,14 @@ static int run(lua_State *L)
     return 1;
 }
 
+static int finish_daemons(lua_State *L)
+{
+    struct engine *engine = engine_check(L);
+    host_of(engine)->preempt->slicing = true;
+    daemons_finish(engine);
+    return 0;
+}
+
 static void push_counts(lua_State *L, const uint64_t *counts, uint32_t workers)
 {
     lua_createtable(L, (int)workers, 0);
@@ -228,8 +237,9 @@ static int status_table_block(lua_State *L)
 void engine_register(lua_State *L)
 {
     static const luaL_Reg methods[] = {
-        {"add_ranks", add_ranks}, {"start", start},        {"run", run}, {"counts", counts},
-        {"drain", drain},         {"close", close_engine}, {NULL, NULL}};
+        {"add_ranks", add_ranks}, {"start", start}, {"run", run},
+        {"counts", counts},       {"drain", drain}, {"finish_daemons", finish_daemons},
+        {"close", close_engine},  {NULL, NULL}};
     static const luaL_Reg events[] = {
         {"__gc", close_engine}, {"__close", close_engine}, {NULL, NULL}};
     static const luaL_Reg status_table_methods[] = {{"read", read_status_table},

@@ -32,12 +32,11 @@ static int await(lua_State *L)
 {
     struct rank *rank = view_running_rank(L);
     double seconds = optional_seconds(L, 1, "the time to wait", 3600);
-    if (seconds == 0)
-        return parking_rest(L, rank, 0);
-    if (proxy_take_news(rank))
+    if (seconds > 0 && proxy_take_news(rank))
         return 0;
     nanos deadline = nanos_add(engine_now(rank->engine), nanos_from_seconds(seconds));
-    rank->wait = (struct wait){.timeout = seconds, .deadline = deadline, .activity = ACTIVITY_BUSY};
+    rank->wait = (struct wait){
+        .timeout = seconds, .deadline = deadline, .activity = ACTIVITY_BUSY, .internal = true};
     host_set_site(rank, rank->where);
     return parking_wait(L, rank, 0, woken);
 }

@@ -96,6 +96,30 @@ static int current(lua_State *L)
     return 1;
 }
 
+/* Whether the running rank has been crashed or stopped, and is only leaving its code. */
+static int halted(lua_State *L)
+{
+    const struct rank *rank = current_rank();
+    lua_pushboolean(L, rank && rank->halted);
+    return 1;
+}
+
+static int own_thread(lua_State *L)
+{
+    lua_State *thread = coroutine_of(view_running_rank(L))->thread;
+    luaL_argcheck(L, lua_checkstack(thread, 1), 1, "the rank's stack is full");
+    lua_pushthread(thread);
+    lua_xmove(thread, L, 1);
+    return 1;
+}
+
+static int watch_wraps(lua_State *L)
+{
+    lua_settop(L, 1);
+    lua_setfield(L, LUA_REGISTRYINDEX, PARKING_WRAP_WATCHER);
+    return 0;
+}
+
 static int note_loss(lua_State *L)
 {
     struct rank *rank = view_running_rank(L);
@@ -148,9 +172,10 @@ void rank_register(lua_State *L)
     static const luaL_Reg methods[] = {
         {"sleep", rank_sleep}, {"now", world_now}, {"choose", rank_choose}, {NULL, NULL}};
     static const luaL_Reg primitives[] = {
-        {"method", wrap_method}, {"current", current},     {"note_loss", note_loss},
-        {"now", world_now},      {"speak_for", speak_for}, {"abort", abort_rank},
-        {"note", note},          {"show_mark", show_mark}, {NULL, NULL}};
+        {"method", wrap_method}, {"current", current},         {"note_loss", note_loss},
+        {"now", world_now},      {"speak_for", speak_for},     {"abort", abort_rank},
+        {"note", note},          {"show_mark", show_mark},     {"halted", halted},
+        {"thread", own_thread},  {"watch_wraps", watch_wraps}, {NULL, NULL}};
     request_define(L);
     luaL_newlib(L, primitives);
     luaL_setfuncs(L, VIEW_PRIMITIVES, 0);

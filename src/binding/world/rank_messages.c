@@ -213,7 +213,8 @@ static int rest_if_due(lua_State *L, struct rank *rank, uint32_t peer)
     struct engine *engine = rank->engine;
     if (++host_of(engine)->burst < SENDS_BETWEEN_RESTS || strategy_arbitrates(engine))
         return 0;
-    return parking_rest(L, rank, mesh_pause_for(engine, peer));
+    /* Never 0, which is how a script gives way. */
+    return parking_rest(L, rank, 1 + mesh_pause_for(engine, peer));
 }
 
 static int send(lua_State *L, bool immediate)

@@ -10,7 +10,7 @@
 #include "host/fields.h"
 #include "host/raise.h"
 
-/* Of each of the two lists of unread messages. All are counted. */
+/* Unread messages that are listed, for each excuse and for none. All are counted. */
 enum { MOST_UNREAD = 100000 };
 
 static const char *const STATE_NAMES[] = {"absent", "unstarted", "ready",  "running", "parked",
@@ -32,20 +32,29 @@ void engine_push_message(lua_State *L, const ranklab_message *message)
         set_integer(L, "tag", (lua_Integer)envelope->tag);
 }
 
-/* Why a message that nobody read is no error, or NULL if it is one. */
-static const char *excuse_for(struct rank *rank, const ranklab_message *message, bool in_flight)
+/* Why a message that nobody read is no error. */
+enum excuse { NO_EXCUSE, HELD, COLLECTIVE, DUPLICATE, GIVEN_UP, FROM_DAEMON, EXCUSES };
+
+static const char *const EXCUSE_NAMES[] = {NULL,        "held",     "collective",
+                                           "duplicate", "given_up", "daemon"};
+
+static enum excuse excuse_for(struct rank *rank, const ranklab_message *message, bool in_flight)
 {
     const struct envelope *envelope = envelope_of(message);
     if (in_flight && envelope->due == NEVER)
-        return "held";
+        return HELD;
+    if (envelope->flags & ENVELOPE_COLLECTIVE)
+        return COLLECTIVE;
     if (envelope->flags & ENVELOPE_DUPLICATE)
-        return "duplicate";
-    return abandoned_receives_excuse(rank, message) ? "given_up" : NULL;
+        return DUPLICATE;
+    if (abandoned_receives_excuse(rank, message))
+        return GIVEN_UP;
+    return envelope->flags & ENVELOPE_FROM_DAEMON ? FROM_DAEMON : NO_EXCUSE;
 }
 
 struct unread {
     int lists[2]; /* stack indexes: unread, excused */
-    lua_Integer counts[2];
+    lua_Integer counts[EXCUSES];
 };
 
 static void add_unread(lua_State *L, struct unread *unread, struct rank *rank,
@@ -54,15 +63,16 @@ static void add_unread(lua_State *L, struct unread *unread, struct rank *rank,
     const struct envelope *envelope = envelope_of(message);
     if (envelope->kind != ENVELOPE_DATA || rank->daemon || rank_is_dead(rank))
         return;
-    if ((envelope->flags & ENVELOPE_COLLECTIVE) && !(in_flight && envelope->due == NEVER))
+    enum excuse excuse = excuse_for(rank, message, in_flight);
+    /* A rank that ran answers for its collectives through their logs. */
+    if (excuse == COLLECTIVE && rank->state != RANK_ABSENT)
         return;
-    const char *excuse = excuse_for(rank, message, in_flight);
-    lua_Integer position = ++unread->counts[excuse != NULL];
-    if (position > MOST_UNREAD)
+    if (++unread->counts[excuse] > MOST_UNREAD)
         return;
+    int list = unread->lists[excuse != NO_EXCUSE];
     engine_push_message(L, message);
-    set_text(L, "excuse", excuse);
-    lua_rawseti(L, unread->lists[excuse != NULL], position);
+    set_text(L, "excuse", EXCUSE_NAMES[excuse]);
+    lua_rawseti(L, list, (lua_Integer)lua_rawlen(L, list) + 1);
 }
 
 /* Uses up the abandoned receives, so it is right only once. */
@@ -86,11 +96,17 @@ static void set_unread(lua_State *L, struct engine *engine)
     }
     lua_setfield(L, report, "excused");
     lua_setfield(L, report, "unread");
-    set_integer(L, "unread_count", unread.counts[0]);
+    set_integer(L, "unread_count", unread.counts[NO_EXCUSE]);
+    lua_newtable(L);
+    for (enum excuse excuse = HELD; excuse < EXCUSES; excuse++) {
+        if (unread.counts[excuse] > MOST_UNREAD)
+            set_integer(L, EXCUSE_NAMES[excuse], unread.counts[excuse] - MOST_UNREAD);
+    }
+    lua_setfield(L, report, "unlisted_excused");
 }
 
 static const char *const WARNING_NAMES[] = {
-    "stale_message",  "unwaited_request",   "dropped",
+    "stale_message",  "unwaited_request",   "dropped",        "busy_daemon",
     "unordered_keys", "unexplored_pending", "unexplored_send"};
 
 static void push_warnings(lua_State *L, struct engine *engine)

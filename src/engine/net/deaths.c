@@ -35,7 +35,8 @@ void deaths_announce(struct rank *rank, enum envelope_kind kind)
                             .where = rank->where,
                             .from = rank->id,
                             .serial = engine->serial++,
-                            .kind = kind};
+                            .kind = kind,
+                            .flags = rank->daemon ? ENVELOPE_FROM_DAEMON : 0};
     strategy_note(engine, STEP_SENT, &news);
     for (uint32_t worker = 0; worker < status_table_workers(engine->status_table); worker++)
         mesh_send(engine, worker, &news, NULL, 0);

@@ -13,6 +13,7 @@ enum {
     ENVELOPE_DUPLICATE = 2,  /* made by a fault */
     ENVELOPE_DELAYED = 4,    /* takes its turn among the timers, even if overdue */
     ENVELOPE_AWAITED = 8,    /* its sender waits for it to be received */
+    ENVELOPE_FROM_DAEMON = 16,
 };
 
 struct envelope {

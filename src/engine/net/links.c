@@ -192,6 +192,12 @@ void links_carry(struct engine *engine, ranklab_message *message)
     hold(engine, link, message);
 }
 
+const struct envelope *links_awaited_by(struct timer *timer)
+{
+    return timer->fire == release_oldest ? envelope_of(TIMER_OWNER(timer, struct link)->oldest)
+                                         : NULL;
+}
+
 void links_free(struct engine *engine)
 {
     for (struct pair_entry *entry = NULL; (entry = pair_map_next(&engine->links, entry));) {

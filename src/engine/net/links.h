@@ -28,6 +28,9 @@ void links_carry(struct engine *engine, ranklab_message *message);
 /* Takes a message that is in flight off its link, and hands it to the caller. */
 void links_withdraw(struct engine *engine, ranklab_message *message);
 
+/* The message that the timer would deliver, or NULL if it is not a link's. */
+const struct envelope *links_awaited_by(struct timer *timer);
+
 void links_free(struct engine *engine);
 
 #endif

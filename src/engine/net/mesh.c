@@ -24,6 +24,8 @@ static void accept_message(struct engine *engine, ranklab_message *message)
 void mesh_send(struct engine *engine, uint32_t worker, const struct envelope *envelope,
                const void *payload, size_t length)
 {
+    if (engine->mesh.closed)
+        return;
     if (worker == engine->settings.worker && !engine->settings.sockets) {
         ranklab_message *message = links_make_message(engine, envelope, payload, length);
         if (message)

@@ -58,6 +58,7 @@ void send_message(struct rank *rank, struct envelope *envelope, const void *payl
     struct engine *engine = rank->engine;
     bool scripted = !(envelope->flags & ENVELOPE_COLLECTIVE);
     envelope->from = rank->id;
+    envelope->flags |= rank->daemon ? ENVELOPE_FROM_DAEMON : 0;
     envelope->serial = engine->serial++;
     if (engine->faults || engine->settings.virtual_time)
         envelope->due = engine_now(engine);

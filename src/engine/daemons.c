@@ -1,0 +1,121 @@
+#include "daemons.h"
+
+#include "engine/net/links.h"
+#include "engine/net/mesh.h"
+#include "events.h"
+#include "failure.h"
+#include "proxy.h"
+#include "run_queue.h"
+#include "scheduler.h"
+#include "strategy.h"
+#include "wakeups.h"
+#include "warnings.h"
+
+/* How long daemons may run, in real time, while none starts or gets a message. */
+#define PATIENCE (1000 * MILLISECOND)
+
+static void start_if_due(struct rank *rank, nanos now)
+{
+    struct timers *timers = &rank->engine->timers;
+    bool unstarted = rank->state == RANK_UNSTARTED || rank->state == RANK_CRASHED;
+    if (!unstarted || !rank->timer.slot || timers->heap[rank->timer.slot - 1].due > now)
+        return;
+    timers_cancel(timers, &rank->timer);
+    rank->timer.fire(rank->engine, &rank->timer);
+}
+
+/* A message comes without the wait for it. Any other timer stays armed, for the report's
+ * sake, but is never due. Returns whether a message came. */
+static bool settle_next_timer(struct engine *engine)
+{
+    nanos due = timers_next_due(&engine->timers);
+    struct timer *timer = timers_pop(&engine->timers);
+    const struct envelope *envelope = links_awaited_by(timer);
+    if (!envelope || (envelope->flags & ENVELOPE_FROM_DAEMON) ||
+        !engine_rank(engine, envelope->to)->daemon) {
+        if (!timers_arm(&engine->timers, timer, NEVER))
+            engine_out_of_memory(engine);
+        return false;
+    }
+    if (engine->settings.virtual_time && due > engine->now)
+        engine->now = due;
+    timer->fire(engine, timer);
+    return true;
+}
+
+/* A user's program never tells that it waits, so nobody can wait for that. */
+static bool is_busy(const struct rank *rank)
+{
+    bool computing = rank->state == RANK_READY || rank->state == RANK_RUNNING ||
+                     (rank->state == RANK_PARKED && rank->wait.internal);
+    return computing && !proxy_relays(rank);
+}
+
+/* Returns whether the rank started or took a message. */
+static bool take_turn(struct rank *rank)
+{
+    struct engine *engine = rank->engine;
+    uint64_t progress = engine->progress;
+    bool starting = !rank->started;
+    scheduler_give_turn(rank);
+    /* The simulator leaves a sliced rank where it is. */
+    if (rank->state == RANK_RUNNING && !rank->halted)
+        rank_make_ready(rank);
+    return starting || engine->progress != progress;
+}
+
+/* Wakes the ranks that only rest, or else waits for a rank's process. False if there is neither. */
+static bool await_busy(struct engine *engine, nanos deadline)
+{
+    bool computing = false;
+    for (uint32_t at = 0; at < engine->count; at++) {
+        struct rank *rank = &engine->ranks[at];
+        if (rank->state != RANK_PARKED || !is_busy(rank))
+            continue;
+        computing = true;
+        if (rank->wait.timeout == 0)
+            rank_wake(rank);
+    }
+    if (computing && !engine->ready)
+        mesh_receive(engine, deadline);
+    return computing;
+}
+
+static void run_until_all_wait(struct engine *engine)
+{
+    nanos deadline = clock_now() + PATIENCE;
+    while (!engine->failed && control_phase(engine->control) != PHASE_STOP) {
+        wakeups_run(engine);
+        events_publish(engine);
+        bool patient = clock_now() < deadline, advanced = false;
+        if (engine->ready) {
+            struct rank *rank = run_queue_take(engine);
+            advanced = patient && !proxy_relays(rank) && take_turn(rank);
+        } else if (timers_next_due(&engine->timers) != NEVER) {
+            advanced = settle_next_timer(engine);
+        } else if (!patient || !await_busy(engine, deadline)) {
+            return;
+        }
+        if (advanced)
+            deadline = clock_now() + PATIENCE;
+    }
+}
+
+void daemons_finish(struct engine *engine)
+{
+    if (strategy_arbitrates(engine))
+        return;
+    nanos end = engine_now(engine);
+    engine->mesh.closed = true;
+    for (uint32_t at = 0; at < engine->count; at++)
+        start_if_due(&engine->ranks[at], end);
+    run_until_all_wait(engine);
+    engine->now = end;
+    for (uint32_t at = 0; at < engine->count; at++) {
+        const struct rank *rank = &engine->ranks[at];
+        if (is_busy(rank))
+            warning_add(engine, (struct warning){.kind = WARNING_BUSY_DAEMON,
+                                                 .rank = rank->id,
+                                                 .where = atomic_load(&rank->entry->where)});
+    }
+}
