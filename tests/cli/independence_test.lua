@@ -123,3 +123,25 @@ ranklab.scenario("second", function()
 end)]])
   command.run(0, folder, "a.lua")
 end
+
+function test_the_digest_sees_each_change_to_a_table()
+  local digest = require("ranklab.core").values.digest
+  local watched = { print, number = 1, flag = true, text = "a" }
+  local tables = { {}, watched }
+  local function assert_seen(change, ...)
+    local before = digest(tables)
+    collectgarbage()
+    lu.assertEquals(digest(tables), before)
+    change(watched, ...)
+    lu.assertNotEquals(digest(tables), before)
+  end
+  assert_seen(rawset, "number", 2)
+  assert_seen(rawset, "number", 2.0)
+  assert_seen(rawset, "flag", false)
+  assert_seen(rawset, "text", nil)
+  assert_seen(rawset, 1, error)
+  assert_seen(setmetatable, {})
+  for count = 1, 20 do
+    assert_seen(rawset, "key" .. count, true)
+  end
+end

@@ -68,3 +68,23 @@ function test_a_worker_may_read_its_config_after_the_coordinator_has_left()
     lu.assertEquals(world:run()[1], 1)
   ]])
 end
+
+function test_a_finalizer_that_hangs_fails_its_own_world_and_no_other()
+  run([[
+    local clock = require("support.clock")
+    clock.stop()
+    local world = ranklab.world(1, { time_limit = 0.01 })
+    world:spawn(0, function()
+      collectgarbage("stop")
+      setmetatable({}, { __gc = function()
+        clock.start()
+        os.execute("until [ -e over ] || ! kill -0 $PPID; do sleep 0.05; done")
+      end })
+    end)
+    lu.assertStrContains(ranklab.expect("time_limit", world.run, world).message, "a finalizer")
+    world = ranklab.world(1)
+    world:spawn(0, function() collectgarbage() end)
+    world:run()
+    io.open("over", "w"):close()
+  ]], clock.ENV)
+end

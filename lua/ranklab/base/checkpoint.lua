@@ -11,6 +11,7 @@ local get_metatable, set_metatable = debug.getmetatable, debug.setmetatable
 local gethook, sethook, getinfo = debug.gethook, debug.sethook, debug.getinfo
 local input, output, flush, setlocale = io.input, io.output, io.stdout.flush, os.setlocale
 local find, next, digest = string.find, values.raw_next, values.digest
+local run_finalizers = values.run_finalizers
 
 local LIBRARIES = {
   coroutine, debug, io, math, os, string, table, utf8,
@@ -31,13 +32,13 @@ end
 local SAMPLES, SAMPLE_COUNT = { false, 0, "", print, (coroutine.running()), globals }, 7
 
 ---@class ranklab.Checkpoint
----@field private tables table[]
----@field private copies table<table, {fields: table, metatable: table?}>
----@field private digest integer? of the tables, when they were last as their copies
----@field private globals any[]
----@field private metatables table
----@field private required table<string, any> modules that have loaded since the last `restore`
----@field private settings table
+---@field package tables table[]
+---@field package copies table<table, {fields: table, metatable: table?}>
+---@field package digest integer? of the tables, when they were last as their copies
+---@field package globals any[]
+---@field package metatables table
+---@field package required table<string, any> modules that have loaded since the last `restore`
+---@field package settings table
 local Checkpoint = {}
 Checkpoint.__index = Checkpoint
 
@@ -82,8 +83,9 @@ end
 -- The collector tells its mode only when it is given one, and a change costs a full collection.
 local likely_mode = "incremental"
 
+---@param of_worker boolean? the locale is the whole process's, so a worker leaves it alone
 ---@return table
-local function read_settings()
+local function read_settings(of_worker)
   local mode = collectgarbage(likely_mode)
   collectgarbage(mode)
   likely_mode = mode
@@ -91,6 +93,8 @@ local function read_settings()
   collectgarbage("setpause", pause)
   collectgarbage("setstepmul", step)
   return {
+    of_worker = of_worker,
+    locale = not of_worker and setlocale(),
     mode = mode,
     pause = pause,
     step = step,
@@ -129,7 +133,7 @@ local function apply_settings(settings)
   return redirected
 end
 
----@private
+---@package
 ---@param target any
 function Checkpoint:watch(target)
   if type(target) == "table" and not self.copies[target] then
@@ -139,7 +143,7 @@ function Checkpoint:watch(target)
   end
 end
 
----@private
+---@package
 ---@param name any
 ---@param module any
 function Checkpoint:watch_module(name, module)
@@ -167,21 +171,20 @@ local LOADED_EVENTS = {
     if find(name, "^ranklab%.") or name == "ranklab" then
       own_modules[name] = module
     elseif name == "luaunit" then
-      latest.copies[loaded].fields[name] = module ---@diagnostic disable-line: invisible
+      latest.copies[loaded].fields[name] = module
     else
-      latest.required[name] = module ---@diagnostic disable-line: invisible
+      latest.required[name] = module
     end
-    latest:watch_module(name, module) ---@diagnostic disable-line: invisible
+    latest:watch_module(name, module)
   end,
 }
 
----@param of_worker boolean? the locale is the whole process's, so a worker leaves it alone
+---@param of_worker boolean?
 ---@return ranklab.Checkpoint
 function Checkpoint.take(of_worker)
   set_metatable(loaded, get_metatable(loaded) or LOADED_EVENTS)
   local self = { tables = {}, copies = {}, globals = {}, metatables = {}, required = {} }
-  self.settings = read_settings()
-  self.settings.of_worker, self.settings.locale = of_worker, not of_worker and setlocale()
+  self.settings = read_settings(of_worker)
   setmetatable(self, Checkpoint)
   for at = 1, #LIBRARIES do
     self:watch(LIBRARIES[at])
@@ -200,7 +203,7 @@ function Checkpoint.take(of_worker)
   return self
 end
 
----@private
+---@package
 ---@param changed boolean whether anything else had been
 function Checkpoint:restore_tables(changed)
   for target, copy in next, self.copies do
@@ -223,19 +226,44 @@ function Checkpoint:restore_tables(changed)
   self.required, self.digest = {}, digest(self.tables)
 end
 
----Takes a few microseconds when nothing has changed.
-function Checkpoint:restore()
-  latest = self
-  local changed, saved = apply_settings(self.settings), self.globals
+---@package
+---@return boolean same the standard globals and the metatables of types are as they were
+function Checkpoint:has_same_globals()
+  local saved, metatables = self.globals, self.metatables
   for at = 1, #STANDARD_GLOBALS do
     if not rawequal(rawget(globals, STANDARD_GLOBALS[at]), saved[at]) then
-      changed = true
-      rawset(globals, STANDARD_GLOBALS[at], saved[at])
+      return false
     end
   end
   for at = 1, SAMPLE_COUNT do
-    if not rawequal(get_metatable(SAMPLES[at]), self.metatables[at]) then
-      changed = true
+    if not rawequal(get_metatable(SAMPLES[at]), metatables[at]) then
+      return false
+    end
+  end
+  return true
+end
+
+---As `take`, but cheap if the state has stayed at its latest checkpoint.
+---@return ranklab.Checkpoint
+function Checkpoint.current()
+  local self = latest
+  if not (self and digest(self.tables) == self.digest and self:has_same_globals()) then
+    return Checkpoint.take()
+  end
+  self.settings = read_settings()
+  return self
+end
+
+---Takes a few microseconds when nothing has changed.
+function Checkpoint:restore()
+  latest = self
+  local changed = apply_settings(self.settings)
+  if not self:has_same_globals() then
+    changed = true
+    for at = 1, #STANDARD_GLOBALS do
+      rawset(globals, STANDARD_GLOBALS[at], self.globals[at])
+    end
+    for at = 1, SAMPLE_COUNT do
       set_metatable(SAMPLES[at], self.metatables[at])
     end
   end
@@ -243,8 +271,6 @@ function Checkpoint:restore()
     self:restore_tables(changed)
   end
 end
-
-local run_finalizers = values.run_finalizers
 
 ---Ends a run: restores, and runs the finalizers of what the run has left behind.
 function Checkpoint:clean_up()

@@ -10,7 +10,7 @@ local required_files = require("ranklab.cli.required_files")
 local scenario = require("ranklab.scenario")
 
 -- A file may replace these.
-local os, pcall, rawset = os, pcall, rawset
+local os, move, pcall, rawset = os, table.move, pcall, rawset
 
 local loader = {}
 
@@ -89,7 +89,7 @@ local function declare(chunk)
     end
   end)
   rawset(os, "exit", exit)
-  return table.move(tests, 1, #tests, #scenarios + 1, scenarios), problem
+  return move(tests, 1, #tests, #scenarios + 1, scenarios), problem
 end
 
 ---Reports, filters and other processes know a scenario by its name, so twins are numbered.

@@ -19,6 +19,8 @@ local load_luaunit = assert(loadfile(debug.getinfo(lu.LuaUnit.new, "S").source:s
 local LuaUnitRuns = {}
 LuaUnitRuns.__index = LuaUnitRuns
 
+local open = io.open -- a file may replace it
+
 local NAMING_OPTIONS = { "methodPrefix", "testPrefix", "testSuffix" }
 
 ---LuaUnit reads EXPORT_ASSERT_TO_GLOBALS as it loads, and reseeds math.random from the clock.
@@ -110,7 +112,7 @@ end
 ---@return string? explanation if the file does more than exit after that call
 function LuaUnitRuns.describe_rest(run)
   local path, line = run.where:match("^(.*):(%d+)$")
-  local file <close> = path and io.open(path, "rb")
+  local file <close> = path and open(path, "rb")
   local source = file and file:read("a") or ""
   local rest = source:gsub("[^\n]*\n?", "", tonumber(line))
   if rest:gsub("%-%-[^\n]*", ""):gsub("os%.exit%s*%b()", ""):gsub("end", ""):find("%w") then

@@ -319,6 +319,11 @@ function stalls.time_limit(final)
     cause = ("%s still running after %s"):format(words.subject(running, "was", "were"), limit)
   end
   local advice = "look for a loop that never ends; if the work is only slow, raise time_limit"
+  for _, worker in ipairs(not running[1] and final.workers or {}) do
+    if worker.stuck and worker.finalizing then
+      cause = ("a finalizer (__gc) that a rank left had not ended after %s"):format(limit)
+    end
+  end
   local hang = find_hang_beside_daemons(final, running)
   if hang then
     cause = ("%s; only daemons were still running after %s"):format(hang, limit)

@@ -89,7 +89,7 @@ end
 ---@param run ranklab.Run
 ---@return ranklab.Caught?
 local function call(fn, run)
-  local checkpoint, exit = start or Checkpoint.take(), os.exit
+  local checkpoint, exit = start or Checkpoint.current(), os.exit
   rawset(os, "exit", refuse_exit)
   in_progress, attempted_exit = run, nil
   core.set_handle_scope(SCENARIO_SCOPE)
