@@ -101,6 +101,26 @@ static void run_until_all_wait(struct engine *engine)
     }
 }
 
+/* The message that a daemon would have found at its next poll, or NULL. */
+static const struct envelope *missed_by_polls(struct rank *rank)
+{
+    bool waits_for_time = rank->timer.slot && rank->started;
+    const ranklab_message *message =
+        waits_for_time && rank->polls.last ? mailbox_find(&rank->inbox, &rank->polls.match) : NULL;
+    return message && !(envelope_of(message)->flags & ENVELOPE_FROM_DAEMON) ? envelope_of(message)
+                                                                            : NULL;
+}
+
+static void warn_if_cut_short(struct rank *rank)
+{
+    const struct envelope *missed = missed_by_polls(rank);
+    if (missed || is_busy(rank))
+        warning_add(rank->engine, (struct warning){.kind = WARNING_BUSY_DAEMON,
+                                                   .rank = rank->id,
+                                                   .where = atomic_load(&rank->entry->where),
+                                                   .other = missed ? missed->where : NO_SITE});
+}
+
 void daemons_finish(struct engine *engine)
 {
     if (strategy_arbitrates(engine))
@@ -111,11 +131,6 @@ void daemons_finish(struct engine *engine)
         start_if_due(&engine->ranks[at], end);
     run_until_all_wait(engine);
     engine->now = end;
-    for (uint32_t at = 0; at < engine->count; at++) {
-        const struct rank *rank = &engine->ranks[at];
-        if (is_busy(rank))
-            warning_add(engine, (struct warning){.kind = WARNING_BUSY_DAEMON,
-                                                 .rank = rank->id,
-                                                 .where = atomic_load(&rank->entry->where)});
-    }
+    for (uint32_t at = 0; at < engine->count; at++)
+        warn_if_cut_short(&engine->ranks[at]);
 }

@@ -9,7 +9,7 @@ enum warning_kind {
     WARNING_STALE_MESSAGE,    /* `other` is the receive that gave up */
     WARNING_UNWAITED_REQUEST, /* `where` made it */
     WARNING_DROPPED,          /* `where` sent it, and `other` declared the fault */
-    WARNING_BUSY_DAEMON,
+    WARNING_BUSY_DAEMON,      /* `other`, if set, sent what it had yet to poll for */
     WARNING_UNORDERED_KEYS,
     WARNING_UNEXPLORED_PENDING,
     WARNING_UNEXPLORED_SEND,

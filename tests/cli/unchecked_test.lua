@@ -32,6 +32,21 @@ function TestUnchecked.test_a_failed_report_that_is_never_read_warns()
   lu.assertStrMatches(warnings[1].message, ".*_test.lua:%d+ failed.*rank_error.*on purpose")
 end
 
+function TestUnchecked.test_a_skip_from_close_does_not_hide_the_scenarios_error()
+  local seen
+  local outcome = execution.run(function()
+    local _ <close> = setmetatable({}, {
+      __close = function(_, problem)
+        seen = problem
+        lu.skip("never mind")
+      end,
+    })
+    error("the first", 0)
+  end, { backend = "sim" })
+  lu.assertEquals({ outcome.status, seen }, { "failed", "the first" })
+  lu.assertEquals(outcome.error.value, "the first")
+end
+
 function TestUnchecked.test_any_look_at_the_report_counts()
   local warnings = warnings_of(function()
     lu.assertEquals(try_world(fails).status, { [0] = "failed" })

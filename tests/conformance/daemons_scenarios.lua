@@ -109,6 +109,22 @@ scenario("a daemon that spins is stopped with a warning, and hides no other", fu
   lu.assertStrContains(report.warnings[1].message, "rank 1, a daemon")
 end)
 
+scenario("a daemon that sleeps past the message that it polls for warns", function()
+  local world = world_of(function(me)
+    me:recv(1, 0)
+    me:send(1, 0, "") -- @missed
+  end, {
+    function(me)
+      me:try_recv(0, 0)
+      me:send(0, 0, "")
+      me:sleep(suite.FOR_EVER)
+    end,
+  })
+  local warning = suite.passes(world, 1).warnings[1]
+  lu.assertEquals(warning.kind, "busy_daemon")
+  lu.assertStrContains(warning.message, "the message sent at " .. suite.line("missed"))
+end)
+
 scenario("more of a daemon's unread messages than are listed only warn", suite.SIM, function()
   local world = world_of(suite.waits_for(1), {
     function(me)

@@ -12,7 +12,7 @@ local EXCUSES = {
   { "given_up", "came after its receive had timed out" },
   { "duplicate", "was made by a duplicate fault" },
   { "held", "is held for ever by a fault" },
-  { "collective", "waited for it to start, which it never did" },
+  { "collective", "came from a collective, since it never started" },
   { "daemon", "came from a daemon" },
 }
 

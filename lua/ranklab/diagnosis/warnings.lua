@@ -57,6 +57,12 @@ local MESSAGES = {
     return message:format(warning.rank, words.place(warning.site))
   end,
   busy_daemon = function(warning)
+    if warning.other_site ~= 0 then
+      local message = "rank %d, a daemon, was stopped between two polls, at %s, and never took the "
+        .. "message sent at %s; let it wait in a receive"
+      local here, sent = words.place(warning.site), words.place(warning.other_site)
+      return message:format(warning.rank, here, sent)
+    end
     local message = "rank %d, a daemon, was stopped while it was busy%s, so an error that it was "
       .. "about to raise would be missed; let it wait in a receive or a sleep"
     local place = warning.site ~= 0 and " at " .. words.place(warning.site) or ""

@@ -19,8 +19,8 @@ local function c_functions(thread)
   end
 end
 
----For an error that has reached the rank's own message handler. `load` catches the errors of its
----reader, but lets the handler see them.
+---For an error that has reached the message handler of a rank or a scenario. `load` catches the
+---errors of its reader, but lets the handler see them.
 ---@return boolean
 function fatal.in_handler()
   for level = 2, DEEPEST_LEVEL do

@@ -4,6 +4,7 @@ local backend = require("ranklab.world.backend")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local expectation = require("ranklab.base.expectation")
+local fatal = require("ranklab.worker.fatal")
 local raised = require("ranklab.base.raised")
 local warnings = require("ranklab.diagnosis.warnings")
 
@@ -85,6 +86,12 @@ function execution.start_from(checkpoint, restore_more)
   start, after_each = checkpoint, restore_more
 end
 
+---@param value any that was raised
+---@return boolean
+local function is_failure(value)
+  return type(value) ~= "string" or raised.read(value) == "failure"
+end
+
 ---@param fn function
 ---@param run ranklab.Run
 ---@return ranklab.Caught?
@@ -95,7 +102,14 @@ local function call(fn, run)
   core.set_handle_scope(SCENARIO_SCOPE)
   values.reset_determinism(run.seed, run.backend == "sim")
 
-  local returned, result = xpcall(fn, raised.catch)
+  -- What a `__close` method raises replaces a failure only if it is another.
+  local kept
+  local returned, result = xpcall(fn, function(value)
+    if fatal.in_handler() and (not kept or is_failure(value) or not is_failure(kept.value)) then
+      kept = raised.catch(value)
+    end
+    return value
+  end)
 
   local drew, unordered_at = values.read_determinism()
   values.release_determinism()
@@ -117,7 +131,7 @@ local function call(fn, run)
     table.insert(run.warnings, warnings.finalizer_error(finalizer_error, count))
   end
   if attempted_exit or not returned then
-    return raised.caught(attempted_exit or result)
+    return raised.caught(attempted_exit or kept or result)
   end
 end
 
