@@ -38,6 +38,8 @@ ranklab.scenario("rank", function() in_a_rank(function() check(); spoil() end) e
 ranklab.scenario("body", function()
   check()
   assert(debug.gethook() == nil and os.setlocale() == "C" and io.open("a.lua"))
+  assert(ranklab.world(1).shout == nil)
+  getmetatable(ranklab.world(1)).shout = print
   spoil()
   debug.sethook(function() end, "l")
   assert(os.setlocale("C.UTF-8") and require("lfs").chdir("/"))
@@ -122,6 +124,16 @@ ranklab.scenario("second", function()
   lu.assertEquals(log(), before)
 end)]])
   command.run(0, folder, "a.lua")
+end
+
+function test_a_finalizer_that_fails_as_a_file_loads_is_not_blamed_on_a_scenario()
+  local folder = command.project({
+    ["a.lua"] = 'setmetatable({}, { __gc = function() error("untidy") end })',
+    ["b.lua"] = 'ranklab.scenario("s", function() collectgarbage() end)',
+  })
+  local run = command.run(0, folder, "a.lua b.lua")
+  lu.assertNil(run.scenarios[1].warnings)
+  lu.assertStrContains(run.stderr, "as a.lua loaded: error in __gc (a.lua:1: untidy)")
 end
 
 function test_the_digest_sees_each_change_to_a_table()

@@ -5,7 +5,8 @@ local values = require("ranklab.core").values
 
 -- Any of these may have been replaced by the time that they are needed.
 local globals, loaded, require = _G, package.loaded, require
-local collectgarbage, rawget, rawset, rawequal = collectgarbage, rawget, rawset, rawequal
+local collectgarbage = collectgarbage --[[@as function]]
+local rawget, rawset, rawequal = rawget, rawset, rawequal
 local setmetatable, type, pcall = setmetatable, type, pcall
 local get_metatable, set_metatable = debug.getmetatable, debug.setmetatable
 local gethook, sethook, getinfo = debug.gethook, debug.sethook, debug.getinfo
@@ -49,6 +50,15 @@ Checkpoint.on_require = nil
 ---The checkpoint that this state was last at.
 ---@type ranklab.Checkpoint?
 local latest
+
+---Adds one of ranklab's own tables that scripts can reach to all later checkpoints.
+---@param shared table
+function Checkpoint.include(shared)
+  LIBRARIES[#LIBRARIES + 1] = shared
+  if latest then
+    latest:watch(shared)
+  end
+end
 
 ---@param source table
 ---@return table

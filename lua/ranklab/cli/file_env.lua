@@ -17,7 +17,7 @@ local RUNNERS_LIBRARIES = { "argparse", "dkjson", "lfs", "luaunit" }
 ---@field folder string?
 
 ---@class ranklab.cli.FileEnv
----@field private saved ranklab.cli.FileState as the file left it when it had loaded
+---@field package saved ranklab.cli.FileState as the file left it when it had loaded
 local FileEnv = {}
 FileEnv.__index = FileEnv
 

@@ -8,6 +8,7 @@ local invocation = require("ranklab.cli.invocation")
 local luaunit_tests = require("ranklab.cli.luaunit_tests")
 local required_files = require("ranklab.cli.required_files")
 local scenario = require("ranklab.scenario")
+local text = require("ranklab.base.text")
 
 -- A file may replace these.
 local os, move, pcall, rawset = os, table.move, pcall, rawset
@@ -146,6 +147,12 @@ function loader.load_file(found)
     execution.install()
   end
   local env, scenarios, problem = FileEnv.load(found.path, invocation.interpreter(), declare, chunk)
+  -- Left where it is, this would be blamed on the first scenario to run.
+  local finalizer_error = core.take_finalizer_errors()
+  if finalizer_error then
+    local warning = ("ranklab: warning: as %s loaded: %s"):format(found.path, finalizer_error)
+    io.stderr:write(text.one_line(warning), "\n")
+  end
   if problem then
     return nil, explain_stray_byte(problem), #scenarios == 0
   end

@@ -15,7 +15,7 @@ local load_luaunit = assert(loadfile(debug.getinfo(lu.LuaUnit.new, "S").source:s
 ---@class ranklab.cli.LuaUnitRuns
 ---@field [integer] ranklab.cli.LuaUnitRun
 ---@field module table? the file's LuaUnit, under whatever name
----@field private originals table<table, table>
+---@field package originals table<table, table>
 local LuaUnitRuns = {}
 LuaUnitRuns.__index = LuaUnitRuns
 
@@ -42,7 +42,7 @@ local function empty_result()
   return result
 end
 
----@private
+---@package
 ---@param runner table
 ---@param instances [string, any][]?
 ---@param arguments any[]
@@ -61,7 +61,7 @@ function LuaUnitRuns:note(runner, instances, arguments)
   return 0
 end
 
----@private
+---@package
 ---@param class table a module's LuaUnit
 function LuaUnitRuns:take_over(class)
   local function by_instances(runner, instances, ...)

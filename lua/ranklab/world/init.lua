@@ -1,4 +1,5 @@
 ---A world as scripts see it. It only gathers a plan; `world.launch` carries that out.
+local Checkpoint = require("ranklab.base.checkpoint")
 local check = require("ranklab.base.check")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
@@ -316,5 +317,7 @@ local function new(size, options)
   plans[world] = plan
   return world
 end
+
+Checkpoint.include(World)
 
 return { new = new, World = World, plan_of = plan_of, observers = observers }
