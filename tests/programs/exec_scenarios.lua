@@ -206,6 +206,13 @@ scenario("a daemon program is killed when the world ends, and so is what one lea
   processes.await_death(tonumber(results[2]))
 end)
 
+scenario("a daemon program that cannot start fails a world that ends at once", function()
+  local world = ranklab.world(2)
+  world:spawn(0, function() end)
+  world:exec({ rank = 1, daemon = true }, { "no-such-program" })
+  lu.assertStrContains(fails("rank_error", world).message, "could not be started")
+end)
+
 scenario("a stranger's connection is dropped, and mentioned only in a failure", function()
   local junk = "GET /metrics HTTP/1.1\r\n\r\n"
   lu.assertEquals(pair(receives, writes(junk, "", "hi", frame(1, 0, "real"))):run()[0], "real")

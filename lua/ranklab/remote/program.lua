@@ -15,6 +15,9 @@ local LARGEST_RESULT, ERRORS_KEPT, MOST_READS = 64 << 20, 8 << 10, 16
 -- the program's group, can still hold one open.
 local STRAGGLER_SECONDS = 1
 
+-- How long after its start a daemon that has shown no sign of life may take to fail.
+local START_SECONDS = 1
+
 ---@class ranklab.Command
 ---@field words string[]
 ---@field site ranklab.Site of the call to `exec`
@@ -44,6 +47,7 @@ local STRAGGLER_SECONDS = 1
 ---@field stdout? ranklab.core.Stream
 ---@field stderr? ranklab.core.Stream
 ---@field exit? ranklab.core.Stream readable once the program has exited
+---@field started_at? number
 ---@field output string[]
 ---@field output_bytes integer
 local Program = {}
@@ -65,6 +69,7 @@ function Program:start(me)
   }
   local config = { command = self.command.words, variables = variables }
   self.child = forkserver.fork(config, stdout_end, stderr_end)
+  self.started_at = core.now()
   self.exit = need(self.child.handle:exit_stream())
   for _, stream in ipairs({ stdout, stderr, self.exit }) do
     need(proxy.watch(stream))
@@ -210,7 +215,10 @@ end
 function ProgramRunner:final_status(report)
   for rank, life in core.values.raw_next, self.lives do
     ---@cast life ranklab.ProgramRank
-    local ending = life.exit and life.exit:wait(0) and forkserver.reap(life.child)
+    local silent = life.report.sent.count == 0 and life.report.handed.count == 0
+    local awaited = life.started_at and silent and report.ranks[rank].daemon
+    local seconds = awaited and math.max(life.started_at + START_SECONDS - core.now(), 0) or 0
+    local ending = life.exit and life.exit:wait(seconds) and forkserver.reap(life.child)
     if ending and ending.status ~= 0 then
       local _, problem = pcall(life.raise_failure, life, ending)
       ProcessRunner.fail(rank, problem, life.command)
