@@ -84,6 +84,7 @@ struct settings {
     bool virtual_time;
     bool sockets; /* even messages within the worker cross the mesh */
     bool ignore_tags;
+    bool shuffle_keys;
     uint64_t seed;
     double timeout; /* of a receive that sets none; may be infinite */
     nanos latency_min, latency_max;

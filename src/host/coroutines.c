@@ -41,6 +41,8 @@ static void start(struct rank *rank)
         .random = hash_combine(hash_scramble(engine->settings.seed), life),
         .clock = engine->settings.virtual_time ? &engine->now : NULL,
     };
+    if (engine->settings.shuffle_keys)
+        coroutine->determinism.key_shuffle = hash_scramble(~coroutine->determinism.random) | 1;
     coroutine->unyieldable = 0;
 }
 
@@ -117,7 +119,7 @@ static void resume(struct rank *rank)
     } else if (status != LUA_YIELD) {
         finish(rank, thread, status, results);
     } else if (!host->parking) {
-        /* The script's own coroutine.yield, outside any coroutine of its own. */
+        /* A C module's lua_yield, outside any coroutine of the rank's own. */
         lua_pop(thread, results);
         rank_rest(rank, 0);
     }

@@ -129,16 +129,24 @@ static lua_State *switch_to(lua_State *L, int unyieldable)
         parking_enter(rank, L);
     } else if (lone_rank) {
         previous = lone_rank->running;
-        *lone_rank = (struct lone_rank){L, lone_rank->unyieldable + unyieldable};
+        lone_rank->running = L;
+        lone_rank->unyieldable += unyieldable;
     }
     return previous;
 }
 
-/* Runs the coroutine's __close methods, and leaves any error on its stack. */
-static int reset(lua_State *coroutine)
+/* Runs the coroutine's __close methods, and leaves any error on its stack. lua_resetthread
+ * forgets how deep the C stack is, so methods that close other coroutines are counted here. */
+static int reset(lua_State *L, lua_State *coroutine)
 {
+    enum { DEEPEST = 200 }; /* Lua's own limit on nested C calls */
+    static _Thread_local int depth;
+    if (depth == DEEPEST)
+        luaL_error(L, "C stack overflow");
     lua_State *previous = switch_to(coroutine, 1);
+    depth++;
     int status = lua_resetthread(coroutine);
+    depth--;
     switch_to(previous, -1);
     return status;
 }
@@ -176,7 +184,7 @@ static int report_error(lua_State *L, lua_State *coroutine, enum style style)
     if (status != LUA_OK && status != LUA_YIELD) {
         if (status != LUA_ERRMEM)
             announce_error(L, coroutine);
-        status = reset(coroutine);
+        status = reset(L, coroutine);
         lua_xmove(coroutine, L, 1);
     }
     if (status != LUA_ERRMEM && lua_type(L, -1) == LUA_TSTRING) {
@@ -268,10 +276,41 @@ static int coroutine_close(lua_State *L)
         return luaL_error(L, "cannot close a coroutine in which a rank waits");
     if (lua_status(coroutine) == LUA_OK && lua_getstack(coroutine, 0, &frame))
         return luaL_error(L, "cannot close a %s coroutine", coroutine == L ? "running" : "normal");
-    bool clean = reset(coroutine) == LUA_OK;
+    bool clean = reset(L, coroutine) == LUA_OK;
     lua_pushboolean(L, clean);
     lua_xmove(coroutine, L, !clean);
     return 1 + !clean;
+}
+
+/* To a rank's code, the coroutine that it starts in is the main thread. */
+static bool is_ranks_main(const lua_State *thread)
+{
+    if (current_rank())
+        return thread == running_host->current->thread;
+    return lone_rank && thread == lone_rank->main;
+}
+
+static int coroutine_yield(lua_State *L)
+{
+    if (!is_ranks_main(L))
+        return lua_yield(L, lua_gettop(L));
+    lua_pushliteral(L, "attempt to yield from outside a coroutine");
+    return lua_error(L);
+}
+
+static int coroutine_running(lua_State *L)
+{
+    bool is_main = lua_pushthread(L) || is_ranks_main(L);
+    lua_pushboolean(L, is_main);
+    return 2;
+}
+
+static int coroutine_isyieldable(lua_State *L)
+{
+    lua_State *thread = lua_isnone(L, 1) ? L : lua_tothread(L, 1);
+    luaL_argexpected(L, thread, 1, "thread");
+    lua_pushboolean(L, lua_isyieldable(thread) && !is_ranks_main(thread));
+    return 1;
 }
 
 void parking_wrap_coroutines(lua_State *L)
@@ -279,6 +318,9 @@ void parking_wrap_coroutines(lua_State *L)
     static const luaL_Reg functions[] = {{"resume", coroutine_resume},
                                          {"wrap", coroutine_wrap},
                                          {"close", coroutine_close},
+                                         {"yield", coroutine_yield},
+                                         {"running", coroutine_running},
+                                         {"isyieldable", coroutine_isyieldable},
                                          {NULL, NULL}};
     lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
     *parking_hold(lua_tothread(L, -1)) = false; /* which every new coroutine copies */

@@ -33,11 +33,13 @@ int parking_rest(lua_State *L, struct rank *rank, nanos span);
 int parking_halt(lua_State *L);
 
 /* Replaces coroutine.resume, wrap and close with versions that pass the engine's yields
- * on, and whose code can be interrupted. */
+ * on, and whose code can be interrupted. The rest of the library hides that a rank is itself
+ * a coroutine. */
 void parking_wrap_coroutines(lua_State *L);
 
 /* A rank that has a process to itself, and no engine there. */
 struct lone_rank {
+    const lua_State *main;       /* the coroutine that it starts in */
     lua_State *volatile running; /* the coroutine that it is in */
     uint32_t unyieldable;        /* as in struct coroutine */
 };

@@ -8,12 +8,13 @@
 #include <stdbool.h>
 
 struct determinism {
-    uint64_t random;     /* the generator's state; any value is a seed */
-    const nanos *clock;  /* virtual time, or NULL for the real clocks */
-    uint32_t identities; /* serial numbers handed out */
-    bool drew_random;    /* math.random was used before any randomseed */
-    bool seeded;         /* math.randomseed was called; starts false */
-    site unordered_keys; /* where keys were first iterated that only an address could order */
+    uint64_t random;      /* the generator's state; any value is a seed */
+    uint64_t key_shuffle; /* picks the order of string keys; 0 is by their bytes */
+    const nanos *clock;   /* virtual time, or NULL for the real clocks */
+    uint32_t identities;  /* serial numbers handed out */
+    bool drew_random;     /* the seed mattered: to math.random, or to an order of keys */
+    bool seeded;          /* math.randomseed was called; starts false */
+    site unordered_keys;  /* where keys were first iterated that only an address could order */
 };
 
 /* This thread's; NULL is the running state's own default one. */

@@ -9,6 +9,7 @@ void codec_register(lua_State *L);
 void capture_register(lua_State *L);
 void instance_register(lua_State *L);
 void changes_register(lua_State *L);
+void loaders_register(lua_State *L);
 void determinism_register(lua_State *L);
 void digest_register(lua_State *L);
 void finalizers_register(lua_State *L);

@@ -79,6 +79,7 @@ int values_open(lua_State *L)
     capture_register(L);
     instance_register(L);
     changes_register(L);
+    loaders_register(L);
     lua_pushcfunction(L, fingerprint);
     lua_setfield(L, -2, "fingerprint");
     push_stock(L);

@@ -102,6 +102,95 @@ scenario("coroutine.close behaves as Lua's own", function()
   })
 end)
 
+scenario("a rank's function runs in what looks like the main thread", function()
+  suite.run({
+    function(me)
+      local main, is_main = coroutine.running()
+      lu.assertEquals({ is_main, coroutine.isyieldable() }, { true, false })
+      lu.assertErrorMsgEquals("attempt to yield from outside a coroutine", coroutine.yield)
+      lu.assertEquals({ coroutine.wrap(function()
+        me:sleep(0)
+        local _, inner_is_main = coroutine.running()
+        coroutine.yield(inner_is_main, coroutine.isyieldable(), coroutine.isyieldable(main))
+      end)() }, { false, true, false })
+    end,
+  })
+end)
+
+scenario("coroutines that close each other run out of stack with an error", function()
+  suite.run({
+    function()
+      local last = coroutine.create(print)
+      for _ = 1, 1000 do
+        local inner = last
+        last = coroutine.create(function()
+          local _ <close> = on_close(function()
+            assert(coroutine.close(inner))
+          end)
+          coroutine.yield()
+        end)
+        coroutine.resume(last)
+      end
+      lu.assertStrContains(select(2, coroutine.close(last)), "C stack overflow")
+    end,
+  })
+end)
+
+scenario("load fails as Lua's own, and runs no line of ranklab's", function()
+  suite.run({
+    function()
+      lu.assertIsString(select(2, load("return " .. ("{"):rep(1000))))
+      lu.assertEquals({ load(function()
+        error("unreadable", 0)
+      end) }, { nil, "unreadable" })
+      for _, name in ipairs({ "load", "loadfile", "dofile" }) do
+        local _, why = pcall(load(name .. "({})", "=caller"))
+        lu.assertStrContains(why, ("caller:1: bad argument #1 to '%s'"):format(name))
+        lu.assertEquals(debug.getinfo(_G[name], "S").what, "C")
+      end
+    end,
+  })
+end)
+
+---@return string[] orders in which each of three ranks visits a small table and a large one
+local function key_orders(options)
+  local world = require("ranklab").world(3, options)
+  world:spawn_all(function(me)
+    local orders = {}
+    for _, count in ipairs({ 7, 40 }) do
+      local set, by_pairs, by_next = { 1, 2, 3 }, {}, {}
+      for index = 1, count do
+        set[("k%02d"):format(index)] = index
+      end
+      for key in pairs(set) do
+        by_pairs[#by_pairs + 1] = key
+      end
+      me:barrier()
+      for key in next, set do
+        by_next[#by_next + 1], set[key] = key, nil
+      end
+      lu.assertEquals({ by_next, #by_next, next(set) }, { by_pairs, count + 3 })
+      lu.assertEquals({ table.unpack(by_pairs, 1, 3) }, { 1, 2, 3 })
+      orders[#orders + 1] = table.concat(by_pairs, " ")
+    end
+    return orders
+  end)
+  return world:run()
+end
+
+scenario("shuffled keys come in an order that depends on the rank and the seed", function()
+  local orders = key_orders({ key_order = "shuffled", seed = 1 })
+  local reseeded = key_orders({ key_order = "shuffled", seed = 2 })
+  for size = 1, 2 do
+    lu.assertNotEquals(orders[0][size], orders[1][size])
+    lu.assertNotEquals(orders[1][size], orders[2][size])
+    lu.assertNotEquals(orders[0][size], reseeded[0][size])
+  end
+  lu.assertEquals(key_orders({ key_order = "shuffled", seed = 1, backend = "sim" }), orders)
+  lu.assertEquals(key_orders({ key_order = "sorted" })[2][1], "1 2 3 k01 k02 k03 k04 k05 k06 k07")
+  lu.assertErrorMsgContains("key_order", key_orders, { key_order = "random" })
+end)
+
 local function close_a_coroutine_with(fn)
   local thread = coroutine.create(function()
     local _ <close> = on_close(fn)

@@ -17,7 +17,7 @@ local MIXED = { "recv", "recv+", "recv_any", "recv_any+", "try_recv", "try_recv_
 local FAMILIES = {
   wildcards = { receives = BLOCKING, extras = { "choose" }, messages = 5 },
   relays = { receives = { "recv_any" }, size = 4, messages = 7 },
-  polls = { receives = POLLING, extras = { "choose", "nap", "yield" } },
+  polls = { receives = POLLING, extras = { "choose", "nap", "nap" } },
   timers = { receives = MIXED, extras = { "sleep", "sleep", "nap" } },
   timers_that_tie = { receives = TIMED, extras = { "sleep" }, faults = { "delay" }, ties = true },
   polls_and_ties = { receives = MIXED, extras = { "sleep", "sleep", "nap" }, ties = true },
@@ -43,7 +43,7 @@ local FAMILIES = {
   chance = { receives = MIXED, faults = { "drop", "duplicate", "delay" }, messages = 3 },
   requests = { receives = { "irecv", "irecv", "recv", "recv_any", "try_recv_any" } },
   blocking_sends = { receives = POLLING, extras = { "fail", "choose" }, eager_limit = 0 },
-  daemons = { receives = POLLING, extras = { "nap", "yield" }, daemon = true },
+  daemons = { receives = POLLING, extras = { "nap", "nap" }, daemon = true },
 }
 
 -- Each of these catches the loss of a rule that few programs need.

@@ -108,7 +108,6 @@ local CALLS = {
   sleep = "me:sleep($seconds)",
   barrier = "check(pcall(me.barrier, me))",
   nap = "me:sleep(0)",
-  yield = "coroutine.yield()",
   fail = 'error("on purpose")',
 }
 

@@ -1,6 +1,7 @@
 local values = require("ranklab.core").values
 
 local stock = { format = string.format, next = next, pairs = pairs, random = math.random }
+local stock_sort = table.sort
 values.make_deterministic()
 
 local lu = require("luaunit")
@@ -181,6 +182,46 @@ function TestDeterminism:test_sorting_is_stable()
       lu.assertTrue(index == 1 or numbers[index - 1] < numbers[index])
     end
   end
+end
+
+local INVALID_ORDERS = {
+  function(left, right)
+    return left <= right
+  end,
+  function(left, right)
+    return left % 3 < right % 3 or left < right
+  end,
+}
+
+function TestDeterminism:test_an_invalid_order_fails_for_the_lists_that_lua_fails_for()
+  local failures = 0
+  for count = 1, 128 do
+    local ours, theirs = {}, {}
+    for index = 1, count do
+      ours[index] = math.random(1000)
+      theirs[index] = ours[index]
+    end
+    local sorted = pcall(table.sort, ours, INVALID_ORDERS[1])
+    lu.assertEquals(sorted, (pcall(stock_sort, theirs, INVALID_ORDERS[1])))
+    lu.assertEquals(ours, theirs)
+    failures = failures + (sorted and 0 or 1)
+  end
+  lu.assertTrue(failures > 0 and failures < 128)
+end
+
+function TestDeterminism:test_an_invalid_order_fails_for_a_long_list()
+  for _, order in ipairs(INVALID_ORDERS) do
+    local list = {}
+    for index = 1, 500 do
+      list[index] = math.random(1000)
+    end
+    lu.assertErrorMsgContains("invalid order function", table.sort, list, order)
+  end
+end
+
+function TestDeterminism:test_equal_long_strings_are_two_objects()
+  local first, second = ("x"):rep(100), ("x"):rep(100)
+  lu.assertEquals(("%p %p %p"):format(first, second, first), "0x00000001 0x00000002 0x00000001")
 end
 
 -- Seeds that users have stored must give the same numbers in every release.

@@ -254,6 +254,60 @@ function test_strict_globals_stay_strict()
   lu.assertErrorMsgContains("undeclared misspelt", start, loaded)
 end
 
+-- Like the usual strict modules, it lets C code through, and so depends on who calls it.
+local function make_strict()
+  local metatable = getmetatable(_G) or {}
+  local earlier = metatable.__newindex
+  local function refuse(name)
+    if debug.getinfo(3, "S").what ~= "C" then
+      error("undeclared " .. name, 3)
+    end
+  end
+  function metatable.__index(_, name)
+    refuse(name)
+  end
+  function metatable.__newindex(globals, name, value)
+    if earlier then
+      earlier(globals, name, value)
+    else
+      refuse(name)
+    end
+  end
+  setmetatable(_G, metatable)
+end
+
+function test_globals_are_strict_whether_the_script_or_the_rank_made_them_so()
+  for _, extra in ipairs({ {}, { BROKEN = coroutine.create(print) } }) do
+    local _ <close> = override(_G, extra)
+    for _, source in ipairs({ "return misspelt", "misspelt = 1" }) do
+      local fn = load(source, "=code")
+      make_strict()
+      local loaded = program(fn)
+      setmetatable(_G, nil)
+      lu.assertErrorMsgEquals("code:1: undeclared misspelt", start, loaded)
+      lu.assertErrorMsgEquals("code:1: undeclared misspelt", run, function()
+        make_strict()
+        fn()
+      end)
+    end
+  end
+end
+
+function test_the_globals_have_the_scripts_metatable_or_none()
+  local source = [[
+    local isolation = require("ranklab.isolation")
+    local function show() print((getmetatable(_G) or { mark = "none" }).mark, missing) end
+    local function run()
+      select(2, isolation.instantiate(isolation.load(isolation.capture(show))))()
+    end
+    run()
+    setmetatable(_G, { mark = "marked", __index = { missing = "found" } })
+    run()
+  ]]
+  local result = require("support.shell").run({ "lua", "-e", source })
+  lu.assertEquals(result.output, "none\tnil\nmarked\tfound\n")
+end
+
 function test_handles_are_revived_and_kept_alive()
   local _ <close> = override(_G, { HANDLE = handle("global"), BROKEN = handle(nil) })
   local link = handle("link")

@@ -125,6 +125,126 @@ function TestModules:test_failures_name_their_cause_every_time()
   end
 end
 
+local SHAPES = [[
+local Circle, made = {}, 0
+Circle.__index = Circle
+local shapes = { null = {}, Color = { RED = {}, GREEN = {} }, options = { size = 1, old = true } }
+shapes.current = shapes.Color.RED
+shapes.names = { [shapes.Color.RED] = "red", [shapes.Color.GREEN] = "green" }
+function shapes.circle()
+  made = made + 1
+  return setmetatable({ id = made }, Circle)
+end
+function shapes.is_circle(value) return getmetatable(value) == Circle end
+function shapes.reader() return function() return made end end
+return shapes
+]]
+
+function TestModules:test_a_value_from_a_module_is_that_modules_in_the_rank()
+  self:write("shapes", SHAPES)
+  local shapes = require("shapes")
+  local loaded = program(function(null, color, circle)
+    local own = require("shapes")
+    return null == own.null, own.names[color], own.is_circle(circle), circle.id
+  end, shapes.null, shapes.Color.GREEN, shapes.circle())
+  lu.assertEquals({ start(loaded) }, { true, "green", true, 1 })
+  lu.assertEquals({ start(loaded) }, { true, "green", true, 1 })
+end
+
+function TestModules:test_a_value_keeps_its_identity_when_either_side_moves_it()
+  self:write("shapes", SHAPES)
+  local shapes = require("shapes")
+  local green = shapes.Color.GREEN
+  shapes.current, shapes.Color.GREEN, shapes.Color.RED = green, nil, green
+  Legacy = green
+  lu.assertEquals(run(function()
+    local own = require("shapes")
+    own.Color.GREEN = own.Color.RED
+    return own.names[Legacy]
+  end), "green")
+end
+
+function TestModules:test_a_value_from_a_module_holds_what_it_held_at_the_spawn()
+  self:write("shapes", SHAPES)
+  local options = require("shapes").options
+  options.size, options.old = 5, nil
+  Legacy = options
+  for _, name in ipairs({ "...", "Legacy" }) do
+    local source = "local own = require('shapes') return %s, own.options"
+    local passed, own = run(load(source:format("(" .. name .. ")")), name == "..." and options)
+    lu.assertIs(passed, own)
+    lu.assertEquals(own, { size = 5 })
+  end
+end
+
+function TestModules:test_reading_a_global_does_not_undo_what_the_rank_did_to_a_module()
+  self:write("counter", COUNTER)
+  Legacy = require("counter").bump
+  lu.assertEquals(run(load("require('counter').bump() return Legacy()")), 2)
+end
+
+function TestModules:test_functions_from_a_module_share_its_private_variables()
+  self:write("shapes", SHAPES)
+  local shapes = require("shapes")
+  local read, circle = shapes.reader(), shapes.circle
+  circle()
+  local instance, copy = isolation.instantiate(program(function()
+    return read(), circle().id, require("shapes").circle().id, read(), shapes.reader()()
+  end))
+  lu.assertEquals({ copy() }, { 1, 2, 3, 3, 3 })
+  lu.assertNil(isolation.changed(instance))
+  lu.assertEquals(read(), 1)
+end
+
+function TestModules:test_a_class_may_inherit_from_another_modules()
+  self:write("base", "return { Base = {} }")
+  self:write("derived", "return { Derived = setmetatable({}, require('base').Base) }")
+  lu.assertTrue(run(function(object)
+    local class = getmetatable(object)
+    return class == require("derived").Derived and getmetatable(class) == require("base").Base
+  end, setmetatable({}, require("derived").Derived)))
+end
+
+function TestModules:test_a_modules_userdata_is_the_ranks_own_instances()
+  self:write("logging", "return { file = io.tmpfile() }")
+  local file <close> = require("logging").file
+  local passed <close>, own = run(load("return ..., require('logging').file"), file)
+  lu.assertIs(passed, own)
+  lu.assertNotIs(passed, file)
+end
+
+function TestModules:test_a_value_is_copied_if_the_ranks_module_has_none_like_it()
+  self:write("counter", COUNTER)
+  local bump = require("counter").bump
+  for _, source in ipairs({ "error('only once')", "return {}", "return { bump = print }",
+    "local other = 7 return { bump = function() return other end }" }) do
+    self:write("counter", source)
+    lu.assertEquals(run(bump), 1)
+  end
+end
+
+function TestModules:test_a_rank_may_add_a_searcher()
+  lu.assertEquals({ run(function()
+    table.insert(package.searchers, function(name)
+      return string.rep, #name
+    end)
+    return require("xyz")
+  end) }, { "xyzxyzxyz", 3 })
+end
+
+function TestModules:test_a_module_that_is_not_found_is_reported_as_lua_does()
+  for _, path in ipairs({ "?.lua;?/init.lua", {} }) do
+    local function fn()
+      local saved = package.path
+      package.path = path
+      local _, why = pcall(require, "absent")
+      package.path = saved
+      return why
+    end
+    lu.assertEquals(run(fn), fn())
+  end
+end
+
 function TestModules:test_a_snapshot_runs_in_another_process()
   self:write("counter", COUNTER)
   local counter, lfs = require("counter"), require("lfs")

@@ -12,11 +12,12 @@ local globals, package = _G, package
 local standard_name = library.standard_name
 
 -- The keys of `enum hidden_global`.
-local FALLBACK <const>, PRELOAD <const> = 1, 2
+local METATABLE <const>, PRELOAD <const> = 1, 2
 
 ---@type ranklab.IsolationPolicy
 local policy = {
   references = library.references,
+  origins = library.origins,
   find_patch = library.find_patch,
   standard = library.standard,
   standard_names = library.standard_names,
@@ -24,10 +25,12 @@ local policy = {
   factory = factory.of_bytecode,
   shared = modules.shared,
   own = modules.own,
+  member = modules.member,
   path = package.path,
   cpath = package.cpath,
 }
 snapshots.set_policy(policy)
+library.watch_modules()
 
 local isolation = {
   load = snapshots.load,
@@ -73,8 +76,7 @@ local function script_globals()
       found[name] = value
     end
   end
-  local metatable = debug.getmetatable(globals)
-  found[FALLBACK] = metatable and rawget(metatable, "__index")
+  found[METATABLE] = debug.getmetatable(globals)
   found[PRELOAD] = library.script_preload()
   return found
 end

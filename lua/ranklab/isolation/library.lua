@@ -3,6 +3,7 @@
 -- A reference is a mark, a module's name and perhaps a zero byte and a field. The mark is "s" for
 -- what is common and "o" for what each rank has its own of.
 
+local members = require("ranklab.isolation.members")
 local values = require("ranklab.core").values
 
 local raw_next, is_library_code = values.raw_next, values.snapshots.is_library_code
@@ -143,13 +144,65 @@ function library.find_patch(fn)
   return references[fn]
 end
 
+---From each member of the user's modules that are loaded to its origin (see members.lua).
+---@type table<any, string>
+library.origins = setmetatable({}, { __mode = "k" })
+
+---From a module to the origins of its members.
+---@type table<any, table<any, string>>
+local listed = setmetatable({}, { __mode = "k" })
+
+local function list_members(name, module)
+  if not listed[module] then
+    local is_module = {}
+    for _, other in raw_next, loaded do
+      is_module[has_identity(other) and other] = true
+    end
+    listed[module] = members.list(name, module, function(value)
+      return references[value] or is_module[value]
+    end)
+  end
+  return listed[module]
+end
+
+local function note_loaded(name, ...)
+  local module = ... or loaded[name]
+  if has_identity(module) and not references[module] then
+    library.refresh()
+    list_members(name, module)
+  end
+  return ...
+end
+
+---Members are listed as a module loads, because the script may move them about afterwards.
+function library.watch_modules()
+  local search = package.searchers[2]
+  package.searchers[2] = function(name)
+    local searched, loader, file = pcall(search, name) -- or its errors would name this line
+    if not searched then
+      error(loader, 0)
+    elseif type(loader) ~= "function" or library.is_built_in(name) then
+      return loader, file
+    end
+    return function(...)
+      return note_loaded(name, loader(...))
+    end, file
+  end
+  library.refresh()
+end
+
 -- What package.loaded and the paths were at the last look.
 local known, known_fingerprint, known_path, known_cpath = {}, nil, nil, nil
 
 local function add_module(name, module)
   local shared = library.is_built_in(name)
   if not shared and package.searchpath(name, package.path) then
-    references[module] = references[module] or ("o" .. name)
+    if not references[module] then
+      references[module] = "o" .. name
+      for member, origin in raw_next, list_members(name, module) do
+        library.origins[member] = origin
+      end
+    end
   elseif shared or library.find_c_module(name, package.cpath) then
     references[module] = references[module] or ("s" .. name)
     return type(module) == "table"
@@ -161,6 +214,9 @@ local function forget_own_module(module)
   if reference and reference:sub(1, 1) == "o" then
     if not is_standard_module[library.parse(reference)] then
       references[module] = nil
+      for member in raw_next, listed[module] or {} do
+        library.origins[member] = nil
+      end
     end
   end
 end

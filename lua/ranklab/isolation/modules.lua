@@ -3,6 +3,8 @@
 
 local factory = require("ranklab.isolation.factory")
 local library = require("ranklab.isolation.library")
+local members = require("ranklab.isolation.members")
+local own_globals = require("ranklab.isolation.globals")
 local values = require("ranklab.core").values
 
 local snapshots, raw_next = values.snapshots, values.raw_next
@@ -15,6 +17,8 @@ local modules = {}
 ---@field globals table
 ---@field loaded table<string, any>
 ---@field loading table<string, boolean>
+---@field tried table<string, boolean> the modules that have begun to load
+---@field members table<string, {value: any, contents: table}> by origin, as their modules loaded
 
 ---Loads a library into this state. Only the first rank to ask runs its code, and LuaUnit's reseeds
 ---math.random, so the loading must leave no mark on the rank.
@@ -114,12 +118,109 @@ local function run_loader(scope, name, loader, detail)
   return module
 end
 
+---@param program ranklab.Program
+---@return table<string, table<string, [integer, any][]>> steps by module and origin
+local function origins_of(program)
+  if not program.origins then
+    local origins = {}
+    for _, origin in ipairs(snapshots.origins(program)) do
+      local name, field = library.parse(origin)
+      if field and not library.is_built_in(name) then
+        origins[name] = origins[name] or {}
+        origins[name][origin] = members.parse(field)
+      end
+    end
+    program.origins = origins
+  end
+  return program.origins
+end
+
+---Finds the members that the snapshot has, before the rank can move them.
+---@param scope ranklab.Scope
+local function find_members(scope, name, module)
+  for origin, steps in raw_next, origins_of(scope.program)[name] or {} do
+    local value = members.follow(module, steps)
+    if value and not scope.members[origin] then
+      scope.members[origin] = { value = value, contents = members.contents(value) }
+    end
+  end
+end
+
+local function check_path(path, field)
+  if type(path) ~= "string" then
+    error(("'package.%s' must be a string"):format(field), 0)
+  end
+  return path
+end
+
+---The counterparts of Lua's four searchers, the last two in one.
+---@type (fun(scope: ranklab.Scope, name: string): any, any)[]
+local SEARCHERS = {
+  function(scope, name)
+    local own = scope.instance.provided.package
+    local preload = own and own.preload or snapshots.preload(scope.instance)
+    if preload and preload[name] then
+      return preload[name], ":preload:"
+    end
+    return ("no field package.preload['%s']"):format(name)
+  end,
+  function(scope, name)
+    check_path(paths_of(scope), "path")
+    local loader, detail = find_lua_module(scope, name)
+    return loader or detail, loader and detail
+  end,
+  function(scope, name)
+    local path, cpath = paths_of(scope)
+    local file, tried = library.find_c_module(name, check_path(cpath, "cpath"))
+    if not file and not package.preload[name] then
+      return tried
+    end
+    return function()
+      return require_shared(name, path, cpath)
+    end, file
+  end,
+}
+
+---@param scope ranklab.Scope
+---@return function[]
+local function searchers_of(scope)
+  local searchers = {}
+  for at, search in ipairs(SEARCHERS) do
+    searchers[at] = function(name)
+      return search(scope, name)
+    end
+  end
+  searchers[4] = function() end
+  return searchers
+end
+
+---@param scope ranklab.Scope
+---@return function? loader
+---@return any detail for the loader, or else why there is none
+local function find_loader(scope, name)
+  local own, tried = scope.instance.provided.package, ""
+  if own and type(own.searchers) ~= "table" then
+    return nil, "'package.searchers' must be a table"
+  end
+  for _, search in ipairs(own and own.searchers or searchers_of(scope)) do
+    local loader, detail = search(name)
+    if type(loader) == "function" then
+      return loader, detail
+    elseif type(loader) == "string" then
+      tried = tried .. "\n\t" .. loader
+    end
+  end
+  return nil, ("module '%s' not found:%s"):format(name, tried)
+end
+
 local own_value
 
 ---@param scope ranklab.Scope
 ---@param name string
 local function require_in(scope, name)
-  if type(name) ~= "string" then
+  if type(name) == "number" then
+    name = tostring(name)
+  elseif type(name) ~= "string" then
     error(("bad argument #1 to 'require' (string expected, got %s)"):format(type(name)), 2)
   end
   local loaded = scope.loaded
@@ -132,28 +233,19 @@ local function require_in(scope, name)
   elseif scope.loading[name] then
     error(("module '%s' requires itself while it loads"):format(name), 2)
   end
-  local own = scope.instance.provided.package
-  local preload = own and own.preload or snapshots.preload(scope.instance)
-  ---@type function?, string?
-  local loader, detail = preload and preload[name], ":preload:"
+  scope.tried[name] = true
+  local loader, detail = find_loader(scope, name)
   if not loader then
-    loader, detail = find_lua_module(scope, name)
+    error(detail, 2)
   end
-  if loader then
-    local module = run_loader(scope, name, loader, detail)
-    if module ~= nil then
-      loaded[name] = module
-    elseif loaded[name] == nil then
-      loaded[name] = true
-    end
-    return loaded[name], detail
+  local module = run_loader(scope, name, loader, detail)
+  if module ~= nil then
+    loaded[name] = module
+  elseif loaded[name] == nil then
+    loaded[name] = true
   end
-  local file, tried = library.find_c_module(name, select(2, paths_of(scope)))
-  if not file and not package.preload[name] then
-    error(("module '%s' not found:\n\t%s\n\t%s"):format(name, detail, tried), 2)
-  end
-  loaded[name] = require_shared(name, paths_of(scope))
-  return loaded[name], file
+  find_members(scope, name, loaded[name])
+  return loaded[name], detail
 end
 
 ---How to make each standard global that a rank has its own of.
@@ -166,33 +258,9 @@ function makers.require(scope)
   end
 end
 
----An environment that is passed, even as nil, wins over the rank's.
-local function environment(scope, ...)
-  if select("#", ...) == 0 then
-    return scope.globals
-  end
-  return (...)
-end
-
-function makers.load(scope)
-  return function(chunk, name, mode, ...)
-    return load(chunk, name, mode, environment(scope, ...))
-  end
-end
-
-function makers.loadfile(scope)
-  return function(file, mode, ...)
-    return loadfile(file, mode, environment(scope, ...))
-  end
-end
-
-function makers.dofile(scope)
-  return function(file)
-    local chunk, problem = loadfile(file, "bt", scope.globals)
-    if not chunk then
-      error(problem, 0)
-    end
-    return chunk()
+for _, name in ipairs({ "load", "loadfile", "dofile" }) do
+  makers[name] = function(scope)
+    return snapshots.loader(name, scope.globals, snapshots.stock._G[name])
   end
 end
 
@@ -213,7 +281,7 @@ function makers.package(scope)
     loadlib = package.loadlib,
     path = path,
     preload = snapshots.preload(scope.instance) or {},
-    searchers = table.move(package.searchers, 1, #package.searchers, 1, {}),
+    searchers = searchers_of(scope),
     searchpath = package.searchpath,
   }
 end
@@ -223,12 +291,28 @@ end
 function own_value(scope, name)
   local provided = scope.instance.provided
   if name == "_G" and not provided._G then
-    -- With the table in hand a rank can use rawget, next and setmetatable, which bypass its events.
     provided._G = scope.globals
-    snapshots.fetch_globals(scope.instance)
+    own_globals.fetch_all(scope.instance, scope.globals)
   end
   provided[name] = provided[name] or makers[name](scope)
   return provided[name]
+end
+
+---@return ranklab.Scope
+local function scope_of(program, instance, globals)
+  if not instance.scope then
+    instance.provided = {}
+    instance.scope = {
+      program = program,
+      instance = instance,
+      globals = globals,
+      loaded = {},
+      loading = {},
+      tried = {},
+      members = {},
+    }
+  end
+  return instance.scope
 end
 
 ---@param reference string
@@ -237,11 +321,7 @@ end
 ---@param globals table
 ---@return any value nil for a module that is still loading, as it was in the script then
 function modules.own(reference, program, instance, globals)
-  local scope = instance.scope
-  if not scope then
-    scope = { program = program, instance = instance, globals = globals, loaded = {}, loading = {} }
-    instance.scope, instance.provided = scope, {}
-  end
+  local scope = scope_of(program, instance, globals)
   local name, field = library.parse(reference)
   if name == "_G" then
     return own_value(scope, field or name)
@@ -249,9 +329,31 @@ function modules.own(reference, program, instance, globals)
     local own = own_value(scope, name)
     return field and own[field] or own
   elseif scope.loading[name] then
-    return scope.loaded[name]
+    return not field and scope.loaded[name] or nil
   end
-  return (require_in(scope, name))
+  local module = require_in(scope, name)
+  if field then
+    return scope.members[reference] and scope.members[reference].value
+  end
+  return module
+end
+
+---A module that cannot load in a rank has no instance there, so its members are simply copied.
+---@param origin string
+---@param program ranklab.Program
+---@param instance ranklab.Instance
+---@param globals table
+---@return any value nil if the rank's instance of the module has none
+---@return boolean? changed since the module loaded
+function modules.member(origin, program, instance, globals)
+  local scope, name = scope_of(program, instance, globals), library.parse(origin)
+  if not scope.tried[name] then
+    pcall(require_in, scope, name)
+  end
+  local member = scope.members[origin]
+  if member then
+    return member.value, members.changed(member.value, member.contents)
+  end
 end
 
 return modules

@@ -48,7 +48,7 @@ function streams.readable(list, seconds) end
 ---@field watch fun(stream: ranklab.core.Stream): boolean?, string? its events become news
 ---@field relay fun(): boolean?, string? mail and deaths become news
 ---@field dead_peers fun(): table<integer, true>? as far as the rank has been told
----@field random_state fun(): integer of the rank's math.random
+---@field random_state fun(): integer, integer of the rank's math.random, and of its key order
 local proxy = {}
 
 ---Parks until there is news, as a rank that is able to move. 0 only lets the others have a turn.
@@ -120,7 +120,8 @@ function child.become_program(words, variables, stdout, stderr) end
 
 ---@param thread thread in which the rank will run
 ---@param random_state integer
-function child.become_rank(thread, random_state) end
+---@param key_shuffle integer
+function child.become_rank(thread, random_state, key_shuffle) end
 
 ---Wraps a method, so that it is called as `fn(site, can_wait, ...)`.
 ---@param fn function

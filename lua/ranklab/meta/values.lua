@@ -54,6 +54,7 @@ function values.run_finalizers(anyway) end
 ---@class ranklab.Program
 ---@field path? string
 ---@field cpath? string
+---@field origins? table<string, table<string, [integer, any][]>>
 ---@field files? table<string, {path: string, detail: string?, make: (fun(): function)?}>
 
 ---One rank's copy of a program.
@@ -68,6 +69,8 @@ function values.run_finalizers(anyway) end
 
 ---@class ranklab.IsolationPolicy
 ---@field references table<any, string|false>
+---@field origins table<any, string>
+---@field member fun(at: string, program: ranklab.Program, rank: ranklab.Instance, env: table): ...
 ---@field find_patch fun(fn: function): string|false
 ---@field standard table<string, integer> at most 63 names
 ---@field standard_names string[]
@@ -88,6 +91,10 @@ function values.run_finalizers(anyway) end
 ---@field paths fun(program: ranklab.Program): string, string
 ---@field instantiate fun(program: ranklab.Program): ranklab.Instance, function, ...: any
 ---@field changed fun(instance: ranklab.Instance): string?
----@field fetch_globals fun(instance: ranklab.Instance)
+---@field origins fun(program: ranklab.Program): string[]
+---@field loader fun(name: string, globals: table, original: function): function
+---@field metatable fun(instance: ranklab.Instance): table? a copy of that of the script's globals
+---@field fetch_global fun(instance: ranklab.Instance, name: any): any
+---@field fetch_globals fun(instance: ranklab.Instance): boolean whether none is left for later
 ---@field preload fun(instance: ranklab.Instance): table<string, function>?
 ---@field refuse fun(message: string) raises `not_copyable`

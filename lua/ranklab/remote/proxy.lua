@@ -165,8 +165,9 @@ end
 function Proxy:run(me)
   self.objects[0] = me
   need(proxy.watch(self.channel.stream))
-  local random, lockstep = proxy.random_state(), self.pauses.may_stop
-  self:tell("start", { restarts = me.restarts, random = random, lockstep = lockstep })
+  local start = { restarts = me.restarts, lockstep = self.pauses.may_stop }
+  start.random, start.key_shuffle = proxy.random_state()
+  self:tell("start", start)
   while true do
     local more = self.channel.inflow:fill()
     local ended = self.channel.inflow.ended

@@ -255,7 +255,7 @@ function remote.live(config, stream)
 
   local thread = coroutine.create(ranks.run)
   world.thread = thread
-  child.become_rank(thread, start.random)
+  child.become_rank(thread, start.random, start.key_shuffle)
   local resumed, ok, died_of_a_wait = resume(thread, config.rank, start.restarts, 1)
   while status(thread) == "suspended" do
     resumed, ok, died_of_a_wait = resume(thread)

@@ -12,6 +12,7 @@ local unsupported = require("ranklab.base.unsupported")
 ---@field time_limit? number of wall time; 60 s
 ---@field unread? "allow" unread messages do not fail the world
 ---@field seed? integer the runner's
+---@field key_order? "sorted"|"shuffled" of string keys in a rank's `pairs` and `next`; sorted
 ---@field latency? number|[number, number] on the simulator
 ---@field bandwidth? number bytes a second on each link, on the simulator
 ---@field eager_limit? integer a send of this size or more waits for its receive, on the simulator
@@ -29,6 +30,7 @@ local unsupported = require("ranklab.base.unsupported")
 ---@field bandwidth? number
 ---@field eager_limit? integer
 ---@field ignore_tags? boolean
+---@field shuffle_keys? boolean
 ---@field history? integer events kept
 ---@field tracing? boolean events carry exact times and the start of payloads
 ---@field faults ranklab.Fault[]
@@ -40,6 +42,7 @@ local NAMES = {
   "time_limit",
   "unread",
   "seed",
+  "key_order",
   "latency",
   "bandwidth",
   "eager_limit",
@@ -142,6 +145,10 @@ return function(size, given)
         .. '{ "sim" }, or the world backend = "sim"'
       unsupported.raise(run, chosen.name, message:format(name, chosen.name))
     end
+  end
+  if given.key_order ~= nil then
+    local order = check.choice(given.key_order, { "sorted", "shuffled" }, "key_order")
+    settings.shuffle_keys = order == "shuffled"
   end
   if given.unread ~= nil then
     check.choice(given.unread, { "allow" }, "unread")

@@ -127,9 +127,10 @@ static void on_locate(int number)
 static int become_rank(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTHREAD);
-    lone.running = lua_tothread(L, 1);
+    lone.main = lone.running = lua_tothread(L, 1);
     parking_follow(&lone);
     state->determinism.random = (uint64_t)luaL_checkinteger(L, 2);
+    state->determinism.key_shuffle = (uint64_t)luaL_checkinteger(L, 3);
     determinism_select(&state->determinism);
     struct sigaction action = {.sa_handler = on_locate, .sa_flags = SA_RESTART};
     sigaction(LOCATE_SIGNAL, &action, NULL);

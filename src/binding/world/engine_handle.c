@@ -39,6 +39,7 @@ static struct settings read_settings(lua_State *L)
         .virtual_time = field_flag(L, 1, "virtual_time"),
         .sockets = field_flag(L, 1, "sockets"),
         .ignore_tags = field_flag(L, 1, "ignore_tags"),
+        .shuffle_keys = field_flag(L, 1, "shuffle_keys"),
         .seed = (uint64_t)field_integer(L, 1, "seed", 0),
         .timeout = field_number(L, 1, "timeout", INFINITY),
         .latency_min = nanos_from_seconds(field_number(L, 1, "latency_min", 0)),

@@ -58,8 +58,10 @@ static int dead_peers(lua_State *L)
 
 static int random_state(lua_State *L)
 {
-    lua_pushinteger(L, (lua_Integer)coroutine_of(view_running_rank(L))->determinism.random);
-    return 1;
+    const struct determinism *determinism = &coroutine_of(view_running_rank(L))->determinism;
+    lua_pushinteger(L, (lua_Integer)determinism->random);
+    lua_pushinteger(L, (lua_Integer)determinism->key_shuffle);
+    return 2;
 }
 
 static int abort_parked(lua_State *L)

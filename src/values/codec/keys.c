@@ -1,5 +1,7 @@
 #include "keys.h"
 
+#include "base/hash.h"
+
 #include <lauxlib.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,10 +42,27 @@ int keys_compare(const struct item *left, const struct item *right)
     }
 }
 
-static int compare_sorted(const void *left, const void *right)
+static uint64_t hash_text(const struct item *key, uint64_t hash)
 {
-    return keys_compare(&((const struct sorted_key *)left)->key,
-                        &((const struct sorted_key *)right)->key);
+    for (size_t at = 0; at < key->length; at++)
+        hash = hash_combine(hash, (unsigned char)key->text[at]);
+    return hash;
+}
+
+int keys_compare_shuffled(const struct item *left, const struct item *right, uint64_t shuffle)
+{
+    if (shuffle && left->tag == WIRE_STRING && right->tag == WIRE_STRING) {
+        uint64_t left_hash = hash_text(left, shuffle), right_hash = hash_text(right, shuffle);
+        if (left_hash != right_hash)
+            return COMPARE(left_hash, right_hash);
+    }
+    return keys_compare(left, right);
+}
+
+static int compare_sorted(const void *left, const void *right, void *shuffle)
+{
+    return keys_compare_shuffled(&((const struct sorted_key *)left)->key,
+                                 &((const struct sorted_key *)right)->key, *(uint64_t *)shuffle);
 }
 
 /* Moves the kept keys into a list. The walk's own key stays on top. */
@@ -88,7 +107,8 @@ static void sort_many(lua_State *L, struct sorted_key *sorted, const struct keys
         sorted[at].place = at;
         lua_pop(L, 1);
     }
-    qsort(sorted, (size_t)keys->count, sizeof *sorted, compare_sorted);
+    uint64_t shuffle = keys->shuffle;
+    qsort_r(sorted, (size_t)keys->count, sizeof *sorted, compare_sorted, &shuffle);
 }
 
 static void sort_few(lua_State *L, struct keys *keys)
@@ -97,7 +117,9 @@ static void sort_few(lua_State *L, struct keys *keys)
     for (int next = 0; next < keys->count; next++) {
         item_read_stack(L, keys->base + next, &items[next]);
         int at = next;
-        for (; at > 0 && keys_compare(&items[keys->few[at - 1]], &items[next]) > 0; at--)
+        for (; at > 0 &&
+               keys_compare_shuffled(&items[keys->few[at - 1]], &items[next], keys->shuffle) > 0;
+             at--)
             keys->few[at] = keys->few[at - 1];
         keys->few[at] = (unsigned char)next;
     }
@@ -118,10 +140,10 @@ static void extend_run(lua_State *L, struct keys *keys)
     }
 }
 
-void keys_open(lua_State *L, int table, struct keys *keys)
+void keys_open_shuffled(lua_State *L, int table, uint64_t shuffle, struct keys *keys)
 {
     luaL_checkstack(L, SPARE_SLOTS, "ordering keys");
-    *keys = (struct keys){.base = lua_gettop(L) + 1};
+    *keys = (struct keys){.shuffle = shuffle, .base = lua_gettop(L) + 1};
     collect(L, table, keys);
     if (keys->listed) {
         struct sorted_key *sorted = lua_newuserdatauv(L, (size_t)keys->count * sizeof *sorted, 0);

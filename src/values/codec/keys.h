@@ -11,10 +11,14 @@ enum { FEW_KEYS = 16 };
 /* Negative, zero or positive, as strcmp. Neither is nil or NaN. */
 int keys_compare(const struct item *left, const struct item *right);
 
+/* The same, but a `shuffle` other than 0 picks another order for the strings. */
+int keys_compare_shuffled(const struct item *left, const struct item *right, uint64_t shuffle);
+
 /* A table's keys at one moment: 1 to `run`, then `count` others. */
 struct keys {
     lua_Integer run;
     lua_Integer count;
+    uint64_t shuffle;
     int base;     /* the stack index of the first key, or of the list of them */
     bool listed;  /* more than FEW_KEYS are kept in a list */
     size_t first; /* sorted keys before this one belong to the run */
@@ -24,9 +28,14 @@ struct keys {
 
 /* Leaves values on the stack that `keys` needs, until keys_close. `table` is an
  * absolute index. */
-void keys_open(lua_State *L, int table, struct keys *keys);
+void keys_open_shuffled(lua_State *L, int table, uint64_t shuffle, struct keys *keys);
 
-/* The same if the keys are all strings, and few. Otherwise it leaves nothing. */
+static inline void keys_open(lua_State *L, int table, struct keys *keys)
+{
+    keys_open_shuffled(L, table, 0, keys);
+}
+
+/* As keys_open if the keys are all strings, and few. Otherwise it leaves nothing. */
 bool keys_open_record(lua_State *L, int table, struct keys *keys);
 
 /* Pushes one of the `count` keys, counting from 0. */

@@ -21,6 +21,7 @@ struct capture {
     /* Stack indexes. */
     int globals;
     int references; /* the policy's: from a library's value to its reference */
+    int origins;    /* the policy's: the same for what the user's modules made as they loaded */
     int numbers;    /* from an object to its number, and from an upvalue's id to its cell field */
     int queue;      /* from a number to its object */
     int shared;     /* what handles keep alive */
@@ -114,6 +115,19 @@ static void write_leaf(struct capture *capture, enum record_kind kind)
     write_stack_item(capture, -1);
 }
 
+static bool push_origin(struct capture *capture, int object)
+{
+    lua_pushvalue(capture->L, object);
+    return lua_rawget(capture->L, capture->origins) != LUA_TNIL;
+}
+
+static void write_origin(struct capture *capture, int object)
+{
+    push_origin(capture, object);
+    write_stack_item(capture, -1);
+    lua_pop(capture->L, 1);
+}
+
 static void write_table(struct capture *capture, int table)
 {
     lua_State *L = capture->L;
@@ -127,6 +141,7 @@ static void write_table(struct capture *capture, int table)
     lua_Integer length = (lua_Integer)lua_rawlen(L, table);
     bool dense = length > keys.run && length <= 4 * (keys.run + keys.count) + FEW_KEYS;
     write_counts(capture, keys.run, keys.count, dense ? length : keys.run);
+    write_origin(capture, table);
     for (lua_Integer index = 1; index <= keys.run; index++) {
         lua_rawgeti(L, table, index);
         write_top(capture);
@@ -181,6 +196,7 @@ static void write_function(struct capture *capture, int function, int upvalues)
     begin_record(capture, RECORD_FUNCTION);
     writer_item(&capture->out, &code);
     write_counts(capture, 0, upvalues, 0);
+    write_origin(capture, function);
     for (int index = 1; index <= upvalues; index++) {
         const char *name = lua_getupvalue(L, function, index);
         writer_item(&capture->out,
@@ -265,6 +281,8 @@ static void write_object(struct capture *capture, int object)
         write_function(capture, object, function.nups);
     } else if (luaL_getmetafield(L, object, "__share") != LUA_TNIL) {
         write_handle(capture, object);
+    } else if (!lua_istable(L, object) && push_origin(capture, object)) {
+        write_leaf(capture, RECORD_OWN);
     } else if (!lua_istable(L, object) || luaL_getmetafield(L, object, "__uncopyable")) {
         codec_push_description(L, object);
         write_leaf(capture, RECORD_REFUSED);
@@ -370,6 +388,8 @@ static int capture_call(lua_State *L)
     capture.globals = lua_gettop(L);
     policy_push(L, "references");
     capture.references = lua_gettop(L);
+    policy_push(L, "origins");
+    capture.origins = lua_gettop(L);
     capture.numbers = push_table(L, 0, 16);
     capture.queue = push_table(L, 16, 0);
     capture.shared = push_table(L, 0, 0);

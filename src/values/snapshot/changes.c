@@ -60,11 +60,15 @@ static bool find_in_copy(const struct instance *instance, uint32_t number)
     struct record record;
     struct entry entry;
     record_open(&instance->snapshot, number, &record);
+    if (record.origin.tag != WIRE_NIL) /* a module's state is meant to be the rank's own */
+        return false;
     if (record.kind == RECORD_TABLE && !table_unchanged(instance, copy, &record)) {
         snapshot_push_holder(&instance->snapshot, number);
         return true;
     }
     while (record.kind == RECORD_FUNCTION && record_next(&record, &entry)) {
+        if (entry.cell && instance_cell_is_modules(instance, entry.cell))
+            continue;
         lua_getupvalue(L, copy, (int)record.done);
         if (!pop_unchanged(instance, &entry.value)) {
             item_push(L, &entry.key);

@@ -140,22 +140,30 @@ static bool push_captured(const struct instance *instance, const struct entry *g
     return true;
 }
 
+enum fetched { NOTHING_TO_FETCH, FETCHED, LEFT_FOR_LATER };
+
 /* Gives the rank the global named at `name`, if that is still to do, and pushes it. */
-static bool fetch(const struct instance *instance, int name, bool asked)
+static enum fetched fetch(const struct instance *instance, int name, bool asked)
 {
     lua_State *L = instance->L;
     struct global global;
     if (!globals_find(instance, name, &global) || globals_touched(instance, global.bit))
-        return false;
+        return NOTHING_TO_FETCH;
+    lua_pushvalue(L, name);
+    if (lua_rawget(L, instance->environment) != LUA_TNIL) { /* assigned without an event */
+        mark_touched(instance, global.bit);
+        return FETCHED;
+    }
+    lua_pop(L, 1);
     if (global.standard)
         push_standard(instance, name);
     else if (!push_captured(instance, &global.entry, asked))
-        return false;
+        return LEFT_FOR_LATER;
     mark_touched(instance, global.bit);
     lua_pushvalue(L, name);
     lua_pushvalue(L, -2);
     lua_rawset(L, instance->environment);
-    return !lua_isnil(L, -1);
+    return lua_isnil(L, -1) ? NOTHING_TO_FETCH : FETCHED;
 }
 
 static bool push_hidden(const struct instance *instance, enum hidden_global key)
@@ -164,6 +172,15 @@ static bool push_hidden(const struct instance *instance, enum hidden_global key)
     lua_pushinteger(instance->L, key);
     return find_captured(instance, lua_gettop(instance->L), &global) &&
            push_captured(instance, &global.entry, true);
+}
+
+bool globals_have_metatable(const struct instance *instance)
+{
+    struct record record;
+    struct entry first;
+    open_globals(instance, &record);
+    return record_next(&record, &first) && first.key.tag == WIRE_INTEGER &&
+           first.key.integer == HIDDEN_METATABLE;
 }
 
 /* Opens the instance behind the first of an event's `arguments`. */
@@ -178,9 +195,10 @@ static int read_global(lua_State *L)
     struct instance instance;
     if (!open_event(&instance, L, 2))
         return 0;
-    if (fetch(&instance, 2, true))
+    if (fetch(&instance, 2, true) == FETCHED)
         return 1;
-    if (!push_hidden(&instance, HIDDEN_FALLBACK))
+    /* The modules that load before the rank's function starts come this way. */
+    if (!push_hidden(&instance, HIDDEN_METATABLE) || lua_getfield(L, -1, "__index") == LUA_TNIL)
         return 0;
     if (lua_isfunction(L, -1)) {
         lua_pushvalue(L, 1);
@@ -205,15 +223,16 @@ static int assign_global(lua_State *L)
     return 0;
 }
 
-/* Fetches the global whose name is on top, and pops the name. */
-static void fetch_top(const struct instance *instance)
+/* Fetches the global whose name is on top, and pops the name. False if it is left. */
+static bool fetch_top(const struct instance *instance)
 {
     int name = lua_gettop(instance->L);
-    fetch(instance, name, false);
+    bool left = fetch(instance, name, false) == LEFT_FOR_LATER;
     lua_settop(instance->L, name - 1);
+    return !left;
 }
 
-static void fetch_all(const struct instance *instance)
+static bool fetch_all(const struct instance *instance)
 {
     lua_State *L = instance->L;
     policy_push(L, "standard_names");
@@ -222,10 +241,12 @@ static void fetch_all(const struct instance *instance)
     struct record record;
     struct entry entry;
     open_globals(instance, &record);
+    bool complete = true;
     while (record_next(&record, &entry)) {
         item_push(L, &entry.key);
-        fetch_top(instance);
+        complete &= fetch_top(instance);
     }
+    return complete;
 }
 
 static int iterate_globals(lua_State *L)
@@ -249,13 +270,27 @@ void globals_set_events(lua_State *L)
     lua_setfield(L, -2, "__pairs");
 }
 
-/* fetch_globals(instance) */
+/* fetch_globals(instance) -> whether none is left for later */
 static int fetch_globals(lua_State *L)
 {
     struct instance instance;
-    if (instance_open(&instance, L, 1))
-        fetch_all(&instance);
-    return 0;
+    lua_pushboolean(L, instance_open(&instance, L, 1) && fetch_all(&instance));
+    return 1;
+}
+
+/* fetch_global(instance, name) -> its value, if it was still to fetch */
+static int fetch_global(lua_State *L)
+{
+    struct instance instance;
+    lua_settop(L, 2);
+    return instance_open(&instance, L, 1) && fetch(&instance, 2, true) == FETCHED;
+}
+
+/* metatable(instance) -> the rank's copy of the metatable of the script's globals, if any */
+static int fetch_metatable(lua_State *L)
+{
+    struct instance instance;
+    return instance_open(&instance, L, 1) && push_hidden(&instance, HIDDEN_METATABLE);
 }
 
 /* preload(instance) -> the rank's copy of package.preload, unless it was empty */
@@ -267,7 +302,10 @@ static int fetch_preload(lua_State *L)
 
 void globals_register(lua_State *L)
 {
-    static const luaL_Reg functions[] = {
-        {"fetch_globals", fetch_globals}, {"preload", fetch_preload}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"fetch_globals", fetch_globals},
+                                         {"fetch_global", fetch_global},
+                                         {"metatable", fetch_metatable},
+                                         {"preload", fetch_preload},
+                                         {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
 }

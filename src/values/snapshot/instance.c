@@ -2,13 +2,17 @@
  *
  * Whatever runs other code comes first: modules, handles and libraries, which
  * may raise or read globals. Tables and functions are then made empty and
- * filled, so cycles need no recursion and a failure leaves nothing half made. */
+ * filled, so cycles need no recursion and a failure leaves nothing half made.
+ *
+ * A record with an origin is not made: the rank's instance of its module has the
+ * table or function already, and that is adopted and filled in its place. */
 #include "instance.h"
 #include "values/parts.h"
 
 #include "host/raise.h"
 
 #include <lauxlib.h>
+#include <string.h>
 
 /* A cell's slot holds the first function that was given the upvalue, and which. */
 enum { UPVALUE_BITS = 8, FEW_RECORDS = 64 };
@@ -65,15 +69,15 @@ void instance_push(const struct instance *instance, const struct item *item)
 
 /* Pushes what the policy's function makes of a record's text. */
 static void ask_policy(const struct instance *instance, const char *function,
-                       const struct record *record)
+                       const struct item *text, int results)
 {
     lua_State *L = instance->L;
     policy_push(L, function);
-    item_push(L, &record->subject);
+    item_push(L, text);
     lua_pushvalue(L, instance->program);
     lua_pushvalue(L, instance->self);
     lua_pushvalue(L, instance->environment);
-    lua_call(L, 4, 1);
+    lua_call(L, 4, results);
 }
 
 static void push_constant(const struct instance *instance, uint32_t number,
@@ -88,7 +92,8 @@ static void push_constant(const struct instance *instance, uint32_t number,
     else if (record->kind == RECORD_ERROR_METATABLE)
         error_push_metatable(L);
     else
-        ask_policy(instance, record->kind == RECORD_CODE ? "factory" : "shared", record);
+        ask_policy(instance, record->kind == RECORD_CODE ? "factory" : "shared", &record->subject,
+                   1);
     lua_pushvalue(L, -1);
     lua_rawseti(L, instance->program, (lua_Integer)PROGRAM_RECORDS + number);
 }
@@ -101,7 +106,7 @@ static bool make_leaf(const struct instance *instance, uint32_t number, const st
         item_push(L, &record->subject);
         lua_call(L, 1, 1);
     } else if (record->kind == RECORD_OWN) {
-        ask_policy(instance, "own", record);
+        ask_policy(instance, "own", &record->subject, 1);
     } else {
         push_constant(instance, number, record);
     }
@@ -123,19 +128,37 @@ static void make_empty(const struct instance *instance, uint32_t number)
     store_copy(instance, number);
 }
 
+/* Whether the function is the first to have this cell, which it then owns. */
+static bool claim_cell(const struct instance *instance, uint32_t function, int upvalue,
+                       uint32_t cell)
+{
+    if (has_copy(instance, cell))
+        return false;
+    lua_pushinteger(instance->L, (lua_Integer)function << UPVALUE_BITS | upvalue);
+    store_copy(instance, cell);
+    return true;
+}
+
+bool instance_cell_is_modules(const struct instance *instance, uint32_t cell)
+{
+    push_copy(instance, cell);
+    uint32_t owner = (uint32_t)(lua_tointeger(instance->L, -1) >> UPVALUE_BITS);
+    lua_pop(instance->L, 1);
+    struct record record;
+    record_open(&instance->snapshot, owner, &record);
+    return record.origin.tag != WIRE_NIL;
+}
+
 /* Joins an upvalue of the function on top to its cell. False if it is the first there. */
 static bool join_cell(const struct instance *instance, uint32_t function, int upvalue,
                       uint32_t cell)
 {
     lua_State *L = instance->L;
+    if (claim_cell(instance, function, upvalue, cell))
+        return false;
     push_copy(instance, cell);
     uint64_t owner = (uint64_t)lua_tointeger(L, -1);
     lua_pop(L, 1);
-    if (owner == 0) {
-        lua_pushinteger(L, (lua_Integer)function << UPVALUE_BITS | upvalue);
-        store_copy(instance, cell);
-        return false;
-    }
     push_copy(instance, (uintptr_t)(owner >> UPVALUE_BITS));
     lua_upvaluejoin(L, -2, upvalue, -1, (int)(owner % (1U << UPVALUE_BITS)));
     lua_pop(L, 1);
@@ -177,15 +200,109 @@ static void set_metatable(const struct instance *instance, uint32_t number)
     lua_pop(instance->L, 1);
 }
 
-/* Copies tables and functions. It reorders `numbers`. */
-static void copy_all(const struct instance *instance, uint32_t *numbers, size_t count)
+/* Whether the value on top could be the record's. An edited module may have another there. */
+static bool fits(lua_State *L, struct record *record)
 {
-    size_t fresh = 0;
-    for (size_t at = 0; at < count; at++) {
-        if (!has_copy(instance, numbers[at])) {
-            make_empty(instance, numbers[at]);
-            numbers[fresh++] = numbers[at];
+    if (record->kind == RECORD_TABLE)
+        return lua_istable(L, -1);
+    if (!lua_isfunction(L, -1) || lua_iscfunction(L, -1) ||
+        lua_upvalueid(L, -1, (int)record->count + 1))
+        return false;
+    struct entry entry;
+    while (record_next(record, &entry)) {
+        const char *name = lua_getupvalue(L, -1, (int)record->done);
+        if (!name)
+            return false;
+        lua_pop(L, 1);
+        if (strlen(name) != entry.key.length || memcmp(name, entry.key.text, entry.key.length) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* `members` is the stack index of nil, or of a table that has the module's value at a record's
+ * number, and at minus that number whether the rank has changed the value. */
+static void find_member(const struct instance *instance, int members, uint32_t number,
+                        struct record *record)
+{
+    lua_State *L = instance->L;
+    if (lua_isnil(L, members)) {
+        lua_newtable(L);
+        lua_replace(L, members);
+    }
+    ask_policy(instance, "member", &record->origin, 2);
+    lua_rawseti(L, members, -(lua_Integer)number);
+    if (fits(L, record))
+        lua_rawseti(L, members, number);
+    else
+        lua_pop(L, 1);
+}
+
+static bool is_set(lua_State *L, int members, lua_Integer key)
+{
+    if (lua_isnil(L, members))
+        return false;
+    lua_rawgeti(L, members, key);
+    bool set = lua_toboolean(L, -1);
+    lua_pop(L, 1);
+    return set;
+}
+
+static void clear_table(lua_State *L, int table)
+{
+    for (lua_pushnil(L); lua_next(L, table);) {
+        lua_copy(L, -2, -1);
+        lua_pushnil(L);
+        lua_rawset(L, table);
+    }
+    lua_pushnil(L);
+    lua_setmetatable(L, table);
+}
+
+/* Readies a module's value, and returns whether it is a table that is still to be filled. A
+ * function keeps its upvalues, which the rest of the module shares, and copies join those. */
+static bool adopt(const struct instance *instance, uint32_t number, bool changed)
+{
+    lua_State *L = instance->L;
+    struct record record;
+    struct entry entry;
+    record_open(&instance->snapshot, number, &record);
+    bool to_fill = push_copy(instance, number) == LUA_TTABLE && !changed;
+    if (to_fill)
+        clear_table(L, lua_gettop(L));
+    while (record.kind == RECORD_FUNCTION && record_next(&record, &entry)) {
+        bool first = !entry.cell || claim_cell(instance, number, (int)record.done, entry.cell);
+        if (first && !changed) {
+            instance_push(instance, &entry.value);
+            lua_setupvalue(L, -2, (int)record.done);
         }
+    }
+    lua_pop(L, 1);
+    return to_fill;
+}
+
+/* Copies tables and functions. It reorders `numbers`. */
+static void copy_all(const struct instance *instance, int members, uint32_t *numbers, size_t count)
+{
+    lua_State *L = instance->L;
+    size_t made = 0;
+    for (size_t at = 0; at < count; at++) {
+        if (has_copy(instance, numbers[at]))
+            continue;
+        if (is_set(L, members, numbers[at])) {
+            lua_rawgeti(L, members, numbers[at]);
+            store_copy(instance, numbers[at]);
+        } else {
+            make_empty(instance, numbers[at]);
+        }
+        numbers[made++] = numbers[at];
+    }
+    size_t fresh = 0;
+    for (size_t at = 0; at < made; at++) {
+        lua_Integer number = numbers[at];
+        if (!is_set(L, members, number) ||
+            adopt(instance, numbers[at], is_set(L, members, -number)))
+            numbers[fresh++] = numbers[at];
     }
     size_t classed = 0;
     for (size_t at = 0; at < fresh; at++) {
@@ -201,6 +318,9 @@ bool instance_build(const struct instance *instance, const uint32_t *numbers, si
 {
     lua_State *L = instance->L;
     int top = lua_gettop(L);
+    luaL_checkstack(L, LUA_MINSTACK, "copying a value");
+    lua_pushnil(L);
+    int members = top + 1;
     uint32_t few[FEW_RECORDS];
     uint32_t *pending = count <= FEW_RECORDS ? few : lua_newuserdatauv(L, count * sizeof *few, 0);
     size_t waiting = 0;
@@ -209,13 +329,15 @@ bool instance_build(const struct instance *instance, const uint32_t *numbers, si
         uint32_t number = numbers ? numbers[at] : (uint32_t)at + 1;
         struct record record;
         record_open(&instance->snapshot, number, &record);
+        if (record.origin.tag != WIRE_NIL && !has_copy(instance, number))
+            find_member(instance, members, number, &record);
         if (record.kind <= RECORD_FUNCTION)
             pending[waiting++] = number;
         else if (record.kind != RECORD_CELL && !has_copy(instance, number))
             ready = make_leaf(instance, number, &record);
     }
     if (ready)
-        copy_all(instance, pending, waiting);
+        copy_all(instance, members, pending, waiting);
     lua_settop(L, top);
     return ready;
 }
@@ -250,6 +372,25 @@ static int program_paths(lua_State *L)
     return 2;
 }
 
+/* origins(program) -> a list of the references that may lead into the user's modules */
+static int program_origins(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TTABLE);
+    struct instance instance = {.L = L, .program = 1};
+    open_program(&instance);
+    lua_newtable(L);
+    lua_Integer count = 0;
+    for (uint32_t number = 0; number < instance.snapshot.header.records; number++) {
+        struct record record;
+        record_open(&instance.snapshot, number, &record);
+        if (record.kind == RECORD_OWN || record.origin.tag != WIRE_NIL) {
+            item_push(L, record.kind == RECORD_OWN ? &record.subject : &record.origin);
+            lua_rawseti(L, -2, ++count);
+        }
+    }
+    return 1;
+}
+
 /* instantiate(program) -> instance, fn, ... */
 static int instantiate(lua_State *L)
 {
@@ -269,6 +410,11 @@ static int instantiate(lua_State *L)
     lua_setmetatable(L, instance.environment);
     if (!instance_build(&instance, NULL, records))
         raise_kind(L, "not_copyable", "a captured handle or module is nil in the rank");
+    if (globals_have_metatable(&instance)) {
+        /* Its events must be the table's own, since they may look at who called them. */
+        ask_policy(&instance, "own", &(struct item){.tag = WIRE_STRING, .text = "o_G", .length = 3},
+                   0);
+    }
 
     struct record call;
     struct entry entry;
@@ -287,11 +433,9 @@ static int refuse(lua_State *L)
 
 void instance_register(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"load", load_program},
-                                         {"paths", program_paths},
-                                         {"refuse", refuse},
-                                         {"instantiate", instantiate},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"load", load_program},       {"paths", program_paths},
+                                         {"origins", program_origins}, {"refuse", refuse},
+                                         {"instantiate", instantiate}, {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
     globals_register(L);
 }

@@ -1,7 +1,8 @@
 /* A program is a loaded snapshot, and an instance is one rank's copy of it.
  *
  * Both are Lua tables with numbered slots. An instance is also the metatable of
- * its rank's globals, which is how a missing global finds it. */
+ * its rank's globals, which is how a missing global finds it, until the rank
+ * gets hold of _G (isolation/globals.lua). */
 #ifndef RANKLAB_INSTANCE_H
 #define RANKLAB_INSTANCE_H
 
@@ -52,9 +53,15 @@ void instance_push(const struct instance *instance, const struct item *item);
  * rank is still loading. */
 bool instance_build(const struct instance *instance, const uint32_t *numbers, size_t count);
 
+/* Whether a shared upvalue is a private variable of one of the rank's modules. */
+bool instance_cell_is_modules(const struct instance *instance, uint32_t cell);
+
 /* Finds the global whose name is at the absolute index `name`. */
 bool globals_find(const struct instance *instance, int name, struct global *global);
 bool globals_touched(const struct instance *instance, lua_Integer bit);
+
+/* Whether the script's globals had a metatable. */
+bool globals_have_metatable(const struct instance *instance);
 
 /* Gives the new instance on top of the stack the events of a rank's globals. */
 void globals_set_events(lua_State *L);

@@ -50,6 +50,9 @@ void record_open(const struct snapshot *snapshot, uint32_t number, struct record
         record->count = (uint32_t)reader_count(&record->in);
         record->room = (uint32_t)reader_count(&record->in);
     }
+    record->origin.tag = WIRE_NIL;
+    if (record->kind == RECORD_TABLE || record->kind == RECORD_FUNCTION)
+        reader_item(&record->in, &record->origin);
 }
 
 bool record_next(struct record *record, struct entry *entry)
@@ -157,7 +160,7 @@ static const char *push_variable(lua_State *L, const struct link *link)
         return lua_pushlstring(L, link->key.text, link->key.length);
     if (link->kind == RECORD_GLOBALS)
         return lua_pushstring(L, link->key.integer == HIDDEN_PRELOAD ? "package.preload"
-                                                                     : "_G<metatable>.__index");
+                                                                     : "_G<metatable>");
     if (link->key.integer == 1)
         return lua_pushliteral(L, "the rank's function");
     return lua_pushfstring(L, "argument %I", link->key.integer - 1);

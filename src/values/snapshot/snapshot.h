@@ -22,7 +22,7 @@ struct snapshot_header {
 };
 
 /* A record is its kind, a subject, three counts (`run`, `count`, `room`) if it
- * has entries, and the entries. */
+ * has entries, and the entries. A table or function has its origin after the counts. */
 enum record_kind {
     RECORD_CALL,     /* the function and arguments as a run */
     RECORD_GLOBALS,  /* entries by name, or by enum hidden_global */
@@ -41,7 +41,7 @@ enum record_kind {
 };
 
 /* Copied on demand as globals are, under keys that no global's name can be. */
-enum hidden_global { HIDDEN_FALLBACK = 1, HIDDEN_PRELOAD };
+enum hidden_global { HIDDEN_METATABLE = 1, HIDDEN_PRELOAD };
 
 struct snapshot {
     lua_State *L;
@@ -52,10 +52,11 @@ struct snapshot {
 struct record {
     enum record_kind kind;
     struct item subject;
-    uint32_t run;   /* entries with the keys 1 to run, which are not stored */
-    uint32_t count; /* entries after those */
-    uint32_t room;  /* the size of the original's list part, holes included */
-    uint32_t done;  /* entries read */
+    struct item origin; /* a reference to its place in a module of the user's, or nil */
+    uint32_t run;       /* entries with the keys 1 to run, which are not stored */
+    uint32_t count;     /* entries after those */
+    uint32_t room;      /* the size of the original's list part, holes included */
+    uint32_t done;      /* entries read */
     struct reader in;
 };
 

@@ -19,12 +19,23 @@ static const char *push_identity(lua_State *L, int index)
         lua_pushvalue(L, -1);
         lua_rawsetp(L, NUMBERINGS, determinism);
     }
-    lua_pushvalue(L, index);
-    if (lua_rawget(L, -2) == LUA_TNIL) {
+    int numbers = lua_gettop(L);
+    /* Equal long strings may be two objects, so a string goes by its address, and is kept. */
+    bool is_string = lua_type(L, index) == LUA_TSTRING;
+    if (is_string)
+        lua_pushlightuserdata(L, (void *)lua_topointer(L, index));
+    else
         lua_pushvalue(L, index);
+    lua_pushvalue(L, -1);
+    if (lua_rawget(L, numbers) == LUA_TNIL) {
+        lua_pop(L, 1);
         lua_pushinteger(L, ++determinism->identities);
-        lua_copy(L, -1, -3);
-        lua_rawset(L, -4);
+        lua_rawset(L, numbers);
+        if (is_string) {
+            lua_pushvalue(L, index);
+            lua_rawseti(L, numbers, determinism->identities);
+        }
+        lua_pushinteger(L, determinism->identities);
     }
     char text[sizeof "0x00000000"];
     (void)snprintf(text, sizeof text, "0x%08x", (unsigned)lua_tointeger(L, -1));

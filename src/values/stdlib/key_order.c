@@ -13,8 +13,18 @@
 #define TOURS PATCH_MEMORY
 
 enum { TABLE = 1, KEY, TOUR };
-enum { TOUR_RUN = 1, TOUR_CURSOR, TOUR_KEYS };
+enum { TOUR_RUN = 1, TOUR_SHUFFLE, TOUR_CURSOR, TOUR_KEYS };
 enum { SEARCH_LIMIT = 8 };
+
+static uint64_t key_shuffle(void)
+{
+    return selected_determinism ? selected_determinism->key_shuffle : 0;
+}
+
+static int compare(const struct item *left, const struct item *right)
+{
+    return keys_compare_shuffled(left, right, key_shuffle());
+}
 
 /* Only the user's own loops count: LuaUnit and ranklab iterate on their behalf
  * without letting the order show. */
@@ -45,10 +55,12 @@ static void end_tour(lua_State *L)
 static void start_tour(lua_State *L)
 {
     struct keys keys;
-    keys_open(L, TABLE, &keys);
+    keys_open_shuffled(L, TABLE, key_shuffle(), &keys);
     lua_createtable(L, (int)keys.count + TOUR_KEYS - 1, 0);
     lua_pushinteger(L, keys.run);
     lua_rawseti(L, -2, TOUR_RUN);
+    lua_pushinteger(L, (lua_Integer)keys.shuffle);
+    lua_rawseti(L, -2, TOUR_SHUFFLE);
     lua_pushinteger(L, TOUR_KEYS);
     lua_rawseti(L, -2, TOUR_CURSOR);
     for (lua_Integer position = 0; position < keys.count; position++) {
@@ -95,7 +107,7 @@ static lua_Integer find_place(lua_State *L, const struct item *after)
         struct item key;
         lua_rawgeti(L, TOUR, middle);
         item_read_stack(L, -1, &key);
-        if (keys_compare(&key, after) <= 0)
+        if (compare(&key, after) <= 0)
             low = middle + 1;
         else
             high = middle;
@@ -135,22 +147,27 @@ static int search(lua_State *L, const struct item *after)
     size_t total = 0;
     size_t above = 0;
     size_t addresses = 0;
+    size_t strings = 0;
+    lua_settop(L, KEY);
     lua_settop(L, LEAST + 1);
     while (lua_next(L, TABLE)) {
         struct item key;
         lua_pop(L, 1);
         item_read_stack(L, -1, &key);
         total++;
+        strings += key.tag == WIRE_STRING;
         addresses += key.tag == WIRE_OBJECT;
-        if (after && keys_compare(&key, after) <= 0)
+        if (after && compare(&key, after) <= 0)
             continue;
-        if (above++ == 0 || keys_compare(&key, &least) < 0) {
+        if (above++ == 0 || compare(&key, &least) < 0) {
             least = key;
             lua_copy(L, -1, LEAST);
         }
     }
     if (above == 0)
         return 1;
+    if (strings > 1 && key_shuffle())
+        patch_determinism(L)->drew_random = true;
     if (addresses > 1 && (after || least.tag == WIRE_OBJECT))
         note_unordered(L);
     lua_pushvalue(L, LEAST);
@@ -178,7 +195,10 @@ static int patched_next(lua_State *L)
     if (after.tag == WIRE_FLOAT && (isnan(after.number) || lua_tointeger(L, KEY) != 0))
         return luaL_error(L, "invalid key to 'next'");
     lua_pushvalue(L, TABLE);
-    return lua_rawget(L, TOURS) == LUA_TNIL ? search(L, &after) : follow_tour(L, &after);
+    /* Ranks that share a table, such as a library's, may each have their own order. */
+    bool toured =
+        lua_rawget(L, TOURS) != LUA_TNIL && (uint64_t)tour_number(L, TOUR_SHUFFLE) == key_shuffle();
+    return toured ? follow_tour(L, &after) : search(L, &after);
 }
 
 /* The upvalues of step_record. The keys follow them, in order. */
@@ -216,7 +236,7 @@ static int step_record(lua_State *L)
 static bool push_record_iterator(lua_State *L)
 {
     struct keys keys;
-    if (!lua_istable(L, TABLE) || !keys_open_record(L, TABLE, &keys))
+    if (key_shuffle() || !lua_istable(L, TABLE) || !keys_open_record(L, TABLE, &keys))
         return false;
     luaL_checkstack(L, RECORD_DONE + (int)keys.count, "ordering keys");
     lua_pushvalue(L, PATCH_MEMORY);

@@ -8,6 +8,9 @@
 
 enum { LIST = 1, ORDER, VALUES };
 
+/* Lua's sort can fail from this length, and can read the clock above that one. */
+enum { SHORTEST_CHECKED = 4, LONGEST_REPEATABLE = 128 };
+
 static bool precedes(lua_State *L, bool ordered, int left, int right)
 {
     if (ordered)
@@ -38,6 +41,24 @@ static void merge_sort(lua_State *L, bool ordered, int *indexes, int count, int 
     }
 }
 
+/* Whether the sorted list shows that the order is none, as `<=` is none. */
+static bool is_invalid(lua_State *L, bool ordered, const int *indexes, int count)
+{
+    for (int at = 1; at < count; at++) {
+        if (precedes(L, ordered, indexes[at], indexes[at - 1]))
+            return true;
+    }
+    if (!ordered)
+        return precedes(L, ordered, 1, 1);
+    lua_pushvalue(L, ORDER);
+    lua_rawgeti(L, VALUES, 1);
+    lua_pushvalue(L, -1);
+    /* A function may refuse ties, and Lua's sort need not have given it this one. */
+    bool precedes_itself = lua_pcall(L, 2, 1, 0) == LUA_OK && lua_toboolean(L, -1);
+    lua_pop(L, 1);
+    return precedes_itself;
+}
+
 static int patched_sort(lua_State *L)
 {
     if (!lua_istable(L, LIST) && luaL_getmetafield(L, LIST, "__newindex") == LUA_TNIL)
@@ -61,6 +82,12 @@ static int patched_sort(lua_State *L)
         lua_rawseti(L, VALUES, at + 1);
     }
     merge_sort(L, ordered, indexes, count, indexes + count);
+    if (count >= SHORTEST_CHECKED && is_invalid(L, ordered, indexes, count)) {
+        if (count > LONGEST_REPEATABLE)
+            return luaL_error(L, "invalid order function for sorting");
+        lua_settop(L, ORDER);
+        return patch_delegate(L); /* which raises for some lists, and not for others */
+    }
     for (int at = 0; at < count; at++) {
         lua_rawgeti(L, VALUES, indexes[at]);
         lua_seti(L, LIST, at + 1);
