@@ -6,6 +6,7 @@ local errors = require("ranklab.base.errors")
 local execution = require("ranklab.world.execution")
 local expectation = require("ranklab.base.expectation")
 local ranks = require("ranklab.worker.ranks")
+local warnings = require("ranklab.diagnosis.warnings")
 
 local scenario = {}
 
@@ -18,6 +19,7 @@ local scenario = {}
 ---@field backends? ranklab.BackendName[] it is skipped on the others
 ---@field expect? ranklab.Expectation it passes only by raising this
 ---@field explore? boolean|ranklab.Bounds run it under every schedule, on the simulator
+---@field ignore? string[] kinds of warning that it does not give
 
 ---@class ranklab.Scenario
 ---@field name string
@@ -27,7 +29,7 @@ local scenario = {}
 ---@field expect? ranklab.Expectation
 ---@field explore? ranklab.Bounds
 
-local OPTIONS = { "backends", "expect", "explore" }
+local OPTIONS = { "backends", "expect", "explore", "ignore" }
 local BOUNDS = { "early_timeouts", "crashes", "max_schedules" }
 
 ---@type ranklab.Scenario[]?
@@ -56,6 +58,21 @@ local function read_bounds(explore)
     end
   end
   return bounds
+end
+
+---The kinds travel with the body, so they hold however it is run.
+---@param fn function
+---@param kinds any
+---@return function
+local function ignoring(fn, kinds)
+  local ignore = {}
+  for _, kind in ipairs(check.list(kinds, "ignore")) do
+    ignore[check.choice(kind, warnings.KINDS, "a warning to ignore")] = true
+  end
+  return function()
+    execution.in_progress().ignore = ignore
+    return fn()
+  end
 end
 
 ---With no runner, a scenario is a function that is called at once.
@@ -104,6 +121,9 @@ function scenario.declare(name, options, fn)
     expect = options.expect ~= nil and expectation.read(options.expect) or nil,
     explore = options.explore and read_bounds(options.explore) or nil,
   }
+  if options.ignore ~= nil then
+    declared.fn = ignoring(fn, options.ignore)
+  end
   if collected then
     collected[#collected + 1] = declared
   else

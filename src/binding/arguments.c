@@ -3,6 +3,7 @@
 #include "host/fields.h"
 #include "host/raise.h"
 #include "transport/embedding.h"
+#include "transport/error.h"
 
 #include <lauxlib.h>
 #include <string.h>
@@ -91,6 +92,13 @@ uint32_t check_rank(lua_State *L, int index, const char *name, int64_t size)
     if (rank < 0 || rank >= size) {
         ranklab_error error;
         error_rank_out_of_range(&error, rank, size);
+        /* A group's handle says whose numbers these are. */
+        if (lua_istable(L, 1) && luaL_getmetafield(L, 1, "__numbering") != LUA_TNIL) {
+            lua_pushvalue(L, 1);
+            lua_pushinteger(L, rank);
+            lua_call(L, 2, 1);
+            APPEND(error.message, "%s", luaL_checkstring(L, -1));
+        }
         raise_library(L, &error);
     }
     return (uint32_t)rank;

@@ -60,6 +60,12 @@ static int site_text(lua_State *L)
     return 1;
 }
 
+static int callers(lua_State *L)
+{
+    site_push_callers(L, lua_tothread(L, 1), lua_tothread(L, 2));
+    return 1;
+}
+
 static int site_files(lua_State *L)
 {
     site_push_files(L);
@@ -118,6 +124,7 @@ int luaopen_ranklab_core(lua_State *L)
                                          {"configure", configure},
                                          {"site", find_site},
                                          {"site_text", site_text},
+                                         {"callers", callers},
                                          {"site_files", site_files},
                                          {"learn_site_file", learn_site_file},
                                          {"catch_signals", catch_signals},

@@ -4,12 +4,13 @@
 
 #include "base/hash.h"
 
+#include <lauxlib.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { LINE_BITS = 24, BUCKETS = 256, RECENT = 8 };
+enum { LINE_BITS = 24, BUCKETS = 256, RECENT = 8, MOST_CALLERS = 4, DEEPEST_LEVEL = 200 };
 
 struct file {
     const struct file *next;
@@ -115,6 +116,32 @@ void site_push(lua_State *L, site where)
     }
     const struct file *file = lookup(where >> LINE_BITS << LINE_BITS);
     lua_pushfstring(L, "%s:%d", file ? file->name : "?", (int)(where & ((1U << LINE_BITS) - 1)));
+}
+
+void site_push_callers(lua_State *L, lua_State *own, lua_State *innermost)
+{
+    luaL_checkstack(L, 2 * MOST_CALLERS + 1, NULL);
+    int base = lua_gettop(L), count = 0;
+    site previous = NO_SITE;
+    lua_Debug frame;
+    for (lua_State *thread = innermost; thread; thread = thread == own ? NULL : own) {
+        for (int level = 0; level < DEEPEST_LEVEL && lua_getstack(thread, level, &frame); level++) {
+            lua_getinfo(thread, "Sl", &frame);
+            site where = site_of_frame(&frame);
+            if (where == NO_SITE || where == previous || count == MOST_CALLERS)
+                continue;
+            if (previous != NO_SITE) {
+                if (count++ > 0)
+                    lua_pushliteral(L, ", from ");
+                site_push(L, where);
+            }
+            previous = where;
+        }
+    }
+    if (count > 0)
+        lua_concat(L, lua_gettop(L) - base);
+    else
+        lua_pushnil(L);
 }
 
 void site_set_library_folder(const char *folder)

@@ -18,6 +18,10 @@ site site_of_frame(const lua_Debug *frame);
 /* Pushes "file:line", or nil for NO_SITE. */
 void site_push(lua_State *L, site where);
 
+/* Pushes the user's lines that led to a rank's current one, as "a.lua:9, from a.lua:20", or nil.
+ * `innermost` is the coroutine that the rank is in, and may be its own. */
+void site_push_callers(lua_State *L, lua_State *own, lua_State *innermost);
+
 /* Files under `folder` are ranklab's own. Call it before any site is taken. */
 void site_set_library_folder(const char *folder);
 

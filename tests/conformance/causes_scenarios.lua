@@ -199,14 +199,16 @@ scenario("a timeout is no consequence of its culprit's later failure", function(
   lu.assertNil(report.errors[2].consequence)
 end)
 
-scenario("further errors are called alike only when their words differ", function()
+scenario("further errors share a row only when their words are the same", function()
   for _, differ in ipairs({ false, true }) do
     local world = ranklab.world(3)
     world:spawn_all(function(me)
       error(differ and me.rank or "the same")
     end)
     local message = suite.fails("rank_error", world).message
-    lu.assertEquals(message:find("(and 1 alike)", 1, true) ~= nil, differ, message)
+    lu.assertEquals(message:find("ranks 1 and 2", 1, true) == nil, differ, message)
+    lu.assertStrContains(message, differ and "rank_error: 2" or "rank_error: the same")
+    lu.assertNotStrContains(message, "alike")
   end
 end)
 

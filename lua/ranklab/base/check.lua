@@ -92,11 +92,13 @@ end
 ---@param value any
 ---@param size integer
 ---@param name string
+---@param note? string what to add to the message
 ---@return integer
-function check.rank(value, size, name)
+function check.rank(value, size, name, note)
   local rank = check.integer(value, name)
   if rank < 0 or rank >= size then
     local message = ("%s is %d, but the ranks are 0 to %d"):format(name, rank, size - 1)
+    message = message .. (note or "")
     errors.raise("rank_out_of_range", message, { rank = rank, size = size })
   end
   return rank

@@ -33,7 +33,9 @@ function expectation.is_met(expect, problem)
   elseif type(expect) ~= "table" then
     return problem.kind == expect
   end
-  return problem.kind == expect.kind and problem.message:find(expect.message, 1, true) ~= nil
+  -- What is listed under "also" is other errors, behind which this one could be a typo.
+  local own = (problem.message .. "\n\n"):gsub("\n\n  also:\n.-\n\n", "\n\n")
+  return problem.kind == expect.kind and own:find(expect.message, 1, true) ~= nil
 end
 
 ---@param expect ranklab.Expectation

@@ -1,4 +1,5 @@
 ---The words for a result, shared by the reporters. Nothing here is escaped but the commands.
+local choices = require("ranklab.cli.choices")
 local invocation = require("ranklab.cli.invocation")
 local plan = require("ranklab.cli.plan")
 local text = require("ranklab.base.text")
@@ -28,19 +29,60 @@ end
 
 ---@param case ranklab.cli.Case
 ---@param result ranklab.cli.Result
+---@return string[]? backends that its worlds ran on, unless that was just the case's
+function describe.own_backends(case, result)
+  local used = result.choices.backends
+  return (used[2] or used[1] and used[1] ~= case.mode.backend) and used or nil
+end
+
+---@param result ranklab.cli.Result
+---@return string? seeds as "seed 4", if they are the worlds' own and the runner's reached nothing
+local function own_seeds(result)
+  local seeds = result.choices.seeds
+  if not seeds[1] or result.choices.took_seed or result.seeded then
+    return nil
+  end
+  local more = #seeds == choices.MOST_SEEDS and ", ..." or ""
+  return (seeds[2] and "seeds " or "seed ") .. table.concat(seeds, ", ") .. more
+end
+
+---@param case ranklab.cli.Case
+---@param result ranklab.cli.Result
+---@param detail string|false|nil
+---@return string title with the backends that really ran
+local function title_as_run(case, result, detail)
+  local backends = describe.own_backends(case, result) or { case.mode.backend }
+  local name = text.one_line(case.scenario.name)
+  local suffix = detail and ", " .. detail or ""
+  return ("%s (%s%s)"):format(name, table.concat(backends, " and "), suffix)
+end
+
+---@param case ranklab.cli.Case
+---@param result ranklab.cli.Result
+---@return string?
+local function seed_as_run(case, result)
+  local seed = describe.seed(case, result)
+  return own_seeds(result) or seed and "seed " .. seed
+end
+
+---@param case ranklab.cli.Case
+---@param result ranklab.cli.Result
 ---@return string title with the seed of a failure, or the number of seeds that ran
 function describe.heading(case, result)
-  local seed = result.status == "failed" and describe.seed(case, result)
-  local detail = seed and ", seed " .. seed or result.runs > 1 and ", " .. result.runs .. " seeds"
-  return describe.title(case):sub(1, -2) .. (detail or "") .. ")"
+  local detail = result.status == "failed" and seed_as_run(case, result)
+  if not detail and result.runs > 1 then
+    local own = own_seeds(result)
+    detail = own and ("%d runs of %s"):format(result.runs, own) or result.runs .. " seeds"
+  end
+  return title_as_run(case, result, detail)
 end
 
 ---@param case ranklab.cli.Case
 ---@param result ranklab.cli.Result
 ---@return string
 function describe.trace_title(case, result)
-  local seed = describe.seed(case, result)
-  return describe.place(case):sub(1, -2) .. (seed and ", seed " .. seed or "") .. ")"
+  local title = title_as_run(case, result, seed_as_run(case, result))
+  return text.one_line(case.file.path) .. ": " .. title
 end
 
 ---@param words string[]
@@ -76,21 +118,37 @@ local function command_words(command, case, result)
     end
   end
   add_option(words, token and "--replay" or "--seed", token or describe.seed(case, result))
+  words[#words + 1] = command == "run" and case.mode.strict and "--strict" or nil
   return words
+end
+
+---@param result ranklab.cli.Result
+---@return string? backend one whose timing no seed brings back
+local function real_backend(result)
+  local used = result.choices.backends
+  return used[1] ~= "sim" and used[1] or used[2]
 end
 
 ---@param case ranklab.cli.Case
 ---@param result ranklab.cli.Result a failure
 ---@return string[] lines
 local function commands(case, result)
-  local again = command_words("run", case, result)
+  local again, real = command_words("run", case, result), real_backend(result)
+  -- Runs that the seed did not change have passed, so it may take as many to fail again.
+  local by_timing = real and result.runs > 1 and not result.seeded
+  add_option(again, "--runs", by_timing and case.seeds.count or nil)
   local lines = { "  repeat: " .. invocation.command_line(again) }
-  local debugging = command_words("debug", case, result)
-  if not plan.runs_on(case.scenario, "sim") then
-    debugging = again
-    debugging[#debugging + 1] = "--debug"
+  if by_timing or not plan.runs_on(case.scenario, "sim") then
+    again[#again + 1] = "--debug"
+    lines[2] = "  debug: " .. invocation.command_line(again)
+  else
+    lines[2] = "  debug: " .. invocation.command_line(command_words("debug", case, result))
+    local caveat = "    that is a run on sim, which may pass; to stay on %s, repeat with --debug"
+    lines[3] = real and case.mode.backend ~= "sim" and caveat:format(real) or nil
   end
-  lines[2] = "  debug: " .. invocation.command_line(debugging)
+  if by_timing then
+    lines[3] = "    it depends on timing, so these may pass; --explore looks for a run that repeats"
+  end
   return lines
 end
 
@@ -132,6 +190,22 @@ local function add_warnings(notes, warnings)
   end
 end
 
+---Says where the worlds' own options overrode the command's.
+---@param notes string[]
+---@param case ranklab.cli.Case
+---@param result ranklab.cli.Result
+local function add_choices(notes, case, result)
+  local backends, seeds = describe.own_backends(case, result), own_seeds(result)
+  if backends then
+    local format = "worlds chose their own backend: they ran on %s, where the runner's was %s"
+    local used = table.concat(backends, " and ")
+    notes[#notes + 1] = note("note: ", format:format(used, case.mode.backend))
+  end
+  if seeds and (case.seeds.count > 1 or case.seeds.first ~= plan.DEFAULT_SEED) then
+    notes[#notes + 1] = note("note: ", "worlds chose " .. seeds .. ", and not the runner's")
+  end
+end
+
 ---What stands under a result's heading: the cause, the evidence, then the next step.
 ---@param case ranklab.cli.Case
 ---@param result ranklab.cli.Result
@@ -147,6 +221,7 @@ function describe.details(case, result, with_logs)
   for _, line in ipairs((failed or with_logs) and result.logs or {}) do
     notes[#notes + 1] = note("log: ", line)
   end
+  add_choices(notes, case, result)
   add_warnings(notes, result.warnings)
   for _, hint in ipairs(failed and result.hints or {}) do
     notes[#notes + 1] = note("hint: ", hint)

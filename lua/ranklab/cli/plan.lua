@@ -24,6 +24,7 @@ plan.DEFAULT_SEED = 1
 ---@field explore ranklab.cli.Bounds?
 ---@field replay string?
 ---@field trace string? the format of its trace
+---@field strict boolean? a warning fails it
 ---@field skip string? why it does not run
 
 ---One scenario on one backend: one entry in the reports.
@@ -189,6 +190,7 @@ function plan.cases(selected, options)
   for _, entry in ipairs(selected) do
     local scenario = entry.scenario
     for _, mode in ipairs(modes_of(scenario, options)) do
+      mode.strict = options.strict
       if not plan.runs_on(scenario, mode.backend) then
         mode.skip = "runs only on " .. table.concat(scenario.backends, ", ")
       end

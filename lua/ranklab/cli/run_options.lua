@@ -20,6 +20,7 @@ local MOST_JOBS = 1024
 ---@field backend string[] as typed
 ---@field backends string[]? nil when the command names none
 ---@field fail_fast boolean?
+---@field strict boolean?
 ---@field debug boolean?
 ---@field seed integer?
 ---@field runs integer?
@@ -116,6 +117,7 @@ function run_options.define(command)
     number("--runs", "Run each scenario with N seeds, up to the first that fails.", 1),
     number("--jobs", "Spread scenarios and seeds over N processes.", 1, MOST_JOBS),
     command:flag("--debug", "Open the debugger's prompt at each failure."),
+    command:flag("--strict", "Fail a scenario that has a warning."),
     command:flag("--fail-fast", "Stop at the first failure.")
   )
   command:group(

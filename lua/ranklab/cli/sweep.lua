@@ -1,4 +1,5 @@
 ---Runs one case over its seeds, in this process.
+local choices = require("ranklab.cli.choices")
 local core = require("ranklab.core")
 local describe = require("ranklab.cli.describe")
 local execution = require("ranklab.world.execution")
@@ -17,6 +18,7 @@ local sweep = {}
 ---@field logs string[]
 ---@field seed integer?
 ---@field seeded boolean? the seed made a difference
+---@field choices ranklab.cli.Choices
 ---@field schedules integer?
 ---@field verdict string? of an exploration
 ---@field replay string?
@@ -48,6 +50,7 @@ function sweep.result(outcome, runs, seconds)
     hints = outcome.hints or {},
     logs = outcome.logs or {},
     seeded = outcome.seeded,
+    choices = choices.none(),
     schedules = outcome.schedules,
     verdict = outcome.verdict,
     replay = outcome.replay,
@@ -71,6 +74,8 @@ function sweep.merge(earlier, later)
   end
   -- A failure shows the warnings of its own run, which its repeat command shows again.
   if merged.status ~= "failed" then
+    choices.add(merged.choices, (merged == later and earlier or later).choices)
+    merged.seeded = earlier.seeded or later.seeded
     local known = {}
     for _, warning in ipairs(merged.warnings) do
       known[warning.message] = true
@@ -116,6 +121,17 @@ local function run_once(case, seed, plugins, on_schedules)
   })
 end
 
+---@param outcome table
+local function fail_on_warnings(outcome)
+  local first = outcome.warnings[1]
+  if first and (outcome.status == "passed" or outcome.status == "incomplete") then
+    local message = "--strict allows no warning, and the scenario has %d\n\n"
+      .. '  next: mend it, or give the scenario the option ignore = { "%s" }'
+    message = message:format(#outcome.warnings, first.kind)
+    outcome.status, outcome.error = "failed", { kind = "warning", message = message }
+  end
+end
+
 ---@param case ranklab.cli.Case
 ---@param progress ranklab.cli.Progress
 ---@param debugger ranklab.Plugin?
@@ -128,14 +144,21 @@ local function run_seeds(case, progress, debugger)
     local recorder = case.mode.trace and trace.recorder(case.mode.trace)
     local plugins = { debugger }
     plugins[#plugins + 1] = recorder and recorder.plugin or nil
+    local chosen = choices.none()
+    local _ <close> = choices.watch(chosen)
     local outcome = run_once(case, seed, plugins[1] and plugins, function(schedules)
       progress(done, schedules + (total and total.schedules or 0))
     end)
+    if case.mode.strict then
+      fail_on_warnings(outcome)
+    end
     if case.job then
       require("ranklab.cli.launched").agree_on_outcome(case.job, outcome)
     end
     local result = sweep.result(outcome, 1, core.now() - started)
-    result.seed = not case.mode.replay and seed or nil
+    local token = case.mode.replay
+    result.seed = token and require("ranklab.explore").parse_token(token).seed or seed
+    result.choices = chosen
     total = sweep.merge(total, result)
     if recorder and total == result then
       local title = describe.trace_title(case, result)

@@ -54,7 +54,7 @@ end
 local function fold(calls)
   local rows, by_key, largest = {}, {}, 1
   for _, call in ipairs(calls) do
-    local key = ("%d %s "):format(call.site or 0, call.restarted) .. call.signature
+    local key = ("%d %s %s "):format(call.site or 0, call.restarted, call.callers) .. call.signature
     if not by_key[key] then
       by_key[key] = { call = call, ranks = {} }
       rows[#rows + 1] = by_key[key]
@@ -80,6 +80,9 @@ local function add_table(lines, calls, indent)
       local where = row.call.site and core.site_text(row.call.site) or ""
       local what = describe_call(row.call.signature)
       what = row.call.restarted and what .. " (after a restart)" or what
+      if row.call.callers then
+        what = ("%s\n%s    called from %s"):format(what, indent, row.call.callers)
+      end
       cells[at] = { words.ranks(row.ranks, ", "), text.one_line(where), what }
       widths = { math.max(widths[1], #cells[at][1]), math.max(widths[2], #cells[at][2]) }
     else
@@ -164,11 +167,27 @@ local function summarise(found)
 end
 
 ---@param found ranklab.Mismatch
+---@return boolean whether some other call has as many ranks as the one that counts as right
+local function is_tied(found)
+  local counts, most_others = {}, 0
+  for _, call in ipairs(found.calls) do
+    counts[call.signature] = (counts[call.signature] or 0) + 1
+    if call.signature ~= found.agreed then
+      most_others = math.max(most_others, counts[call.signature])
+    end
+  end
+  return most_others == counts[found.agreed]
+end
+
+---@param found ranklab.Mismatch
 ---@return string
 return function(found)
   local cause, advice = summarise(found)
   local lines = { cause, "" }
   add_table(lines, found.calls, "  ")
+  if is_tied(found) then
+    lines[#lines + 1] = "  it is a tie, so either side may be the one that is wrong"
+  end
   for at, drift in ipairs(found.drifts) do
     local verb = at == 1 and "first differed" or "differed again"
     lines[#lines + 1] = ("  the call sites %s at collective %d:"):format(verb, drift.position)

@@ -4,6 +4,7 @@ local arguments = require("ranklab.collectives.arguments")
 local check = require("ranklab.base.check")
 local core = require("ranklab.core")
 local hash = require("ranklab.collectives.hash")
+local words = require("ranklab.base.words")
 
 local groups = {}
 
@@ -24,6 +25,21 @@ function groups.new(context, size)
   return { context = context, size = size, children = {}, exchanges = {} }
 end
 
+---A number that is out of a group's range is often a world rank.
+---@param group ranklab.Group
+---@param rank integer
+---@return string clause empty for the whole world
+function groups.numbering(group, rank)
+  if not group.members then
+    return ""
+  end
+  local index = group.index_of[rank]
+  return ("; those are the numbers within %s, not the world's%s"):format(
+    words.members(group.members),
+    index and (", and world rank %d is %d there"):format(rank, index) or ""
+  )
+end
+
 ---@param parent ranklab.Group
 ---@param ranks any
 ---@return ranklab.Group
@@ -36,7 +52,9 @@ function groups.build(parent, ranks)
   for at = 1, #ranks do
     local name = ("group: ranks[%d]"):format(at)
     local index = check.integer(ranks[at], name)
-    check.rank(index, parent.size, name)
+    if index < 0 or index >= parent.size then
+      check.rank(index, parent.size, name, groups.numbering(parent, index))
+    end
     local member = parent.members and parent.members[index + 1] or index
     if index_of[member] then
       arguments.refuse("group: ranks lists %d twice", index)

@@ -56,13 +56,13 @@ end
 
 ---@param name string
 ---@param collective ranklab.Collective
----@param size integer
+---@param group ranklab.Group
 ---@param ... any the caller's arguments
 ---@return any value
 ---@return any op
 ---@return any root
 ---@return any options
-local function read_arguments(name, collective, size, ...)
+local function read_arguments(name, collective, group, ...)
   local at, value, op, root = 1, nil, nil, nil
   if collective.value then
     value, at = ..., at + 1
@@ -73,7 +73,9 @@ local function read_arguments(name, collective, size, ...)
   end
   if collective.root then
     root, at = check.integer((select(at, ...)), "root"), at + 1
-    check.rank(root, size, "root")
+    if root < 0 or root >= group.size then
+      check.rank(root, group.size, "root", groups.numbering(group, root))
+    end
   end
   local options, surplus = select(at, ...)
   if surplus ~= nil then
@@ -90,7 +92,7 @@ local function method_for(name, collective)
     local rank = runtime.current() --[[@as integer]]
     local context, default_timeout = runtime.view(handle)
     local exchange = exchange_of(rank, known[context])
-    local value, op, root, options = read_arguments(name, collective, exchange.size, ...)
+    local value, op, root, options = read_arguments(name, collective, exchange.group, ...)
     local label, timeout = arguments.options(name, options)
     local communicate, shape = collective.prepare(exchange, value, op, root)
     local packed = signature.pack(name, root and exchange:world_rank(root), op, shape, label)
@@ -125,7 +127,8 @@ function collectives.check_arguments(name, handle, ...)
   if name == "group" then
     groups.build(groups.new(0, handle.size), (...))
   elseif calls[name] then
-    local value, op, root, options = read_arguments(name, calls[name], handle.size, ...)
+    local group = groups.new(0, handle.size)
+    local value, op, root, options = read_arguments(name, calls[name], group, ...)
     arguments.options(name, options)
     calls[name].prepare({ index = handle.rank, size = handle.size }, value, op, root)
   end
@@ -137,6 +140,9 @@ function collectives.install()
     runtime.methods[name] = runtime.method(method_for(name, collective))
   end
   runtime.methods.group = runtime.method(make_group)
+  runtime.metatable.__numbering = function(handle, rank)
+    return runtime.current() and groups.numbering(known[runtime.view(handle)], rank) or ""
+  end
 end
 
 ---Forgets the last world.

@@ -27,6 +27,7 @@ local mismatch = {}
 ---@field signature string
 ---@field site? ranklab.Site
 ---@field restarted? boolean
+---@field callers? string if it still waits in the call
 
 local MAY_GO_ON = { running = true, daemon = true }
 
@@ -257,11 +258,17 @@ end
 
 ---@param history ranklab.GroupHistory
 ---@param position integer
+---@param look fun(rank: integer): ranklab.Entry
 ---@return ranklab.Error
-local function make_error(history, position)
+local function make_error(history, position, look)
   local seen = calls_at(history, position)
   local agreed, calls, culprits, site = majority(seen), {}, {}, nil
   for _, call in ipairs(seen) do
+    local entry = look(call.rank)
+    local inside = entry.collective
+    if inside and inside.context == history.context and inside.position == position then
+      call.callers = entry.callers
+    end
     local parts = signature.unpack(call.signature)
     local where = call.site and core.site_text(call.site)
     calls[call.rank] = { call = parts.call, label = parts.label, where = where }
@@ -304,7 +311,7 @@ function mismatch.find(reports, status, size, look)
   for _, history in ipairs(merge(reports, size, ending_of)) do
     local position = first_difference(history)
     if position then
-      return make_error(history, position)
+      return make_error(history, position, look)
     end
   end
 end

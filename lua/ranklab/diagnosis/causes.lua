@@ -1,4 +1,5 @@
 ---Puts a world's errors in order, and lets the first speak of the rest.
+local errors = require("ranklab.base.errors")
 local evidence = require("ranklab.diagnosis.evidence")
 local words = require("ranklab.base.words")
 
@@ -31,7 +32,7 @@ for place, class in ipairs(CLASSES) do
   PRECEDENCE[class] = place
 end
 
-local MOST_ROWS, LONGEST_SUMMARY = 6, 110
+local MOST_PLACES, MOST_WORDINGS, LONGEST_SUMMARY = 6, 4, 110
 
 ---@param one ranklab.Finding
 ---@param other ranklab.Finding
@@ -83,44 +84,84 @@ function causes.order(findings)
 end
 
 ---@param problem ranklab.Error
----@return string
-local function headline_of(problem)
-  return (problem.message:match("[^\n]*"):gsub("^rank %d+ failed.-: ", ""))
+---@return string summary its first paragraph on one line, without what its row already says
+local function summary_of(problem)
+  local cut = problem.message:find(errors.OF_A_WAIT[problem.kind] and "\n" or "\n\n") or 0
+  local summary = problem.message:sub(1, cut - 1):gsub("^rank %d+ failed[^\n]-: ", "")
+  if problem.where then
+    local place = problem.where:gsub("%p", "%%%0")
+    summary = summary:gsub("^" .. place .. ": ", ""):gsub(", spawned at " .. place .. ",", "")
+  end
+  return (summary:gsub("\n%s*", "; "))
 end
 
----@param group ranklab.Finding[] alike
+---@param finding ranklab.Finding
+---@return string key the same for errors that differ only in naming their own rank
+local function wording_of(finding)
+  return (summary_of(finding.error):gsub(("rank %d%%f[%%D]"):format(finding.rank or -1), "rank"))
+end
+
+---@param group ranklab.Finding[] of one kind, from one line
+---@param what string
 ---@return ranklab.Row
-local function summarise(group)
-  local first, ranks = group[1].error, {}
+local function row_of(group, what)
+  local ranks = {}
   for _, finding in ipairs(group) do
     ranks[#ranks + 1] = finding.rank
   end
   table.sort(ranks)
-  local who = ranks[1] and words.ranks(ranks) or "world"
-  if group[2] and group[1].class == first.kind then
-    return { "  " .. who, first.where or "", first.kind }
-  end
-  local headline = headline_of(first)
-  local summary = first.kind .. ": " .. headline
+  return { "  " .. (ranks[1] and words.ranks(ranks) or "world"), group[1].error.where or "", what }
+end
+
+---@param group ranklab.Finding[] with one wording
+---@return ranklab.Row
+local function summarise(group)
+  local first = summary_of(group[1].error)
+  local summary = group[1].error.kind .. ": " .. first
   if #summary > LONGEST_SUMMARY then
     summary = summary:sub(1, LONGEST_SUMMARY):gsub("[\192-\255][\128-\191]*$", "") .. "..."
   end
-  local differ = false
-  for _, finding in ipairs(group) do
-    differ = differ or headline_of(finding.error) ~= headline
+  local differ = summary_of(group[#group].error) ~= first
+  return row_of(group, summary .. (differ and (" (and %d alike)"):format(#group - 1) or ""))
+end
+
+---Failed waits share a row that names only their kind. Other errors get one for each wording.
+---@param rows ranklab.Row[]
+---@param group ranklab.Finding[] of one kind, from one line
+local function add_rows(rows, group)
+  local kind = group[1].error.kind
+  if group[2] and group[1].class == kind then
+    rows[#rows + 1] = row_of(group, kind)
+    return
   end
-  local more = differ and (" (and %d alike)"):format(#group - 1) or ""
-  return { "  " .. who, first.where or "", summary .. more }
+  local wordings, rest = words.group(group, wording_of), {}
+  for at, alike in ipairs(wordings) do
+    if at < MOST_WORDINGS or #wordings == MOST_WORDINGS then
+      rows[#rows + 1] = summarise(alike)
+    else
+      table.move(alike, 1, #alike, #rest + 1, rest)
+    end
+  end
+  if rest[1] then
+    local others = #wordings - MOST_WORDINGS + 1
+    rows[#rows + 1] = row_of(rest, ("%s, with %d other messages"):format(kind, others))
+  end
 end
 
 ---@param heading string
 ---@param findings ranklab.Finding[]
 ---@return string
 local function section(heading, findings)
-  local groups = words.group(findings, function(finding)
+  local rows, groups = {}, words.group(findings, function(finding)
     return finding.error.kind .. (finding.error.where or "")
   end)
-  local lines = evidence.tabulate(groups, summarise, MOST_ROWS, "    and errors at ")
+  for at = 1, math.min(#groups, MOST_PLACES) do
+    add_rows(rows, groups[at])
+  end
+  local lines = evidence.align(rows)
+  if #groups > MOST_PLACES then
+    lines[#lines + 1] = "    and errors at " .. words.count(#groups - MOST_PLACES, "more line")
+  end
   return lines[1] and ("\n\n  %s\n%s"):format(heading, table.concat(lines, "\n")) or ""
 end
 

@@ -15,6 +15,7 @@ local FEW = 2
 ---@field [2] string where
 ---@field [3] string what
 ---@field note? string
+---@field callers? string
 
 ---@class ranklab.Witness
 ---@field size integer
@@ -101,7 +102,7 @@ function evidence.row(ranks, witness)
   local entry = witness.look(ranks[1])
   local row = { words.ranks(ranks), entry.where or core.site_text(entry.site) or "", "" }
   if chains.is_waiting(entry) then
-    row[3] = describe_wait(ranks, witness)
+    row[3], row.callers = describe_wait(ranks, witness), entry.callers
     local note = witness.note and witness.note(ranks[1])
     row.note = note and (#ranks > 1 and ("at rank %d, "):format(ranks[1]) or "") .. note
   else
@@ -129,7 +130,8 @@ local function fold(ranks, witness)
     local reason = waiting and witness.note and select(2, witness.note(rank))
     local doing = waiting and entry.activity or words.state_of(entry)
     local context = few_groups and entry.collective and entry.collective.context
-    return ("%s %d %s %s"):format(doing, entry.site, reason, context)
+    local place = ("%s %s"):format(entry.where or entry.site, entry.callers)
+    return ("%s %s %s %s %s"):format(entry.call or doing, entry.grouped, reason, context, place)
   end)
   for _, group in ipairs(groups) do
     table.sort(group)
@@ -156,7 +158,7 @@ function evidence.align(rows)
     if row.note then
       line = line .. (#line + #row.note + 4 <= WIDEST_ROW and "    " or "\n      ") .. row.note
     end
-    lines[#lines + 1] = line
+    lines[#lines + 1] = line .. (row.callers and "\n      called from " .. row.callers or "")
   end
   return lines
 end

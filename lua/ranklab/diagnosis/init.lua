@@ -6,8 +6,8 @@ local mismatch = require("ranklab.collectives.mismatch")
 local near_misses = require("ranklab.diagnosis.near_misses")
 local refusals = require("ranklab.diagnosis.refusals")
 local stalls = require("ranklab.diagnosis.stalls")
+local struck = require("ranklab.diagnosis.struck")
 local warnings = require("ranklab.diagnosis.warnings")
-local words = require("ranklab.base.words")
 
 local diagnosis = {}
 
@@ -123,17 +123,6 @@ local function add_fault_evidence(final, timeout)
 end
 
 ---@param final ranklab.FinalState
----@param loss ranklab.Error a `peer_lost`
-local function add_crash_evidence(final, loss)
-  for at, fault in ipairs(final.plan.settings.faults) do
-    if fault.kind == "crash" and fault.rank == loss.peer and final.matched[at] then
-      local where = words.place(fault.site)
-      causes.add_evidence(loss, ("\n  the fault at %s crashed rank %d"):format(where, loss.peer))
-    end
-  end
-end
-
----@param final ranklab.FinalState
 ---@return boolean whether the simulator set aside a rank that would not stop
 local function has_running_rank(final)
   for _, rank in ipairs(final.unfinished) do
@@ -188,8 +177,10 @@ function diagnosis.examine(final)
   local ordered = causes.order(inquiry.findings)
   if ordered[1].class == "recv_timeout" and final.plan.settings.faults[1] then
     add_fault_evidence(final, ordered[1].error)
-  elseif ordered[1].class == "peer_lost" then
-    add_crash_evidence(final, ordered[1].error)
+  end
+  local faults = struck(final)
+  if faults[1] then
+    causes.add_evidence(ordered[1].error, "\n\n  " .. table.concat(faults, "\n  "))
   end
   return causes.publish(ordered), found_warnings
 end

@@ -7,6 +7,31 @@ local warnings = {}
 ---@field kind string
 ---@field message string
 
+---The kinds that a scenario may ignore. What a search left out is part of its verdict, and stays.
+warnings.KINDS = {
+  "busy_daemon",
+  "finalizer_error",
+  "no_timer",
+  "stale_message",
+  "unchecked_report",
+  "unordered_keys",
+  "unread_messages",
+  "unused_fault",
+  "unwaited_request",
+  "world_never_ran",
+}
+
+---@param list ranklab.Warning[]
+---@param kinds table<string, true>
+---@return ranklab.Warning[]
+function warnings.without(list, kinds)
+  local kept = {}
+  for _, warning in ipairs(list) do
+    kept[#kept + 1] = not kinds[warning.kind] and warning or nil
+  end
+  return kept
+end
+
 ---@param where string
 ---@return ranklab.Warning
 function warnings.unordered_keys(where)

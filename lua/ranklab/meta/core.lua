@@ -41,6 +41,11 @@ function core.site(thread) end
 ---@return string? where "file:line"
 function core.site_text(site) end
 
+---@param own thread? a rank's coroutine
+---@param innermost thread? the one that it is in
+---@return string? callers the user's lines that led to its current one: "a.lua:9, from a.lua:20"
+function core.callers(own, innermost) end
+
 ---@return string[] names of the files in sites so far, for another process to learn
 function core.site_files() end
 

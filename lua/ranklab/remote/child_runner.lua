@@ -66,6 +66,7 @@ local function ask_waiting(waiting, report)
   for _, proxy in ipairs(waiting) do
     local answer = proxy:await_message(deadline)
     proxy.changed = answer and answer[2]
+    report.ranks[proxy.rank].callers = answer and answer[3]
     if proxy.channel.inflow.ended then
       proxy:fail_on_exit()
       report.ranks[proxy.rank].state, report.ranks[proxy.rank].activity = "failed", "failed"

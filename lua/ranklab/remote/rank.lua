@@ -52,7 +52,7 @@ local function listen()
     elseif values[1] ~= "final_status" then
       return values
     end
-    tell("status", find_changed_copy())
+    tell("status", find_changed_copy(), core.callers(world.thread, (coroutine.running())))
   end
 end
 

@@ -104,14 +104,15 @@ end
 ---@field brief string without the file's folder
 ---@field source? string the text of that line
 
----@return fun(site: ranklab.Site?): ranklab.trace.Place? place
+---@return fun(site: ranklab.Site|string|nil): ranklab.trace.Place? place
 function phrases.places()
   local places = {}
   return function(site)
-    local where = site and not places[site] and core.site_text(site)
+    local where = site and not places[site]
+      and (type(site) == "string" and site or core.site_text(site --[[@as ranklab.Site]]))
     if site and where then
       local path, number = where:match("^(.*):(%d+)$")
-      local line = sources.line(path, tonumber(number) --[[@as integer]])
+      local line = path and sources.line(path, tonumber(number) --[[@as integer]])
       places[site] = {
         where = text.one_line(where),
         brief = text.one_line(where:match("[^/]*$")),

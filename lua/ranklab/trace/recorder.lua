@@ -11,7 +11,7 @@ local EVENTS_AN_ENDING = 16
 ---@field kind string
 ---@field time number
 ---@field rank integer
----@field site? ranklab.Site
+---@field site? ranklab.Site|string or its text
 ---@field index? integer
 ---@field peer? integer
 ---@field tag? integer
@@ -78,6 +78,21 @@ local function gather(final, limit)
     first = first + 1
   end
   return table.move(events, first, #events, 1, {}), count
+end
+
+---The engine knows only a failed rank's last call. Its error says which line raised.
+---@param events ranklab.trace.Event[]
+---@param failures ranklab.Failure[]
+local function place_failures(events, failures)
+  local places = {}
+  for _, failure in ipairs(failures) do
+    places[failure.rank] = places[failure.rank] or failure.error.where
+  end
+  for _, event in ipairs(events) do
+    if event.kind == "fail" or event.state == "failed" then
+      event.site = places[event.rank] or event.site
+    end
+  end
 end
 
 ---@param raised ranklab.Error?
@@ -168,6 +183,7 @@ function Recorder:add(plan, final, report)
     world.partitions[#world.partitions + 1] = fault.kind == "partition" and fault or nil
   end
   add_endings(world, final, self.limit // EVENTS_AN_ENDING)
+  place_failures(events, final.failures)
 
   table.insert(self.worlds, world)
   self.held = self.held + #events

@@ -181,6 +181,11 @@ function LocalWorld:conclude(ending)
     self.engine:finish_daemons()
   end
   local report = self.engine:report()
+  for rank, entry in core.values.raw_next, report.ranks do
+    if entry.state == "parked" and not entry.daemon then
+      entry.callers = core.callers(self.engine:threads(rank))
+    end
+  end
   for _, runner in ipairs(self.runners) do
     runner:final_status(report)
   end

@@ -169,6 +169,10 @@ local function record_error(rank, caught)
     if not of_a_wait then
       local place, callers = value.where and " at " .. value.where or "", raised.callers(caught)
       value.message = ("rank %d failed%s: %s%s"):format(rank, place, value.message, callers)
+    elseif value.where == core.site_text(caught.site) then
+      value.message = value.message:gsub("^[^\n]*", function(cause)
+        return cause .. raised.callers(caught)
+      end)
     end
     ranks.fail(rank, value)
     value.message = message -- `__close` methods have yet to see it

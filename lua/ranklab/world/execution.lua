@@ -26,6 +26,8 @@ local execution = { DEFAULT_SEED = 1 }
 ---@field unrun table<integer, ranklab.Site|false> by number, each world with ranks, until it runs
 ---@field seeded? boolean whether the seed made a difference
 ---@field last_failure? ranklab.Error the first cause in the latest world
+---@field last_faults? string[] those that struck in the latest world, if it passed
+---@field ignore? table<string, true> kinds of warning
 ---@field skip? {error: ranklab.Error, reason: string} a first cause that only asks for a skip
 ---@field needs_another_backend? string why the backend cannot run it
 
@@ -154,6 +156,9 @@ local function read_raised(outcome, caught, run)
     if behind and not outcome.error.message:find(behind.message, 1, true) then
       table.insert(outcome.hints, "the last world failed with " .. tostring(behind))
     end
+    for _, fault in ipairs(outcome.error.kind == "assertion" and run.last_faults or {}) do
+      table.insert(outcome.hints, "in the last world, " .. fault)
+    end
   end
 end
 
@@ -204,6 +209,9 @@ function execution.run(fn, settings)
     for _, site in ipairs(run.unrun) do
       run.warnings[#run.warnings + 1] = site and warnings.world_never_ran(site) or nil
     end
+  end
+  if run.ignore then
+    outcome.warnings = warnings.without(outcome.warnings, run.ignore)
   end
   if settings.expect then
     apply_expectation(outcome, settings.expect)

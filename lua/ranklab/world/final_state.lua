@@ -18,6 +18,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field collective? ranklab.CollectiveCall
 ---@field stragglers? integer[] those that have not entered its collective; it waits for them all
 ---@field where? string in place of `site`, for a rank stuck in a C function
+---@field callers? string the lines that led to its wait, as `core.callers` gives them
 ---@field daemon? boolean
 ---@field late? boolean it ran in the last moments before the time limit
 ---@field timed? boolean
@@ -73,6 +74,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field excused ranklab.Mail[]
 ---@field unlisted_excused table<string, integer> how many more have each excuse
 ---@field matched boolean[] by fault
+---@field struck? boolean[] likewise, leaving out those whose probability spared every message
 ---@field warnings ranklab.EngineWarning[]
 ---@field failure? table of the engine itself
 ---@field failures? ranklab.Failure[]

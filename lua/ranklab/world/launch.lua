@@ -7,6 +7,7 @@ local diagnosis = require("ranklab.diagnosis")
 local errors = require("ranklab.base.errors")
 local final_state_of = require("ranklab.world.final_state")
 local note_missing_timer = require("ranklab.diagnosis.missing_timer")
+local struck = require("ranklab.diagnosis.struck")
 local text = require("ranklab.base.text")
 
 ---Watches or changes the worlds of a run. Traces and the debugger are plug-ins.
@@ -182,6 +183,7 @@ end
 local function tell_runner(run, final, report)
   run.seeded = run.seeded or (final.seeded and not final.plan.own_seed)
   run.last_failure = report.error
+  run.last_faults = report.ok and not run.brief and struck(final) or nil
   table.move(report.warnings, 1, #report.warnings, #run.warnings + 1, run.warnings)
   table.move(final.logs, 1, #final.logs, #run.logs + 1, run.logs)
   if #run.logs > 2 * MOST_LOG_LINES then

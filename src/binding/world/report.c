@@ -210,6 +210,15 @@ static void set_matched_faults(lua_State *L, const struct faults *faults)
         lua_rawseti(L, -2, (lua_Integer)at + 1);
     }
     lua_setfield(L, -2, "matched");
+    if (!faults)
+        return;
+    lua_newtable(L);
+    for (size_t at = 0; at < faults->count; at++) {
+        const struct fault *fault = &faults->list[at];
+        lua_pushboolean(L, fault->kind < FAULT_PARTITION ? fault->struck : fault->matched);
+        lua_rawseti(L, -2, (lua_Integer)at + 1);
+    }
+    lua_setfield(L, -2, "struck");
 }
 
 /* Call it once, when the world has stopped. */

@@ -151,6 +151,7 @@ struct treatment faults_treat(struct engine *engine, const struct envelope *enve
         uint64_t random = hash_combine(hash_combine(stream, link), position);
         if (!strikes(engine, fault, question_about(fault, envelope, random)))
             continue;
+        fault->struck = true;
         apply(engine, fault, envelope, length, hash_scramble(random), &treatment);
         if (is_data)
             event_of_message(engine, EVENT_FAULT, fault->kind, envelope, NULL, 0);

@@ -40,6 +40,7 @@ struct fault {
     nanos restart_after;
     struct timer timer;
     bool matched;
+    bool struck; /* a message; one that matches may be spared by `probability` */
 };
 
 struct faults {

@@ -157,8 +157,10 @@ ranklab_status peer_raise_unreachable(struct tcp *tcp, struct peer *peer, rankla
     return RANKLAB_IO;
 }
 
-static void explain_peer(const struct peer *peer, ranklab_error *error)
+static void explain_peer(const struct tcp *tcp, const struct peer *peer, ranklab_error *error)
 {
+    char entry[ADDRESS_CAPACITY];
+    entry_of(tcp, peer, entry);
     if (peer->state == PEER_CLOSED)
         APPEND(error->message, "; rank %" PRIu32 " has closed", peer->rank);
     else if (peer->state == PEER_LOST)
@@ -166,6 +168,11 @@ static void explain_peer(const struct peer *peer, ranklab_error *error)
     else if (peer->inbound == 0 && !peer->had_link && peer->dial.started != 0)
         APPEND(error->message, "; rank %" PRIu32 " has never been reached (%s)", peer->rank,
                dial_trouble(&peer->dial));
+    else if (peer->had_link && peer->incarnation == 0 && !peer->plain)
+        APPEND(error->message,
+               "; what listens at %s has never shown itself to be a rank, so either rank %" PRIu32
+               " has sent nothing here, or another program holds its port",
+               entry, peer->rank);
 }
 
 void tcp_explain(ranklab_transport *transport, const struct match *match, ranklab_error *error)
@@ -176,7 +183,7 @@ void tcp_explain(ranklab_transport *transport, const struct match *match, rankla
     int named = 0;
     for (const struct peer *peer = tcp->peers; peer && named < MOST_NAMED; peer = peer->next) {
         if (match->any_source ? peer->state != PEER_ALIVE : peer->rank == match->source) {
-            explain_peer(peer, error);
+            explain_peer(tcp, peer, error);
             named++;
         }
     }

@@ -7,7 +7,7 @@ local VERSION = 1
 local KEY_ORDER = {
   "version", "scenarios", "problems", "passed_over", "not_run",
   "name", "file", "backend", "status", "seconds", "seed", "runs", "schedules", "verdict", "replay",
-  "trace", "reason", "warnings", "error", "kind", "message",
+  "world_backends", "world_seeds", "trace", "reason", "warnings", "error", "kind", "message",
 }
 
 ---dkjson escapes control bytes, but would pass invalid UTF-8 through.
@@ -37,6 +37,8 @@ local function entry_of(case, result)
     status = result.status,
     seconds = math.floor(result.seconds * 1e6 + 0.5) / 1e6,
     seed = describe.seed(case, result),
+    world_backends = describe.own_backends(case, result),
+    world_seeds = result.choices.seeds[1] and result.choices.seeds,
     runs = (case.seeds.count > 1 or case.seeds.step > 1) and result.runs or nil,
     schedules = result.schedules,
     verdict = result.verdict,
