@@ -105,7 +105,8 @@ void parking_enter(struct rank *rank, lua_State *L)
     if (rank->engine->history.observing)
         lua_sethook(L, hook, LUA_MASKLINE, 0);
     preempt->running = L;
-    if (rank->halted || preempt->overdue || control_phase(&preempt->control) == PHASE_STOP)
+    bool slicing = preempt->overdue && !preempt_spares(preempt, L);
+    if (rank->halted || slicing || control_phase(&preempt->control) == PHASE_STOP)
         preempt_arm(preempt, L);
 }
 

@@ -72,7 +72,8 @@ static void on_signal(int number)
     if (!L)
         return;
     enum phase phase = control_phase(&preempt->control);
-    preempt->overdue = preempt->same_turn && (preempt->slicing || phase != PHASE_NORMAL);
+    bool slicing = preempt->slicing && !preempt_spares(preempt, L);
+    preempt->overdue = preempt->same_turn && (slicing || phase != PHASE_NORMAL);
     preempt->same_turn = true;
     if (preempt->overdue || phase == PHASE_STOP)
         arm_within_budget(preempt, L);

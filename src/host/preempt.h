@@ -68,6 +68,12 @@ static inline void preempt_leave(struct preempt *preempt)
     atomic_store_explicit(&preempt->rank, PREEMPT_BETWEEN_RANKS, memory_order_relaxed);
 }
 
+/* A coroutine has one hook, so a slice would take away one from debug.sethook. */
+static inline bool preempt_spares(const struct preempt *preempt, lua_State *L)
+{
+    return lua_gethook(L) && lua_gethook(L) != preempt->hook;
+}
+
 /* Makes the hook run before the next instruction of `L`. */
 static inline void preempt_arm(struct preempt *preempt, lua_State *L)
 {

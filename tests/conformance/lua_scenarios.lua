@@ -152,6 +152,18 @@ scenario("load fails as Lua's own, and runs no line of ranklab's", function()
   })
 end)
 
+scenario("a busy rank keeps its debug hook", suite.REAL, function()
+  suite.run({
+    function()
+      local function hook() end
+      debug.sethook(hook, "", 1000)
+      local deadline = os.clock() + 0.1
+      repeat until os.clock() > deadline
+      lu.assertIs(debug.gethook(), hook)
+    end,
+  })
+end)
+
 ---@return string[] orders in which each of three ranks visits a small table and a large one
 local function key_orders(options)
   local world = require("ranklab").world(3, options)
