@@ -3,14 +3,23 @@
 #include "base/vector.h"
 #include "faults.h"
 
+/* ANY_TIME is a further scale, which has every fault in its one span. */
+enum { FEW_FAULTS = 8, FINEST_SHIFT = 12, SHIFT_A_SCALE = 4, ANY_TIME = TIME_SCALES };
+
 struct index_entry {
     struct fault *fault;
-    size_t next;
+    uint32_t next;
 };
 
-static uint64_t bucket_of(enum fault_topic topic, enum fault_key key)
+static unsigned shift_of(unsigned scale)
 {
-    return (uint64_t)topic * FAULT_KEYS + key;
+    return scale < TIME_SCALES - 1 ? FINEST_SHIFT + SHIFT_A_SCALE * scale : 63;
+}
+
+static uint64_t bucket_of(enum fault_topic topic, enum fault_key key, unsigned scale, nanos time)
+{
+    uint64_t span = (uint64_t)time >> shift_of(scale);
+    return ((span * (ANY_TIME + 1) + scale) * FAULT_TOPICS + topic) * FAULT_KEYS + key;
 }
 
 static uint64_t link_of(uint32_t from, uint32_t to)
@@ -26,23 +35,39 @@ static enum fault_topic topic_of(const struct fault *fault)
 }
 
 /* Puts it first on its bucket. */
-static bool add(struct fault_index *index, struct fault *fault, enum fault_key key, uint64_t value)
+static bool add_to_span(struct fault_index *index, struct fault *fault, enum fault_key key,
+                        uint64_t value, unsigned scale, nanos time)
 {
     struct index_entry *entries =
         vector_extend(index->entries, index->count, &index->capacity, sizeof *entries);
     if (!entries)
         return false;
     index->entries = entries;
+    if (index->count == UINT32_MAX)
+        return false;
     struct pair_entry *bucket =
-        pair_map_obtain(&index->buckets, bucket_of(topic_of(fault), key), value);
+        pair_map_obtain(&index->buckets, bucket_of(topic_of(fault), key, scale, time), value);
     if (!bucket)
         return false;
     if (bucket->number && entries[bucket->number - 1].fault == fault)
         return true;
-    entries[index->count++] = (struct index_entry){fault, bucket->number};
+    entries[index->count++] = (struct index_entry){fault, (uint32_t)bucket->number};
     bucket->number = index->count;
-    index->used[topic_of(fault)][key] = true;
+    index->scales[topic_of(fault)][key] |= 1U << scale;
     return true;
+}
+
+static bool add(struct fault_index *index, struct fault *fault, enum fault_key key, uint64_t value)
+{
+    if (!add_to_span(index, fault, key, value, ANY_TIME, 0))
+        return false;
+    if (!index->by_time)
+        return true;
+    unsigned scale = 0;
+    while ((uint64_t)(fault->end - fault->start) >> shift_of(scale))
+        scale++;
+    return add_to_span(index, fault, key, value, scale, fault->start) &&
+           add_to_span(index, fault, key, value, scale, fault->end);
 }
 
 static bool add_under_each(struct fault_index *index, struct fault *fault, enum fault_key key,
@@ -73,6 +98,7 @@ static bool add_fault(struct fault_index *index, struct fault *fault)
 bool fault_index_build(struct fault_index *index, struct fault *list, size_t count)
 {
     bool indexed = true;
+    index->by_time = count > FEW_FAULTS;
     while (count > 0 && indexed)
         indexed = add_fault(index, &list[--count]);
     return indexed;
@@ -84,27 +110,44 @@ void fault_index_clear(struct fault_index *index)
     free(index->entries);
 }
 
-struct fault_search fault_search_begin(const struct fault_index *index, enum fault_topic topic,
-                                       uint32_t from, uint32_t to, uint64_t tag)
+static struct fault_search search_scales(const struct fault_index *index, enum fault_topic topic,
+                                         uint32_t from, uint32_t to, uint64_t tag, nanos time,
+                                         unsigned wanted)
 {
     const uint64_t values[FAULT_KEYS] = {
         [KEY_LINK] = link_of(from, to), [KEY_FROM] = from, [KEY_TO] = to, [KEY_TAG] = tag};
-    struct fault_search search = {.entries = index->entries};
+    struct fault_search search;
+    search.entries = index->entries;
+    search.next[0] = search.buckets = 0;
     for (enum fault_key key = 0; key < FAULT_KEYS; key++) {
-        if (!index->used[topic][key])
-            continue;
-        const struct pair_entry *bucket =
-            pair_map_find(&index->buckets, bucket_of(topic, key), values[key]);
-        if (bucket)
-            search.next[search.buckets++] = bucket->number;
+        for (unsigned left = index->scales[topic][key] & wanted; left; left &= left - 1) {
+            unsigned scale = (unsigned)__builtin_ctz(left);
+            const struct pair_entry *bucket =
+                pair_map_find(&index->buckets, bucket_of(topic, key, scale, time), values[key]);
+            if (bucket)
+                search.next[search.buckets++] = (uint32_t)bucket->number;
+        }
     }
     return search;
+}
+
+struct fault_search fault_search_begin(const struct fault_index *index, enum fault_topic topic,
+                                       uint32_t from, uint32_t to, uint64_t tag)
+{
+    return search_scales(index, topic, from, to, tag, 0, 1U << ANY_TIME);
+}
+
+struct fault_search fault_search_at(const struct fault_index *index, enum fault_topic topic,
+                                    uint32_t from, uint32_t to, uint64_t tag, nanos time)
+{
+    unsigned wanted = index->by_time ? (1U << TIME_SCALES) - 1 : 1U << ANY_TIME;
+    return search_scales(index, topic, from, to, tag, time, wanted);
 }
 
 /* The last declared was indexed first, so the highest number is the earliest fault. */
 struct fault *fault_search_next(struct fault_search *search)
 {
-    size_t *earliest = search->next;
+    uint32_t *earliest = search->next;
     for (unsigned bucket = 1; bucket < search->buckets; bucket++) {
         if (search->next[bucket] > *earliest)
             earliest = &search->next[bucket];

@@ -137,8 +137,9 @@ struct treatment faults_treat(struct engine *engine, const struct envelope *enve
     struct treatment treatment = {.copies = 1};
     bool is_data = envelope->kind == ENVELOPE_DATA;
     uint64_t link = (uint64_t)envelope->from << 32 | envelope->to;
-    struct fault_search search = fault_search_begin(&engine->faults->index, TOPIC_MESSAGE,
-                                                    envelope->from, envelope->to, envelope->tag);
+    struct fault_search search =
+        fault_search_at(&engine->faults->index, TOPIC_MESSAGE, envelope->from, envelope->to,
+                        envelope->tag, envelope->due);
     for (struct fault *fault; (fault = fault_search_next(&search));) {
         if (!selects(fault, envelope, length))
             continue;
@@ -164,7 +165,8 @@ struct treatment faults_treat(struct engine *engine, const struct envelope *enve
 static nanos end_of_cuts(struct faults *faults, uint32_t one, uint32_t other, nanos time)
 {
     nanos end = time;
-    struct fault_search search = fault_search_begin(&faults->index, TOPIC_PARTITION, one, other, 0);
+    struct fault_search search =
+        fault_search_at(&faults->index, TOPIC_PARTITION, one, other, 0, time);
     for (struct fault *fault; (fault = fault_search_next(&search));) {
         if (in_window(fault, time) && contains(&fault->from, one) && contains(&fault->to, other)) {
             end = fault->end > end ? fault->end : end;
@@ -184,16 +186,16 @@ nanos faults_heal_time(struct engine *engine, uint32_t from, uint32_t to, nanos 
     return due;
 }
 
-static struct fault_search faults_of(const struct rank *rank)
+static struct fault_search faults_at(const struct rank *rank, nanos time)
 {
-    return fault_search_begin(&rank->engine->faults->index, TOPIC_RANK, rank->id, NOBODY, 0);
+    return fault_search_at(&rank->engine->faults->index, TOPIC_RANK, rank->id, NOBODY, 0, time);
 }
 
 nanos faults_pause_end(struct rank *rank, nanos now)
 {
     for (nanos before = -1; before != now;) {
         before = now;
-        struct fault_search search = faults_of(rank);
+        struct fault_search search = faults_at(rank, now);
         for (struct fault *fault; (fault = fault_search_next(&search));) {
             if (fault->kind == FAULT_PAUSE && in_window(fault, now)) {
                 now = fault->end;
@@ -238,7 +240,7 @@ void faults_start(struct engine *engine)
 
 void faults_count_sends(struct rank *rank)
 {
-    struct fault_search search = faults_of(rank);
+    struct fault_search search = faults_at(rank, 0); /* such a crash has all time as its window */
     for (struct fault *fault; (fault = fault_search_next(&search));) {
         if (fault->kind == FAULT_CRASH && !fault->matched && fault->after_sends == rank->sends)
             crash(rank, fault);
@@ -249,7 +251,8 @@ void faults_retire(struct rank *rank)
 {
     struct engine *engine = rank->engine;
     rank->faulted = false;
-    struct fault_search search = faults_of(rank);
+    struct fault_search search =
+        fault_search_begin(&engine->faults->index, TOPIC_RANK, rank->id, NOBODY, 0);
     for (struct fault *fault; (fault = fault_search_next(&search));) {
         timers_cancel(&engine->timers, &fault->timer);
         /* A rank that was parked all through its pause was still paused. */
