@@ -163,3 +163,21 @@ scenario("elsewhere a rank may neither capture nor open a session", NOT_SHARING,
     ranklab.expect("unsupported", suite.run, { program })
   end
 end)
+
+scenario("each spawn sees a large table as it was at that spawn", function()
+  local rows, world, expected = {}, ranklab.world(8), {}
+  for row = 1, 500 do
+    rows[row] = { 100 }
+  end
+  for rank = 0, 7 do
+    local row = ({ [2] = 1, [4] = 60, [6] = 500 })[rank]
+    if row then
+      rows[row][1] = 100 + rank
+    end
+    expected[rank] = { rank, rows[1][1], rows[60][1], rows[500][1] }
+    world:spawn(rank, function()
+      return { rank, rows[1][1], rows[60][1], rows[500][1] }
+    end)
+  end
+  lu.assertEquals(world:run(), expected)
+end)

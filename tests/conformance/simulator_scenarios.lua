@@ -268,3 +268,46 @@ scenario("a hang of 10,000 ranks fits on one screen", suite.SIM, function()
   local text = tostring(failure)
   lu.assertTrue(select(2, text:gsub("\n", "")) < 24 and #text < 2000, text)
 end)
+
+scenario("a long list of windows of all lengths", suite.SIM, function()
+  for _, unit in ipairs({ 1e-7, 1e-4, 0.1, 1000 }) do
+    local world, cut, dropped = ranklab.world(2, { latency = 0 }), {}, {}
+    for _ = 1, 40 do
+      local first, length = math.random(0, 600), 1 << math.random(0, 5)
+      local window = { at = first * unit, duration = length * unit }
+      local ticks = math.random(2) == 1 and cut or dropped
+      for tick = first, first + length - 1 do
+        ticks[tick] = true
+      end
+      if ticks == cut then
+        world:partition(0, 1, window)
+      else
+        world:drop(window)
+      end
+    end
+    world:spawn(0, function(me)
+      me:sleep(unit / 2)
+      for tick = 0, 700 do
+        me:send(1, tick, "")
+        me:sleep(unit)
+      end
+    end)
+    world:spawn(1, function(me)
+      local arrivals = {}
+      while not arrivals[700] do
+        local _, _, tick = me:recv_any({ timeout = 1000 * unit })
+        arrivals[tick] = math.floor(me:now() / unit + 0.25)
+      end
+      return arrivals
+    end)
+    local expected = {}
+    for tick = 0, 700 do
+      local arrival = tick
+      while cut[arrival] do
+        arrival = arrival + 1
+      end
+      expected[tick] = not dropped[tick] and arrival or nil
+    end
+    lu.assertEquals(world:run()[1], expected)
+  end
+end)

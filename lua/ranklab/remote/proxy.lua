@@ -2,6 +2,7 @@
 ---the name of the line that made it. See remote/rank.lua for the other half.
 local Channel = require("ranklab.remote.channel")
 local core = require("ranklab.core")
+local delta = require("ranklab.isolation.delta")
 local errors = require("ranklab.base.errors")
 local forkserver = require("ranklab.remote.forkserver")
 local ranks = require("ranklab.worker.ranks")
@@ -27,7 +28,7 @@ Proxy.__index = Proxy
 ---@return ranklab.Proxy
 function Proxy.new(rank, config, block)
   local near, far <close> = need(core.streams.pair())
-  local program = config.programs[block.program]
+  local program = delta.restore(config.programs, block.program)
   return setmetatable({
     rank = rank,
     child = forkserver.fork(

@@ -2,6 +2,7 @@
 local check = require("ranklab.base.check")
 local collectives = require("ranklab.collectives")
 local core = require("ranklab.core")
+local delta = require("ranklab.isolation.delta")
 local errors = require("ranklab.base.errors")
 local fatal = require("ranklab.worker.fatal")
 local isolation = require("ranklab.isolation")
@@ -127,8 +128,9 @@ local function live(rank, restarts, number)
   local config = world.config
   local program = world.programs[number]
   if not program then
-    program = isolation.load(config.programs[number], revive)
-    world.programs[number] = program
+    local bytes, shortened = delta.restore(config.programs, number)
+    program = isolation.load(bytes, revive)
+    world.programs[number] = not shortened and program or nil
   end
   if restarts > 0 then
     collectives.restarted(rank)

@@ -2,6 +2,7 @@
 local Checkpoint = require("ranklab.base.checkpoint")
 local check = require("ranklab.base.check")
 local core = require("ranklab.core")
+local delta = require("ranklab.isolation.delta")
 local errors = require("ranklab.base.errors")
 local execution = require("ranklab.world.execution")
 local faults = require("ranklab.world.faults")
@@ -32,6 +33,7 @@ local watch_unchecked = require("ranklab.world.unchecked")
 
 ---@class ranklab.Snapshot
 ---@field bytes string
+---@field base? ranklab.Snapshot which has the bytes that follow
 ---@field shared ranklab.SharedHandles
 
 ---@class ranklab.Plan
@@ -47,6 +49,7 @@ local watch_unchecked = require("ranklab.world.unchecked")
 ---@field spawns ranklab.Spawn[]
 ---@field plugins ranklab.Plugin[]
 ---@field on_pause? fun(value: any, worker: ranklab.WorkerHandle): any see `worker.pause`
+---@field bases? table<integer, ranklab.Snapshot> see isolation/delta.lua
 ---@field all_spawned? boolean
 ---@field shared? ranklab.SharedWithWorkers while it runs
 ---@field unrun? {list: table, at: integer} its entry among the run's worlds that have yet to run
@@ -153,6 +156,8 @@ function World:spawn(who, fn, ...)
   local plan = plan_of(self)
   local spawn = read_claim(who)
   spawn.program = take_snapshot(plan, fn, ...)
+  plan.bases = plan.bases or {}
+  delta.shorten(spawn.program, plan.bases)
   add_spawn(plan, spawn)
 end
 

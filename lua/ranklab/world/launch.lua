@@ -3,6 +3,7 @@ local Coordinator = require("ranklab.world.coordinator")
 local ThreadChannel = require("ranklab.world.thread_channel")
 local claims = require("ranklab.world.claims")
 local core = require("ranklab.core")
+local delta = require("ranklab.isolation.delta")
 local diagnosis = require("ranklab.diagnosis")
 local errors = require("ranklab.base.errors")
 local final_state_of = require("ranklab.world.final_state")
@@ -38,7 +39,7 @@ local text = require("ranklab.base.text")
 ---@field size integer
 ---@field backend ranklab.BackendTraits
 ---@field blocks ranklab.ConfigBlock[]
----@field programs string[]
+---@field programs ranklab.StoredProgram[]
 ---@field status_table string these three are tokens for `core.revive`
 ---@field mesh? string
 ---@field schedule? string
@@ -87,14 +88,10 @@ local function add_blocks(config, blocks, first, last)
   for _, block in ipairs(blocks) do
     if block.last >= first and block.first <= last then
       local spawn = block.spawn
-      if not numbers[spawn.program] then
-        config.programs[#config.programs + 1] = spawn.program.bytes
-        numbers[spawn.program] = #config.programs
-      end
       config.blocks[#config.blocks + 1] = {
         first = math.max(block.first, first),
         last = math.min(block.last, last),
-        program = numbers[spawn.program],
+        program = delta.store(config.programs, numbers, spawn.program),
         after = spawn.after > 0 and spawn.after or nil,
         daemon = spawn.daemon,
         command = spawn.command,
