@@ -6,6 +6,7 @@
 #include "engine/net/deaths.h"
 #include "engine/net/faults.h"
 #include "engine/net/links.h"
+#include "engine/net/mesh.h"
 #include "external_wait.h"
 #include "proxy.h"
 #include "rank_state.h"
@@ -60,7 +61,7 @@ void engine_close(struct engine *engine)
     pair_map_clear(&engine->last_sends);
     pair_map_free_values(&engine->warnings);
     ranklab_message_free(engine->in_hand);
-    ranklab_transport_release(engine->mesh.transport);
+    mesh_detach(engine);
     status_table_release(engine->status_table);
     free(engine->history.ring);
     free(engine->timers.heap);

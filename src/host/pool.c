@@ -129,8 +129,17 @@ static void ask_to_quit(struct pool *pool, uint32_t slot)
     preempt_set_phase(&pool->workers[slot]->preempt, PHASE_STOP);
 }
 
-static void let_go(struct pool *pool, uint32_t slot, bool joined)
+static struct timespec deadline_in(time_t seconds)
 {
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += seconds;
+    return deadline;
+}
+
+static void join_or_let_go(struct pool *pool, uint32_t slot, const struct timespec *deadline)
+{
+    bool joined = pthread_timedjoin_np(pool->workers[slot]->preempt.thread, NULL, deadline) == 0;
     if (!joined) {
         pthread_detach(pool->workers[slot]->preempt.thread);
         atomic_fetch_add(&abandoned, 1);
@@ -140,10 +149,11 @@ static void let_go(struct pool *pool, uint32_t slot, bool joined)
     pool->workers[slot] = NULL;
 }
 
-void pool_abandon(struct pool *pool, uint32_t slot)
+void pool_abandon(struct pool *pool, uint32_t slot, time_t seconds)
 {
     ask_to_quit(pool, slot);
-    let_go(pool, slot, false);
+    struct timespec deadline = deadline_in(seconds);
+    join_or_let_go(pool, slot, &deadline);
 }
 
 void pool_close(struct pool *pool)
@@ -152,13 +162,10 @@ void pool_close(struct pool *pool)
         if (pool->workers[slot])
             ask_to_quit(pool, slot);
     }
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += JOIN_SECONDS;
+    struct timespec deadline = deadline_in(JOIN_SECONDS);
     for (uint32_t slot = 1; slot <= pool->slots_used; slot++) {
-        const struct worker *worker = pool->workers[slot];
-        if (worker)
-            let_go(pool, slot, pthread_timedjoin_np(worker->preempt.thread, NULL, &deadline) == 0);
+        if (pool->workers[slot])
+            join_or_let_go(pool, slot, &deadline);
     }
     ranklab_transport_release(pool->control);
     ranklab_session_release(pool->session);

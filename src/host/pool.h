@@ -44,8 +44,8 @@ void pool_close(struct pool *pool);
 ranklab_status pool_start_worker(struct pool *pool, lua_CFunction serve, const char *path,
                                  const char *cpath, ranklab_error *error);
 
-/* Lets go of a worker. If it ever answers again, it quits. */
-void pool_abandon(struct pool *pool, uint32_t slot);
+/* Tells a worker to quit, and lets go of it if it has not within `seconds`. */
+void pool_abandon(struct pool *pool, uint32_t slot, time_t seconds);
 
 /* How many threads of this process were let go of and still run. */
 unsigned pool_abandoned_count(void);

@@ -27,7 +27,7 @@
 ---@field set_phase fun(self, slot: integer, phase: string)
 ---@field running fun(self, slot: integer): integer? the rank that it is in
 ---@field locate fun(self, slot: integer): string? the line that called the C function it is in
----@field abandon fun(self, slot: integer)
+---@field abandon fun(self, slot: integer, seconds: integer) after waiting that long for it to quit
 
 ---The same from a worker's side.
 ---@class ranklab.core.worker

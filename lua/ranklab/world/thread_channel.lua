@@ -52,7 +52,8 @@ function ThreadChannel:abandon(worker)
       table.remove(slots, at)
     end
   end
-  pool:abandon(worker.slot)
+  -- The next world may need the memory that it frees as it quits.
+  pool:abandon(worker.slot, worker.stuck and 0 or PATIENCE_IN_RANK)
   local shared = assert(self.plan.shared)
   kept_for_ever[#kept_for_ever + 1], shared.references = shared.references, {}
   for _, spawn in ipairs(self.plan.spawns) do
@@ -114,6 +115,11 @@ end
 
 ---An error in the coordinator, such as the interpreter's Ctrl-C, must not leave workers running.
 function ThreadChannel:__close()
+  for _, worker in ipairs(self.workers) do
+    if not worker.finished then
+      pool:set_phase(worker.slot, "stop")
+    end
+  end
   for _, worker in ipairs(self.workers) do
     if not worker.finished then
       self:abandon(worker)

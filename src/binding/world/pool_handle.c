@@ -202,7 +202,7 @@ static int locate(lua_State *L)
 static int abandon(lua_State *L)
 {
     struct pool *pool = check_pool(L);
-    pool_abandon(pool, check_slot(L, pool));
+    pool_abandon(pool, check_slot(L, pool), (time_t)luaL_checkinteger(L, 3));
     return 0;
 }
 

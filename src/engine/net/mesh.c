@@ -104,6 +104,18 @@ void mesh_drain(struct engine *engine)
                taken == MOST_AT_ONCE || (receiving && engine->queued_bytes > BACKLOG_BYTES));
 }
 
+void mesh_detach(struct engine *engine)
+{
+    ranklab_transport *transport = engine->mesh.transport;
+    nanos deadline = transport ? clock_now() + SECOND : 0; /* another worker may still be sending */
+    for (ranklab_message *message = NULL; transport && clock_now() < deadline; message = NULL) {
+        if (transport_next(transport, 0, &message, NULL) != RANKLAB_OK || !message)
+            break;
+        ranklab_message_free(message);
+    }
+    ranklab_transport_release(transport);
+}
+
 void mesh_note_idle(struct engine *engine)
 {
     set_behind(engine, false);

@@ -16,6 +16,9 @@ bool mesh_receive(struct engine *engine, nanos deadline);
 /* Takes in what has arrived, up to a bound that keeps a flood from starving the ranks. */
 void mesh_drain(struct engine *engine);
 
+/* Frees what waits on the mesh, which others may hold open for long, and lets go of it. */
+void mesh_detach(struct engine *engine);
+
 /* The worker has no rank to run, so it is not behind, whatever lies unread. */
 void mesh_note_idle(struct engine *engine);
 
