@@ -155,7 +155,8 @@ function diagnosis.examine(final)
   ---@type ranklab.Inquiry
   local inquiry = { final = final, findings = {}, of_rank = {} }
   for _, breakdown in ipairs(final.breakdowns) do
-    add(inquiry, breakdown, breakdown.kind == "peer_lost" and "lost_worker" or "breakdown")
+    local lost = breakdown.kind == "peer_lost" or breakdown.kind == "io" and breakdown.peer
+    add(inquiry, breakdown, lost and "lost_worker" or "breakdown")
   end
   add_refusals(inquiry)
   add_failures(inquiry)
