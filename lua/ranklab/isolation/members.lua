@@ -62,7 +62,7 @@ function members.list(name, module, is_foreign)
       for _, step in ipairs(steps) do
         local value = held[step]
         if not claimed[value] and not is_foreign(value) then
-          origins[value] = (origins[holder] or "o" .. name .. "\0") .. step
+          origins[value] = (origins[holder] or ("o" .. name .. "\0")) .. step
           claimed[value], deeper[#deeper + 1] = true, value
         end
       end
