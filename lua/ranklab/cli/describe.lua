@@ -134,8 +134,8 @@ end
 ---@return string[] lines
 local function commands(case, result)
   local again, real = command_words("run", case, result), real_backend(result)
-  -- Runs that the seed did not change have passed, so it may take as many to fail again.
-  local by_timing = real and result.runs > 1 and not result.seeded
+  -- The seed played no part, so only the same sweep on the same backend is likely to fail again.
+  local by_timing = real and case.seeds.count > 1 and not result.seeded
   add_option(again, "--runs", by_timing and case.seeds.count or nil)
   local lines = { "  repeat: " .. invocation.command_line(again) }
   if by_timing or not plan.runs_on(case.scenario, "sim") then
@@ -144,10 +144,11 @@ local function commands(case, result)
   else
     lines[2] = "  debug: " .. invocation.command_line(command_words("debug", case, result))
     local caveat = "    that is a run on sim, which may pass; to stay on %s, repeat with --debug"
-    lines[3] = real and case.mode.backend ~= "sim" and caveat:format(real) or nil
+    lines[3] = real and case.mode.backend ~= "sim" and caveat:format(real)
+      or real and ("    a world runs on %s, whose timing varies, so these may pass"):format(real)
   end
   if by_timing then
-    lines[3] = "    it depends on timing, so these may pass; --explore looks for a run that repeats"
+    lines[3] = "    if it depends on timing these may pass; --explore looks for a run that repeats"
   end
   return lines
 end

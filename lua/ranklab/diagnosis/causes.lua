@@ -107,7 +107,7 @@ end
 local function row_of(group, what)
   local ranks = {}
   for _, finding in ipairs(group) do
-    ranks[#ranks + 1] = finding.rank
+    ranks[#ranks + 1] = finding.rank ~= ranks[#ranks] and finding.rank or nil
   end
   table.sort(ranks)
   return { "  " .. (ranks[1] and words.ranks(ranks) or "world"), group[1].error.where or "", what }

@@ -38,6 +38,8 @@ local function describe(fault, final)
     return ("cut %s off from %s%s"):format(one, other, window_of(fault))
   end
   local parts = { words.STRUCK[fault.kind], fault.nth and "message " .. fault.nth or "messages" }
+  local one_link = fault.from and fault.to and #fault.from == 1 and #fault.to == 1
+  parts[3] = fault.nth and not one_link and "of each link" or nil
   parts[#parts + 1] = fault.from and "from " .. words.ranks(fault.from)
   parts[#parts + 1] = fault.to and "to " .. words.ranks(fault.to)
   parts[#parts + 1] = fault.tag and ("with tag %d"):format(fault.tag)

@@ -63,7 +63,7 @@ end
 ---@param rows string[]
 ---@param world ranklab.trace.World
 ---@param pid integer
----@param place_of fun(site: ranklab.Site?): ranklab.trace.Place?
+---@param place_of fun(site: (ranklab.Site|string)?): ranklab.trace.Place?
 ---@return integer pid one that is free
 local function add_world(rows, world, pid, place_of)
   local line = timeline.build(world.events)

@@ -34,7 +34,7 @@ end
 ---The rows' columns are named in model.js. Tags go as text, since JavaScript would round them.
 ---@param world ranklab.trace.World
 ---@param number_of fun(words: string?): integer
----@param place_of fun(site: ranklab.Site?): ranklab.trace.Place?
+---@param place_of fun(site: (ranklab.Site|string)?): ranklab.trace.Place?
 ---@return string json
 local function encode_world(world, number_of, place_of)
   local line = timeline.build(world.events)

@@ -104,9 +104,10 @@ end
 ---@field brief string without the file's folder
 ---@field source? string the text of that line
 
----@return fun(site: ranklab.Site|string|nil): ranklab.trace.Place? place
+---@return fun(site: (ranklab.Site|string)?): ranklab.trace.Place? place
 function phrases.places()
   local places = {}
+  ---@param site ranklab.Site|string|nil
   return function(site)
     local where = site and not places[site]
       and (type(site) == "string" and site or core.site_text(site --[[@as ranklab.Site]]))
