@@ -5,7 +5,10 @@
 
 static bool precedes(const struct timer_slot *one, const struct timer_slot *other)
 {
-    return one->due < other->due || (one->due == other->due && one->order < other->order);
+    if (one->due != other->due)
+        return one->due < other->due;
+    return one->timer->tie != other->timer->tie ? one->timer->tie < other->timer->tie
+                                                : one->order < other->order;
 }
 
 static void place(struct timers *timers, size_t at, struct timer_slot slot)
@@ -40,8 +43,7 @@ bool timers_arm(struct timers *timers, struct timer *timer, nanos due)
         return false;
     timers->heap = heap;
     timers->count++;
-    uint64_t order = (uint64_t)timer->last << 63 | timers->armed++;
-    sift(timers, timers->count - 1, (struct timer_slot){due, order, timer});
+    sift(timers, timers->count - 1, (struct timer_slot){due, timers->armed++, timer});
     return true;
 }
 

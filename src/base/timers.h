@@ -1,4 +1,4 @@
-/* Timers in order of when they are due, and of arming among equals. */
+/* Timers in order of when they are due, then by `tie`, then of arming. */
 #ifndef RANKLAB_TIMERS_H
 #define RANKLAB_TIMERS_H
 
@@ -12,9 +12,9 @@ struct engine;
 /* Embedded in whatever it wakes. */
 struct timer {
     void (*fire)(struct engine *engine, struct timer *timer);
+    int64_t tie;   /* orders the timers that are due together */
     uint32_t slot; /* place in the heap, from 1; 0 when not armed */
     bool brief;    /* only the cost of a poll, which orders no messages */
-    bool last;     /* fires after the others that are due with it */
 };
 
 #define OWNER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))

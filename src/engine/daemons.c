@@ -26,7 +26,7 @@ static void start_if_due(struct rank *rank, nanos now)
 
 /* A message comes without the wait for it. Any other timer stays armed, for the report's
  * sake, but is never due. Returns whether a message came. */
-static bool settle_next_timer(struct engine *engine)
+static bool take_next_timer(struct engine *engine)
 {
     nanos due = timers_next_due(&engine->timers);
     struct timer *timer = timers_pop(&engine->timers);
@@ -92,7 +92,7 @@ static void run_until_all_wait(struct engine *engine)
             struct rank *rank = run_queue_take(engine);
             advanced = patient && !proxy_relays(rank) && take_turn(rank);
         } else if (timers_next_due(&engine->timers) != NEVER) {
-            advanced = settle_next_timer(engine);
+            advanced = take_next_timer(engine);
         } else if (!patient || !await_busy(engine, deadline)) {
             return;
         }

@@ -1,7 +1,7 @@
 /* Setting an engine up and taking it down. */
 #include "engine.h"
 
-#include "engine/explore/explorer.h"
+#include "engine/explore/strategies.h"
 #include "engine/match/requests.h"
 #include "engine/net/deaths.h"
 #include "engine/net/faults.h"
@@ -39,7 +39,10 @@ bool engine_open(struct engine *engine, struct status_table *status_table, rankl
         rank->entry = status_table_entry(status_table, rank->id);
         rank_set_state(rank, RANK_ABSENT);
     }
-    return !schedule || explorer_attach(engine, schedule);
+    if (!schedule)
+        return true;
+    engine->schedule = schedule_retain(schedule);
+    return explore_attach(engine);
 }
 
 void engine_close(struct engine *engine)
@@ -54,7 +57,9 @@ void engine_close(struct engine *engine)
     links_free(engine);
     deaths_free(engine->deaths);
     faults_free(engine->faults);
-    explorer_free(engine->explorer);
+    if (engine->strategy && engine->strategy->free)
+        engine->strategy->free(engine);
+    schedule_release(engine->schedule);
     pair_map_clear(&engine->waiters);
     pair_map_clear(&engine->awaited);
     pair_map_free_values(&engine->abandoned_receives);

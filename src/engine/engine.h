@@ -70,6 +70,7 @@ struct rank {
     bool waiting;                /* its latest call is a wait that has not succeeded */
     bool queued;                 /* stays set if it dies in the run queue */
     bool listed;                 /* in `engine->waiters` */
+    bool restarting;             /* it has crashed, and will start again */
     bool daemon;
     bool faulted;              /* a crash or a pause names it */
     bool halted;               /* must run no more of its code */
@@ -132,6 +133,8 @@ struct engine {
     struct settings settings;
     const struct host_calls *host;
     const struct strategy *strategy;
+    void *strategy_state;
+    struct schedule *schedule; /* NULL unless the strategy explores */
     struct control *control;
     struct status_table *status_table;
     uint32_t size, first, count;
@@ -143,6 +146,7 @@ struct engine {
     struct timers timers;
     nanos origin; /* of the world's clock, on the real one */
     nanos now;    /* on the world's clock; when it is real, as last read */
+    int64_t tie;  /* of the timer that fired last */
     uint64_t reported_traffic;
     bool reported_idle, reported_done;
 
@@ -157,7 +161,6 @@ struct engine {
 
     struct faults *faults;              /* NULL without any */
     struct deaths *deaths;              /* NULL until the first */
-    struct explorer *explorer;          /* NULL unless exploring */
     struct pair_map waiters;            /* see run_queue.c */
     struct pair_map awaited;            /* (serial, 0): the request of a send that waits */
     struct pair_map abandoned_receives; /* see abandoned_receives.c */
@@ -192,7 +195,6 @@ static inline nanos engine_now(struct engine *engine)
 
 /* Fills a zeroed engine whose `settings`, `host` and `control` are set. It retains the
  * table, the mesh and the schedule; the last two may be NULL. Close it whatever the result. */
-struct schedule;
 bool engine_open(struct engine *engine, struct status_table *status_table, ranklab_transport *mesh,
                  struct schedule *schedule);
 void engine_close(struct engine *engine);

@@ -9,23 +9,37 @@
 #include "failure.h"
 #include "rank_state.h"
 #include "run_queue.h"
+#include "strategy.h"
+
+void rank_start(struct rank *rank)
+{
+    rank->restarts += rank->state == RANK_CRASHED;
+    rank->halted = rank->restarting = false;
+    rank_make_ready(rank);
+}
 
 static void start_on_time(struct engine *engine, struct timer *timer)
 {
     (void)engine;
     struct rank *rank = TIMER_OWNER(timer, struct rank);
-    if (rank->state == RANK_CRASHED) {
-        rank->restarts++;
+    if (rank->state == RANK_CRASHED)
         deaths_announce(rank, ENVELOPE_RESTART);
-    }
-    rank->halted = false;
-    rank_make_ready(rank);
+    rank_start(rank);
 }
 
-static void start_at(struct rank *rank, nanos time)
+static void start_after(struct rank *rank, nanos span)
 {
-    rank->timer = (struct timer){.fire = start_on_time};
-    engine_arm(rank->engine, &rank->timer, time);
+    struct engine *engine = rank->engine;
+    bool again = rank->state == RANK_CRASHED;
+    if (engine->strategy->timekeeper) {
+        engine->strategy->timekeeper->start(rank, span);
+    } else if (span || again) {
+        int64_t tie = strategy_tie(engine, TIE_START, rank->id, rank->restarts + again);
+        rank->timer = (struct timer){.fire = start_on_time, .tie = tie};
+        engine_arm(engine, &rank->timer, again ? nanos_add(engine_now(engine), span) : span);
+    } else {
+        rank_make_ready(rank);
+    }
 }
 
 void rank_add(struct rank *rank, nanos after, bool daemon)
@@ -33,10 +47,7 @@ void rank_add(struct rank *rank, nanos after, bool daemon)
     rank_set_state(rank, RANK_UNSTARTED);
     rank->daemon = daemon;
     rank->engine->living += !daemon;
-    if (after)
-        start_at(rank, after);
-    else
-        rank_make_ready(rank);
+    start_after(rank, after);
 }
 
 static void end(struct rank *rank, enum rank_state state, bool for_good)
@@ -64,8 +75,9 @@ static void end(struct rank *rank, enum rank_state state, bool for_good)
 void rank_crash(struct rank *rank, nanos restart_after)
 {
     rank->halted = true;
+    rank->restarting = restart_after != NEVER;
     end(rank, RANK_CRASHED, restart_after == NEVER);
-    start_at(rank, nanos_add(engine_now(rank->engine), restart_after));
+    start_after(rank, restart_after);
 }
 
 void rank_return(struct rank *rank)

@@ -7,6 +7,9 @@
 /* The rank will start `after` the world does. */
 void rank_add(struct rank *rank, nanos after, bool daemon);
 
+/* The time has come for it to start, or to start again. */
+void rank_start(struct rank *rank);
+
 /* Runs the rank until it parks, yields or ends. */
 void rank_resume(struct rank *rank);
 

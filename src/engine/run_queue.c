@@ -2,6 +2,7 @@
 
 #include "failure.h"
 #include "rank_state.h"
+#include "strategy.h"
 
 static void list_waiter(struct rank *rank)
 {
@@ -88,17 +89,21 @@ static void expire(struct engine *engine, struct timer *timer)
     rank_wake(rank);
 }
 
-static void wake_at(struct rank *rank, nanos time, bool brief)
+static void wake_at(struct rank *rank, nanos time, enum tie_kind kind)
 {
-    rank->timer = (struct timer){.fire = expire, .brief = brief};
+    rank->timer = (struct timer){.fire = expire,
+                                 .tie = strategy_tie(rank->engine, kind, rank->id, (uint64_t)time),
+                                 .brief = kind == TIE_WAIT && rank->wait.timeout == 0};
     engine_arm(rank->engine, &rank->timer, time);
 }
 
 void rank_park(struct rank *rank)
 {
     rank_set_state(rank, RANK_PARKED);
-    if (rank->wait.deadline != NEVER)
-        wake_at(rank, rank->wait.deadline, rank->wait.timeout == 0);
+    if (rank->engine->strategy->timekeeper)
+        rank->engine->strategy->timekeeper->park(rank);
+    else if (rank->wait.deadline != NEVER)
+        wake_at(rank, rank->wait.deadline, TIE_WAIT);
     if (rank->engine->deaths)
         list_waiter(rank);
 }
@@ -110,6 +115,7 @@ void rank_rest(struct rank *rank, nanos span)
     rank->wait = (struct wait){.activity = ACTIVITY_BUSY,
                                .deadline = nanos_add(engine_now(engine), cost),
                                .internal = span > 0};
+    strategy_begin_wait(rank);
     rank_park(rank);
 }
 
@@ -117,5 +123,5 @@ void rank_pause_until(struct rank *rank, nanos time)
 {
     rank_set_state(rank, RANK_PAUSED);
     rank->engine->host->paused(rank);
-    wake_at(rank, time, false);
+    wake_at(rank, time, TIE_PAUSE);
 }

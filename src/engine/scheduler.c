@@ -16,6 +16,8 @@ enum { TURNS_BETWEEN_CHECKS = 64 };
 
 static bool is_paused(struct rank *rank)
 {
+    if (rank->engine->strategy->timekeeper)
+        return false;
     nanos now = engine_now(rank->engine), end = faults_pause_end(rank, now);
     if (end == now)
         return false;

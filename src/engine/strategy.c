@@ -10,12 +10,15 @@ static uint64_t draw(struct engine *engine, const struct question *question)
     return question->random % question->options;
 }
 
-static bool fire_next_timer(struct engine *engine)
+bool fire_next_timer(struct engine *engine)
 {
     if (!engine->timers.count)
         return false;
-    engine->now = timers_next_due(&engine->timers);
+    /* A pause can hold a rank past its deadline. */
+    if (timers_next_due(&engine->timers) > engine->now)
+        engine->now = timers_next_due(&engine->timers);
     struct timer *timer = timers_pop(&engine->timers);
+    engine->tie = timer->tie;
     timer->fire(engine, timer);
     return true;
 }

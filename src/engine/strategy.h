@@ -1,22 +1,24 @@
 /* Whatever could go either way in a run is put to the engine's strategy.
  *
  * The seeded one draws from the seed, and lets arrival order answer a wildcard. The
- * explorer (explore/explorer.h) follows a schedule, to search or to replay. */
+ * others are in explore/, and follow a schedule. */
 #ifndef RANKLAB_STRATEGY_H
 #define RANKLAB_STRATEGY_H
 
 #include "engine.h"
 
 enum choice_kind {
-    CHOICE_MATCH,   /* which message a receive takes, or that it sees none */
+    CHOICE_MATCH,   /* what ends a wait: which message, a death, a timer or a crash */
     CHOICE_EARLY,   /* whether a timeout fires ahead of its message */
-    CHOICE_CRASH,   /* whether the rank dies before this call; only if it arbitrates */
+    CHOICE_CRASH,   /* whether the rank dies before this call; only if it explores */
     CHOICE_CHOOSE,  /* me:choose */
     CHOICE_CHANCE,  /* whether a fault strikes */
     CHOICE_DELAY,   /* how far into a range of nanoseconds a fault's delay is */
     CHOICE_DEATH,   /* whether a receive gives up just before the news of its peer's death */
     CHOICE_RESTART, /* whether it begins just before the news of a restart */
     CHOICE_LATENCY, /* as CHOICE_DELAY, for the world's latency */
+    CHOICE_WINDOW,  /* whether a send, an arrival or a wake-up is within a fault's window */
+    CHOICE_LIFE,    /* whether a message or a crash comes before a restart */
     CHOICE_BIT,     /* which bit a fault flips */
 };
 
@@ -26,6 +28,7 @@ struct question {
     uint64_t random;    /* from the seed and what is asked about, so no thread can change it */
     double probability; /* of a chance */
     site where;
+    uint32_t serial; /* of the message that it is about */
     uint32_t rank, peer;
     uint8_t detail; /* the activity, or the kind of fault */
 };
@@ -33,19 +36,52 @@ struct question {
 /* What a receive has to go on. With none of these it must wait. */
 struct finding {
     ranklab_message *message;
+    bool sent; /* it waits for a send, which is complete */
     bool lost; /* its peer is known to be dead */
     bool expired;
 };
 
 /* The steps of a message, or of the news of a death or a restart. */
-enum step { STEP_SENT, STEP_DELIVERED, STEP_RECEIVED, STEP_DISCARDED };
+enum step { STEP_SENT, STEP_DELIVERED, STEP_RECEIVED, STEP_DISCARDED, STEP_SENDER_RELEASED };
+
+/* What a timer is for, and what tells it from the rank's others of that kind. */
+enum tie_kind {
+    TIE_WAIT,    /* nothing: it is the current one */
+    TIE_START,   /* the number of restarts before it */
+    TIE_CRASH,   /* the fault's place in the list */
+    TIE_PAUSE,   /* when it ends */
+    TIE_ARRIVAL, /* the message's serial number */
+};
+
+struct fault;
+
+/* For a strategy that keeps the clock itself. The engine then arms no timer. */
+struct timekeeper {
+    /* Takes a message or a piece of news, unless faults hold it for ever. */
+    bool (*carry)(struct engine *engine, ranklab_message *message);
+    bool (*sent_in_window)(struct engine *engine, const struct fault *fault,
+                           const struct envelope *envelope);
+    /* Takes a message that its rank's present life will not read, if a later life might. */
+    bool (*keep)(struct engine *engine, ranklab_message *message);
+    /* For a list of the inbox, which ends with NULL. */
+    bool (*has_arrived)(struct rank *rank, const ranklab_message *message);
+    void (*start)(struct rank *rank, nanos after);
+    void (*park)(struct rank *rank);
+    /* A receive's request found no message, or has just taken this one. */
+    void (*post)(struct rank *rank, struct request *request, const ranklab_message *found);
+};
 
 /* Only `choose` and `advance` are required. */
 struct strategy {
+    bool explores;
+    const struct timekeeper *timekeeper;
     uint64_t (*choose)(struct engine *engine, const struct question *question);
     /* On the simulator, with no rank ready. False when nothing can ever happen. */
     bool (*advance)(struct engine *engine);
+    /* Orders a timer among those that are due with it. */
+    int64_t (*tie)(struct engine *engine, enum tie_kind kind, uint32_t rank, uint64_t which);
     void (*note)(struct engine *engine, enum step step, const struct envelope *envelope);
+    /* For a sleep too. */
     void (*begin_wait)(struct rank *rank);
     /* Replaces what a receive found. With nothing, it parks until the strategy wakes it. */
     struct finding (*arbitrate)(struct rank *rank, struct finding found);
@@ -54,9 +90,13 @@ struct strategy {
     /* Only daemons are left. Whether they are to take another turn. */
     bool (*lingers)(struct engine *engine);
     void (*end)(struct engine *engine);
+    void (*free)(struct engine *engine);
 };
 
 extern const struct strategy SEEDED_STRATEGY;
+
+/* The simulator's ordinary `advance`. */
+bool fire_next_timer(struct engine *engine);
 
 static inline uint64_t choose(struct engine *engine, const struct question *question)
 {
@@ -68,6 +108,18 @@ static inline void strategy_note(struct engine *engine, enum step step,
 {
     if (engine->strategy->note)
         engine->strategy->note(engine, step, envelope);
+}
+
+static inline int64_t strategy_tie(struct engine *engine, enum tie_kind kind, uint32_t rank,
+                                   uint64_t which)
+{
+    return engine->strategy->tie ? engine->strategy->tie(engine, kind, rank, which) : 0;
+}
+
+static inline void strategy_begin_wait(struct rank *rank)
+{
+    if (rank->engine->strategy->begin_wait)
+        rank->engine->strategy->begin_wait(rank);
 }
 
 /* Whether the strategy, and not the inbox, says what a receive finds. */

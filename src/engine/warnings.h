@@ -11,8 +11,6 @@ enum warning_kind {
     WARNING_DROPPED,          /* `where` sent it, and `other` declared the fault */
     WARNING_BUSY_DAEMON,      /* `other`, if set, sent what it had yet to poll for */
     WARNING_UNORDERED_KEYS,
-    WARNING_UNEXPLORED_PENDING,
-    WARNING_UNEXPLORED_SEND,
 };
 
 struct warning {

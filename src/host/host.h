@@ -17,6 +17,7 @@ struct coroutine {
     lua_State *thread;    /* NULL unless started and alive */
     lua_State *innermost; /* the coroutine of its own that it is in, or `thread` */
     site spoken_for;      /* replaces the caller's site, unless NO_SITE */
+    nanos next_listing;   /* from when on me:pending costs no virtual time */
     uint32_t unyieldable; /* resumes on its stack that cannot be suspended */
     bool has_handles;
     struct determinism determinism;

@@ -76,12 +76,14 @@ static uint64_t search(const struct script *script)
     uint64_t outcomes = 0;
     for (bool more = schedule; more; more = outcomes && schedule_advance(schedule)) {
         schedule->max_departures = UINT64_MAX;
-        schedule_begin_run(schedule);
+        schedule_begin_run(schedule, MODE_EXPLORE);
         struct result result = run_script(script, schedule);
         schedule_end_run(schedule);
-        CHECK(result.failure || schedule->state == SCHEDULE_SOUND);
+        CHECK(result.failure || schedule->state != SCHEDULE_DIVERGED);
         int order = result.seen[0][0] % 8 * 8 + result.seen[0][1] % 8;
-        outcomes = result.failure ? 0 : outcomes | UINT64_C(1) << order;
+        outcomes = result.failure
+                       ? 0
+                       : outcomes | UINT64_C(1) << order * (schedule->state == SCHEDULE_SOUND);
     }
     schedule_release(schedule);
     return outcomes;
@@ -89,7 +91,7 @@ static uint64_t search(const struct script *script)
 
 static void a_search_survives_each_failed_allocation(void)
 {
-    CHECK(__builtin_popcountll(search(&RACE)) == 6);
+    CHECK(__builtin_popcountll(search(&RACE) >> 1) == 6);
     const struct script *scripts[] = {&RACE, &TROUBLE};
     for (int at = 0; at < 2; at++) {
         uint64_t expected = search(scripts[at]);

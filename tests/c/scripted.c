@@ -62,6 +62,7 @@ static bool make_call(struct rank *rank, const struct call *call)
             (struct wait){.timeout = call->seconds,
                           .deadline = rank->engine->now + nanos_from_seconds(call->seconds),
                           .activity = ACTIVITY_SLEEP};
+        strategy_begin_wait(rank);
         return false;
     }
     return true;
@@ -113,8 +114,8 @@ struct result run_script(const struct script *script, struct schedule *schedule)
                                            .release = release};
     struct control control = {0};
     struct engine engine = {.settings = {.virtual_time = true,
-                                         .latency_min = schedule ? 0 : MICROSECOND,
-                                         .latency_max = schedule ? 0 : MICROSECOND,
+                                         .latency_min = MICROSECOND,
+                                         .latency_max = MICROSECOND,
                                          .eager_limit = UINT64_MAX,
                                          .history = 64},
                             .host = &host,

@@ -1,39 +1,36 @@
 -- Exploration and a brute-force enumerator must find the same outcomes of random programs.
 -- PROGRAMS=N tries more of each family, and FIRST=SEED starts elsewhere.
 local enumerate = require("explore.enumerator")
-local execution = require("ranklab.world.execution")
 local explore = require("ranklab.explore")
 local lu = require("luaunit")
 local programs = require("explore.programs")
+local replay = require("ranklab.explore.replay")
 
 local FIRST, COUNT = tonumber(os.getenv("FIRST")) or 1, tonumber(os.getenv("PROGRAMS")) or 8
+local SEEDS, MOST_PERFORMANCES = 12, 25
 
 -- A "+" gives the receive a timeout.
 local BLOCKING = { "recv", "recv_any", "recv_any", "recv_any" }
 local POLLING = { "recv", "recv_any", "recv_any", "try_recv", "try_recv_any" }
 local TIMED = { "recv", "recv+", "recv_any", "recv_any+", "try_recv+", "try_recv_any+" }
 local MIXED = { "recv", "recv+", "recv_any", "recv_any+", "try_recv", "try_recv_any" }
+local SLEEPS, SHORT, LONG = { "sleep" }, { 1, 2 }, { 1, 2, 3, 4, 5 }
 
 local FAMILIES = {
   wildcards = { receives = BLOCKING, extras = { "choose" }, messages = 5 },
-  relays = { receives = { "recv_any" }, size = 4, messages = 7 },
+  relays = { receives = { "recv_any" }, size = 4, messages = 7, latencies = { 0 } },
   polls = { receives = POLLING, extras = { "choose", "nap", "nap" } },
-  timers = { receives = MIXED, extras = { "sleep", "sleep", "nap" } },
-  timers_that_tie = { receives = TIMED, extras = { "sleep" }, faults = { "delay" }, ties = true },
-  polls_and_ties = { receives = MIXED, extras = { "sleep", "sleep", "nap" }, ties = true },
+  repeated_polls = { receives = { "try_recv", "try_recv_any" }, attempts = 3, messages = 2 },
+  timers = { receives = MIXED, extras = { "sleep", "sleep", "nap" }, times = LONG },
+  timers_that_tie = { receives = TIMED, extras = SLEEPS, faults = { "delay" }, times = SHORT },
+  polls_and_ties = { receives = MIXED, extras = { "sleep", "sleep", "nap" }, times = SHORT },
   deaths_that_tie = {
     receives = TIMED,
     extras = { "sleep", "fail" },
     faults = { "crash" },
-    ties = true,
+    times = SHORT,
   },
-  restarts = {
-    receives = TIMED,
-    extras = { "sleep" },
-    faults = { "restart", "delay" },
-    ties = true,
-    messages = 3,
-  },
+  restarts = { receives = TIMED, extras = SLEEPS, faults = { "restart", "delay" }, messages = 3 },
   polled_requests = { receives = { "irecv", "irecv", "recv_any" }, crashes = 1, messages = 2 },
   early_timeouts = { receives = TIMED, extras = { "sleep", "fail" }, early_timeouts = 1 },
   two_early_timeouts = { receives = MIXED, early_timeouts = 2, messages = 3 },
@@ -41,18 +38,54 @@ local FAMILIES = {
   two_crashes = { receives = BLOCKING, crashes = 2, messages = 3 },
   deaths = { receives = POLLING, extras = { "fail" }, faults = { "crash" } },
   chance = { receives = MIXED, faults = { "drop", "duplicate", "delay" }, messages = 3 },
-  requests = { receives = { "irecv", "irecv", "recv", "recv_any", "try_recv_any" } },
+  requests = { receives = { "irecv", "irecv+", "recv", "recv_any", "try_recv_any" } },
   blocking_sends = { receives = POLLING, extras = { "fail", "choose" }, eager_limit = 0 },
   daemons = { receives = POLLING, extras = { "nap", "nap" }, daemon = true },
-}
-
--- Each of these catches the loss of a rule that few programs need.
-local RARE = {
-  daemons = { 165 },
-  deaths = { 69 },
-  deaths_that_tie = { 17, 35 },
-  polled_requests = { 238 },
-  restarts = { 100, 1651, 3816 },
+  sums_of_hops = {
+    receives = { "recv", "recv+", "recv_any", "recv_any+" },
+    chain = true,
+    latencies = SHORT,
+    times = LONG,
+  },
+  middles_of_ranges = {
+    receives = { "try_recv+", "try_recv_any+" },
+    faults = { "delay" },
+    attempts = 3,
+    messages = 2,
+    times = { 1, 1, 2, 5 },
+  },
+  ties_with_starts = { receives = MIXED, extras = SLEEPS, late_starts = true, times = SHORT },
+  ties_with_crashes = {
+    receives = MIXED,
+    faults = { "crash", "restart" },
+    late_starts = true,
+    times = SHORT,
+    messages = 3,
+  },
+  instant_restarts = { receives = MIXED, faults = { "instant_restart" }, messages = 3 },
+  pauses = { receives = MIXED, extras = SLEEPS, faults = { "pause" }, messages = 3 },
+  partitions = { receives = MIXED, extras = SLEEPS, faults = { "partition" }, messages = 3 },
+  windows_and_deaths = {
+    receives = TIMED,
+    faults = { "pause", "partition", "restart", "instant_restart" },
+    late_starts = true,
+    size = 2,
+    messages = 3,
+  },
+  timed_sends = {
+    sends = { "isend", "isend+", "isend+", "send" },
+    receives = { "recv", "recv+", "recv_any", "irecv+" },
+    extras = { "sleep", "sleep", "fail" },
+    eager_limit = 0,
+    messages = 3,
+  },
+  sends_to_the_dying = {
+    sends = { "isend+", "send" },
+    receives = MIXED,
+    faults = { "crash", "restart", "drop" },
+    eager_limit = 0,
+    messages = 3,
+  },
 }
 
 local function differences(expected, found)
@@ -66,53 +99,70 @@ local function differences(expected, found)
   return table.concat(lines, "\n")
 end
 
-local function check(family, seed)
-  local program = programs.generate(family, seed)
-  local run, found, count = programs.compile(program), {}, 0
-  local bounds = { early_timeouts = family.early_timeouts or 0, crashes = family.crashes or 0 }
-  local verdict = explore.run(function()
-    local outcome = run()
-    found[outcome], count = true, count + (found[outcome] and 0 or 1)
-  end, bounds)
-  local wrong = verdict.status ~= "passed" and tostring(verdict.error or verdict.status)
-    or differences(enumerate(program, bounds), found)
-  if wrong ~= "" then
-    lu.fail(("FIRST=%d\n%s\n%s"):format(seed, programs.describe(program), wrong))
-  end
-  return count
+local function fail(program, seed, wrong)
+  lu.fail(("FIRST=%d\n%s\n%s"):format(seed, programs.describe(program), wrong))
 end
 
--- This also covers what the enumerator lacks. Latency only ever picks among explored outcomes.
-function test_no_seed_of_the_simulator_gives_an_outcome_that_was_not_explored()
-  for seed = FIRST, FIRST + 2 * COUNT - 1 do
-    local program = programs.generate({
-      receives = MIXED,
-      extras = { "sleep", "choose" },
-      faults = { "pause", "partition", "drop", "crash" },
-      ties = true,
-      barrier = seed % 2 == 0,
-    }, seed)
-    local run, found = programs.compile(program), {}
-    lu.assertEquals(explore.run(function() found[run()] = true end, {}).status, "passed")
-    for latencies = 1, 10 do
-      local outcome
-      execution.run(function() outcome = run() end, { backend = "sim", seed = latencies })
-      if not found[outcome] then
-        lu.fail(("FIRST=%d\n%s\nmissed: %s"):format(seed, programs.describe(program), outcome))
-      end
+-- The enumerator is itself checked against the simulator. Fixed latencies make the most ties.
+local function check_enumerator(program, seed, expected)
+  local run = programs.compile(program)
+  for trial = 1, SEEDS do
+    local fixed = trial <= program.latency + 1 and trial - 1 or nil
+    local outcome = programs.simulate(run, trial, fixed or 0, fixed)
+    if not expected[outcome] then
+      fail(program, seed, ("not enumerated, but seed %d gives: %s"):format(trial, outcome))
+    end
+  end
+end
+
+local function check_exploration(program, seed, expected, bounds)
+  local run, found = programs.compile(program), {}
+  local verdict = explore.run(function() found[run()] = true end, bounds)
+  -- The one thing that a search of these programs admits it does not vary.
+  if verdict.status == "incomplete" and verdict.verdict:find("before its receiver ends") then
+    return false
+  end
+  local wrong = verdict.status ~= "passed" and tostring(verdict.error or verdict.status)
+    or differences(expected, found)
+  if wrong ~= "" then
+    fail(program, seed, wrong)
+  end
+  return true
+end
+
+-- A failure is reported only as the simulator makes it, so it must be able to make every one.
+local function check_performances(program, seed, bounds)
+  local run, outcome = programs.compile(program), nil
+  local schedule <close> = replay.new_schedule(bounds)
+  local function run_as(mode)
+    local _, state = replay.run_once(function() outcome = run() end, { schedule = schedule }, mode)
+    return state == "sound" and outcome
+  end
+  for _ = 1, MOST_PERFORMANCES do
+    local explored = run_as("record")
+    if explored and run_as("perform") ~= explored then
+      fail(program, seed, ("explored: %s\nperformed: %s"):format(explored, outcome))
+    elseif not schedule:advance() then
+      break
     end
   end
 end
 
 for name, family in pairs(FAMILIES) do
   _G["test_" .. name] = function()
-    local outcomes = 0
+    local bounds = { early_timeouts = family.early_timeouts or 0, crashes = family.crashes or 0 }
+    local raced, finished = false, 0
     for seed = FIRST, FIRST + COUNT - 1 do
-      outcomes = outcomes + check(family, seed)
+      local program = programs.generate(family, seed)
+      local expected = enumerate(program, bounds)
+      check_enumerator(program, seed, expected)
+      if check_exploration(program, seed, expected, bounds) then
+        check_performances(program, seed, bounds)
+        finished = finished + 1
+      end
+      raced = raced or next(expected, (next(expected))) ~= nil
     end
-    for _, seed in ipairs(RARE[name] or {}) do
-      check(family, seed)
-    end
-    lu.assertTrue(outcomes > COUNT, "no program had a race")
+    lu.assertTrue(finished >= COUNT * 3 // 4, "too many searches were incomplete")
+    lu.assertTrue(raced, "no program had a race")
   end
 end

@@ -1,21 +1,37 @@
 -- Finds a program's outcomes by brute force, from the manual's rules and with none of ranklab's
--- code: it visits every state that any order of ranks' steps and messages' arrivals can reach.
+-- code: it visits every state that any timing of messages and any order of tied events can reach.
 --
--- A link is a queue, of which a first part has arrived. The clock moves only when nothing else can.
+-- The clock moves in whole ticks. That loses nothing, because every bound on a time is a whole
+-- number of ticks and includes its ends, and ties go either way. Only a window has a strict bound,
+-- "before its edge". That is always on a time since 0, so a cycle of bounds has at most one, and
+-- half ticks are enough for a program with windows.
+--
 -- Ranks, links and messages are never changed once made, so states share them.
 local programs = require("explore.programs")
 
-local RECEIVES = { recv = true, recv_any = true, try_recv = true, try_recv_any = true, wait = true }
+local ENDED = { returned = true, failed = true, crashed = true }
+local DEAD = { failed = true, crashed = true }
 local GIVES_NIL = { try_recv = true, try_recv_any = true }
+local NONE = {}
 
 local function with(original, changes)
   local copy = {}
   for key, value in next, original do
     copy[key] = value
   end
-  for key, value in next, changes or {} do
+  for key, value in next, changes or NONE do
     copy[key] = value
   end
+  return copy
+end
+
+local function appended(list, item)
+  return with(list, { [#list + 1] = item })
+end
+
+local function without(list, at)
+  local copy = with(list)
+  table.remove(copy, at)
   return copy
 end
 
@@ -23,40 +39,139 @@ local function fork(state)
   return with(state, { ranks = with(state.ranks), links = with(state.links) })
 end
 
-local function link_id(from, to)
-  return from * 8 + to
+local function update(state, id, changes)
+  state.ranks[id] = with(state.ranks[id], changes)
 end
 
-local function post(state, from, to, message)
-  local link = with(state.links[link_id(from, to)])
-  message.due = math.max(message.due, link[1] and link[#link].due or 0)
-  message.tainted = state.ranks[from].tainted
-  link[#link + 1] = message
-  state.links[link_id(from, to)] = link
+local function step_of(state, id)
+  return state.program[id][state.ranks[id].at]
 end
 
-local function announce(state, id, news)
-  for peer = 0, state.program.size - 1 do
-    if peer ~= id then
-      post(state, id, peer, { news = news, due = state.now })
+local function span(state, ticks)
+  return ticks * state.grain
+end
+
+-- Faults ------------------------------------------------------------------------------------------
+
+local function is_in_window(state, kind, one, other)
+  for _, fault in ipairs(state.program.faults) do
+    local strikes = fault.kind == kind
+      and (fault.rank == one or fault.from == one and fault.to == other)
+    local since = strikes and state.now - span(state, fault.at)
+    if since and since >= 0 and since < span(state, fault.duration) then
+      return true
     end
   end
+  return false
 end
 
-local function die(state, id, status, restart_after)
-  local restart = restart_after and state.now + restart_after
-  state.ranks[id] = with(state.ranks[id], { status = status, restart = restart })
-  announce(state, id, "death")
+local function is_cut(state, from, to)
+  return is_in_window(state, "partition", from, to) or is_in_window(state, "partition", to, from)
 end
 
 -- The crash that is still to strike a rank.
 local function doom_of(state, id)
-  for _, fault in ipairs(state.ranks[id].restarted and {} or state.program.faults) do
-    if fault.rank == id then
+  for _, fault in ipairs(state.ranks[id].restarted and NONE or state.program.faults) do
+    if fault.kind == "crash" and fault.rank == id then
       return fault
     end
   end
-  return {}
+  return NONE
+end
+
+-- A fault with `nth` strikes only a link's first message. Others strike all, and delay news too.
+local function faults_on(state, from, to, is_first)
+  local found = {}
+  for _, fault in ipairs(state.program.faults) do
+    local strikes = fault.from == from and fault.to == to and (is_first or not fault.nth)
+    found[#found + 1] = strikes and fault or nil
+  end
+  return found
+end
+
+-- Links -------------------------------------------------------------------------------------------
+
+-- A link's first message may arrive from `earliest` on, and must once `latest` has come, but never
+-- while the link is cut.
+local function post(state, from, to, message, faults)
+  local least, most = 0, state.program.latency
+  for _, fault in ipairs(faults) do
+    if fault.kind == "delay" then
+      least, most = least + fault.by[1], most + fault.by[2]
+    end
+  end
+  message.from, message.tainted = from, state.ranks[from].tainted
+  local id = from * state.program.size + to
+  state.links[id] = appended(state.links[id], {
+    message = message,
+    earliest = state.now + span(state, least),
+    latest = state.now + span(state, most),
+  })
+end
+
+-- Only a rank that names the peer somewhere could notice.
+local function announce(state, id, news)
+  for peer = 0, state.program.size - 1 do
+    for _, step in ipairs(state.program[peer]) do
+      if step.peer == id and step.op ~= "send" and step.op ~= "isend" then
+        post(state, id, peer, { news = news }, faults_on(state, id, peer, false))
+        break
+      end
+    end
+  end
+end
+
+local function accepts(step, message)
+  return not message.news
+    and (step.peer or message.from) == message.from
+    and (step.tag or message.tag) == message.tag
+end
+
+-- Ranks -------------------------------------------------------------------------------------------
+
+-- A rank is "unstarted", "ready", "blocked", "paused", or has ended. `alarm` is when its start,
+-- deadline or restart is due.
+local function wake(state, id)
+  update(state, id, { status = is_in_window(state, "pause", id) and "paused" or "ready" })
+end
+
+-- `requests` maps the position of a step to "open", or to the message that completed it.
+local function fulfil(state, id, at, message)
+  local rank, step = state.ranks[id], step_of(state, id)
+  update(state, id, { requests = with(rank.requests, { [at] = message }) })
+  if rank.status == "blocked" and (step.request or step).at == at then
+    wake(state, id)
+  end
+end
+
+local SENT = { payload = "sent" }
+
+local function release_sender(state, message)
+  local sender = state.ranks[message.from]
+  if message.awaited and sender.restarted == message.restarted and not ENDED[sender.status] then
+    fulfil(state, message.from, message.awaited, SENT)
+  end
+end
+
+local function finish(state, id, status, restart_after)
+  local inbox = state.ranks[id].inbox
+  update(state, id, {
+    status = status,
+    alarm = restart_after and state.now + span(state, restart_after) or false,
+    at = 0,
+    mood = 0,
+    inbox = NONE,
+    requests = NONE,
+    begun = false,
+    expired = false,
+  })
+  if DEAD[status] then
+    for _, message in ipairs(inbox) do
+      release_sender(state, message)
+    end
+    announce(state, id, "death")
+  end
+  return state
 end
 
 -- Moves a rank on to its next step, having observed `value` if that is given.
@@ -69,281 +184,274 @@ local function proceed(state, id, value)
   repeat
     rank.at = rank.at + 1
   until not steps[rank.at] or (steps[rank.at].mood or rank.mood) == rank.mood
-  rank.since, rank.sending = state.now, false
-  rank.status = steps[rank.at] and "blocked" or "returned"
+  rank.begun, rank.expired, rank.alarm = false, false, false
   state.ranks[id] = rank
+  return steps[rank.at] and state or finish(state, id, "returned")
+end
+
+-- A wait of no time lasts one tick.
+local function block(state, id, ticks)
+  local rank = state.ranks[id]
+  local alarm = rank.alarm or ticks and state.now + span(state, math.max(ticks, 1)) or false
+  update(state, id, { status = "blocked", begun = true, alarm = alarm })
   return state
 end
 
-local function deadline_of(state, id)
-  local rank = state.ranks[id]
-  local step = state.program[id][rank.at]
-  local seconds = step.seconds or GIVES_NIL[step.op] and 0
-  return seconds and rank.since + seconds
-end
-
-local function accepts(step, from, message)
-  local tag = step.tag or message.tag
-  return not message.news and (step.peer or from) == from and tag == message.tag
-end
-
--- The ways in which the faults could treat a link's first message: copies, and delay.
-local function treatments(state, from, to)
-  local ways = { { copies = 1, delay = 0 } }
-  for _, fault in ipairs(state.ranks[from].used & 1 << to == 0 and state.program.faults or {}) do
-    for at = 1, fault.from == from and fault.to == to and #ways or 0 do
-      local way = ways[at]
-      if fault.by then
-        ways[at] = with(way, { delay = way.delay + fault.by[1] })
-        ways[#ways + 1] = with(way, { delay = way.delay + fault.by[2] })
-      else
-        local copies = (fault.kind == "drop" or way.copies == 0) and 0 or way.copies + 1
-        ways[#ways + 1] = with(way, { copies = copies })
-      end
+local function take(state, id, step)
+  local inbox = state.ranks[id].inbox
+  for at, message in ipairs(inbox) do
+    if accepts(step, message) then
+      update(state, id, { inbox = without(inbox, at) })
+      release_sender(state, message)
+      return message
     end
   end
-  return ways
 end
 
-local function send(state, id, step, visit)
-  local rank, program = state.ranks[id], state.program
-  local payload, doom = programs.payload(id, rank.at), doom_of(state, id)
-  for _, way in ipairs(treatments(state, id, step.peer)) do
-    local after = fork(state)
-    for _ = 1, way.copies do
-      post(after, id, step.peer, { payload = payload, tag = step.tag, due = state.now + way.delay })
+local function heeds_death_of(step)
+  local wanted = step.request or step
+  return not GIVES_NIL[step.op] and wanted.op ~= "isend" and wanted.peer
+end
+
+-- Ends a receive with `message` if there is one, else with a death or its timeout, else blocks.
+-- A timeout fires early only ahead of a message. That is sure if one arrives before the deadline
+-- that does not follow from any early timeout: those that do are "tainted". Till then it is a debt.
+local function conclude(state, id, step, message, visit)
+  local rank, verdict = state.ranks[id], GIVES_NIL[step.op] and "nil" or "recv_timeout"
+  local ending = message or rank.deaths[heeds_death_of(step)]
+  if ending then
+    update(state, id, { tainted = rank.tainted or ending.tainted })
+    return visit(proceed(state, id, ending.payload or "peer_lost"))
+  elseif rank.expired then
+    return visit(proceed(state, id, verdict))
+  elseif state.early_timeouts > 0 and not rank.begun and (step.ticks or 0) > 0 then
+    local early, deadline = fork(state), state.now + span(state, step.ticks)
+    early.early_timeouts = state.early_timeouts - 1
+    early.debts = appended(state.debts, { rank = id, step = step, deadline = deadline })
+    update(early, id, { tainted = true })
+    visit(proceed(early, id, verdict))
+  end
+  visit(block(state, id, step.ticks or GIVES_NIL[step.op] and 0))
+end
+
+-- Steps -------------------------------------------------------------------------------------------
+
+-- Each is called when a rank reaches it, and again, with `begun` set, whenever the rank is woken in
+-- it. It owns `state`, and gives `visit` each state that can follow.
+local STEPS = {}
+
+function STEPS.recv(state, id, step, visit)
+  conclude(state, id, step, take(state, id, step), visit)
+end
+STEPS.recv_any, STEPS.try_recv, STEPS.try_recv_any = STEPS.recv, STEPS.recv, STEPS.recv
+
+function STEPS.irecv(state, id, step, visit)
+  fulfil(state, id, step.at, take(state, id, step) or "open")
+  visit(proceed(state, id))
+end
+
+function STEPS.wait(state, id, step, visit)
+  local result = state.ranks[id].requests[step.request.at]
+  conclude(state, id, step, result ~= "open" and result, visit)
+end
+
+local function possible_copies(faults)
+  local counts = { 1 }
+  for _, fault in ipairs(faults) do
+    for at = 1, (fault.kind == "drop" or fault.kind == "duplicate") and #counts or 0 do
+      counts[#counts + 1] = (fault.kind == "drop" or counts[at] == 0) and 0 or counts[at] + 1
     end
-    after.ranks[id] = with(rank, { used = rank.used | 1 << step.peer, sending = payload })
+  end
+  return counts
+end
+
+-- A blocking send stays at its step until its request is complete.
+function STEPS.send(state, id, step, visit)
+  local rank, doom = state.ranks[id], doom_of(state, id)
+  if rank.begun then
+    return visit(rank.requests[step.at] == "open" and block(state, id) or proceed(state, id))
+  end
+  local faults = faults_on(state, id, step.peer, rank.used & 1 << step.peer == 0)
+  for _, copies in ipairs(possible_copies(faults)) do
+    local after, awaited = fork(state), state.program.eager_limit and copies > 0
+    for copy = 1, copies do
+      post(after, id, step.peer, {
+        payload = programs.payload(id, step.at),
+        tag = step.tag,
+        awaited = awaited and copy == 1 and step.at,
+        restarted = rank.restarted,
+      }, faults)
+    end
+    update(after, id, { used = rank.used | 1 << step.peer, begun = true })
+    fulfil(after, id, step.at, awaited and "open" or SENT)
     if doom.after_sends then
-      die(after, id, "crashed", doom.restart_after)
-    elseif not program.family.eager_limit then
+      finish(after, id, "crashed", doom.restart_after)
+    elseif step.op == "isend" then
       proceed(after, id)
     end
     visit(after)
   end
 end
+STEPS.isend = STEPS.send
 
--- With an eager limit of 0, a send lasts until its message is received or reaches a dead rank.
-local function is_released(state, id, step)
-  local status = state.ranks[step.peer].status
-  for _, message in ipairs(state.links[link_id(id, step.peer)]) do
-    if message.payload == state.ranks[id].sending then
-      return message.arrived and (status == "crashed" or status == "failed")
-    end
-  end
-  return true
+function STEPS.sleep(state, id, step, visit)
+  visit(state.ranks[id].expired and proceed(state, id) or block(state, id, step.ticks or 0))
+end
+STEPS.nap = STEPS.sleep
+
+function STEPS.choose(state, id, _, visit)
+  visit(proceed(fork(state), id, "1"))
+  visit(proceed(state, id, "2"))
 end
 
--- The position of a sender's oldest message that has arrived and matches, and whether the news of
--- its death has arrived. Receives that were posted earlier and are still open match first.
-local function find(state, id, step, from)
-  local link, claimed, dead = state.links[link_id(from, id)], {}, false
-  local function first_match(wanted)
-    for at, message in ipairs(link) do
-      if message.news and message.arrived then
-        dead = message.news == "death"
-      end
-      if message.arrived and not claimed[at] and accepts(wanted, from, message) then
-        return at
-      end
-    end
-  end
-  for at, posted in ipairs(state.program[id]) do
-    if posted == step or at >= state.ranks[id].at then
-      break
-    elseif posted.op == "irecv" and state.ranks[id].completed & 1 << at == 0 then
-      claimed[first_match(posted) or 0] = true
-    end
-  end
-  return first_match(step), dead
+function STEPS.fail(state, id, _, visit)
+  visit(finish(state, id, "failed"))
 end
 
-local function take(state, id, step, from, at)
-  local after, link = fork(state), with(state.links[link_id(from, id)])
-  local message, rank = table.remove(link, at), with(state.ranks[id])
-  rank.tainted = rank.tainted or message.tainted
-  for position, posted in ipairs(state.program[id]) do
-    rank.completed = rank.completed | (posted == step.request and 1 << position or 0)
+local function run(state, id, visit)
+  local step = step_of(state, id)
+  if not step then
+    return visit(proceed(state, id))
   end
-  after.links[link_id(from, id)], after.ranks[id] = link, rank
-  return proceed(after, id, message.payload)
-end
-
--- A timeout fires early only ahead of a message. That is sure if one arrives before the deadline
--- that does not follow from any early timeout: those that do are "tainted".
-local function fire_early(state, id, step, verdict)
-  local after = fork(state)
-  after.early_timeouts = state.early_timeouts - 1
-  after.debts = with(state.debts)
-  table.insert(after.debts, { rank = id, step = step, deadline = deadline_of(state, id) })
-  after.ranks[id] = with(state.ranks[id], { tainted = true })
-  return proceed(after, id, verdict)
-end
-
-local function receive(state, id, step, visit, optional)
-  local wanted, found, earliest, lost = step.request or step, {}, math.huge, false
-  for from = 0, state.program.size - 1 do
-    local at, dead = find(state, id, wanted, from)
-    lost = lost or (dead and wanted.peer == from and not GIVES_NIL[step.op])
-    if at then
-      found[#found + 1] = { from, at, state.links[link_id(from, id)][at].arrived }
-      earliest = math.min(earliest, found[#found][3])
-    end
-  end
-  for _, match in ipairs(found) do
-    if match[3] == earliest then
-      visit(take(state, id, step, match[1], match[2]))
-    end
-  end
-  local deadline, verdict = deadline_of(state, id), GIVES_NIL[step.op] and "nil" or "recv_timeout"
-  if found[1] then
-    return
-  elseif lost then
-    local after = fork(state)
-    after.ranks[id] = with(state.ranks[id], { tainted = state.ranks[wanted.peer].tainted })
-    visit(proceed(after, id, "peer_lost"))
-  elseif deadline == state.now then
-    visit(proceed(fork(state), id, verdict))
-  elseif deadline and state.early_timeouts > 0 and state.ranks[id].since == state.now then
-    optional(fire_early(state, id, step, verdict))
-  end
-end
-
--- `visit` takes what must happen before the clock moves, and `optional` what may.
-local function step_rank(state, id, visit, optional)
-  local rank = state.ranks[id]
-  local step = state.program[id][rank.at]
-  local begins = rank.since == state.now and not rank.sending
-  if state.crashes > 0 and begins and (RECEIVES[step.op] or step.op == "send") then
+  local act = STEPS[step.op]
+  local may_crash = act == STEPS.send or act == STEPS.recv or act == STEPS.wait
+  if may_crash and state.crashes > 0 and not state.ranks[id].begun then
     local after = fork(state)
     after.crashes = state.crashes - 1
-    die(after, id, "crashed")
-    optional(after)
+    visit(finish(after, id, "crashed"))
   end
-  if RECEIVES[step.op] then
-    receive(state, id, step, visit, optional)
-  elseif step.op == "send" and not rank.sending then
-    send(state, id, step, visit)
-  elseif step.op == "choose" then
-    visit(proceed(fork(state), id, "1"))
-    visit(proceed(fork(state), id, "2"))
-  elseif step.op == "fail" then
+  act(state, id, step, visit)
+end
+
+-- Events ------------------------------------------------------------------------------------------
+
+local function pay_debts(state, id, message)
+  for at = #state.debts, 1, -1 do
+    local debt = state.debts[at]
+    local ends_it = accepts(debt.step.request or debt.step, message)
+      or message.news == "death" and heeds_death_of(debt.step) == message.from
+    if ends_it and debt.rank == id and state.now < debt.deadline and not message.tainted then
+      state.debts = without(state.debts, at)
+    end
+  end
+end
+
+local function deliver(state, id, message)
+  local rank, step = state.ranks[id], step_of(state, id)
+  pay_debts(state, id, message)
+  if message.news then
+    local death = message.news == "death" and message
+    update(state, id, { deaths = with(rank.deaths, { [message.from] = death }) })
+    if rank.status == "blocked" and (step.request or step).peer == message.from then
+      wake(state, id)
+    end
+    return
+  elseif ENDED[rank.status] then
+    return DEAD[rank.status] and release_sender(state, message)
+  end
+  for at, posted in ipairs(state.program[id]) do
+    if posted.op == "irecv" and rank.requests[at] == "open" and accepts(posted, message) then
+      fulfil(state, id, at, message)
+      return release_sender(state, message)
+    end
+  end
+  update(state, id, { inbox = appended(rank.inbox, message) })
+  if rank.status == "blocked" and STEPS[step.op] == STEPS.recv and accepts(step, message) then
+    wake(state, id)
+  end
+end
+
+local function ring(state, id)
+  local status = state.ranks[id].status
+  update(state, id, { alarm = false, expired = status == "blocked" })
+  if status == "crashed" then
+    update(state, id, { restarted = true })
+    announce(state, id, "restart")
+  end
+  wake(state, id)
+end
+
+-- Visits what each of a rank's events leads to. Returns whether one is due, and so holds the clock,
+-- and whether any is still to come.
+local function rank_events(state, id, visit)
+  local rank, doom, due = state.ranks[id], doom_of(state, id), false
+  local function happen(event, ...)
     local after = fork(state)
-    die(after, id, "failed")
+    event(after, id, ...)
     visit(after)
-  elseif step.op == "send" and is_released(state, id, step)
-    or step.op ~= "send" and (deadline_of(state, id) or state.now) == state.now then
-    visit(proceed(fork(state), id))
+    due = true
   end
-end
-
-local function arrive(state, id, at)
-  local after, link = fork(state), with(state.links[id])
-  local message = with(link[at], { arrived = state.now })
-  link[at], after.links[id], after.debts = message, link, {}
-  for _, debt in ipairs(state.debts) do
-    local from, step = id // 8, debt.step
-    local ends_it = accepts(step, from, message)
-      or (message.news == "death" and step.peer == from and not GIVES_NIL[step.op])
-    local pays = ends_it and debt.rank == id % 8 and state.now < debt.deadline
-    if not pays or message.tainted then
-      table.insert(after.debts, debt)
+  local crash_time = not ENDED[rank.status] and doom.at and span(state, doom.at)
+  if crash_time == state.now then
+    happen(finish, "crashed", doom.restart_after)
+  end
+  if rank.status == "paused" then
+    if not is_in_window(state, "pause", id) then
+      happen(wake)
     end
+  elseif rank.alarm and rank.alarm <= state.now then
+    happen(ring)
   end
-  return after
+  return due, crash_time or rank.alarm or rank.status == "paused"
 end
 
--- All that had reached a rank that restarts is lost. What is due now finds it alive.
-local function restart(state, id)
-  for from = 0, state.program.size - 1 do
-    local kept = {}
-    for _, message in ipairs(state.links[link_id(from, id)]) do
-      kept[#kept + 1] = (message.news or not message.arrived) and message or nil
-    end
-    state.links[link_id(from, id)] = kept
-  end
-  state.ranks[id] = with(state.ranks[id], { at = 0, mood = 0, restart = false, restarted = true })
-  announce(state, id, "restart")
-  proceed(state, id)
+local function is_over(rank)
+  return ENDED[rank.status] and not rank.alarm
 end
 
--- When a fault next strikes or releases a rank.
-local function fault_time(state, id)
-  local rank = state.ranks[id]
-  return rank.restart or rank.status == "blocked" and doom_of(state, id).at or math.huge
-end
-
-local function advance_clock(state, time)
-  local after = fork(state)
-  after.now = time
-  for id = 0, state.program.size - 1 do
-    if fault_time(state, id) == time and state.ranks[id].restart then
-      restart(after, id)
-    elseif fault_time(state, id) == time then
-      die(after, id, "crashed", doom_of(state, id).restart_after)
-    end
+-- Visits every state that one event or one tick leads to. Returns false if the run is over.
+local function advance(state, visit)
+  local size, held, pending, living = state.program.size, false, false, false
+  for id = 0, size - 1 do
+    living = living or id ~= state.program.daemon and not is_over(state.ranks[id])
   end
-  return after
-end
-
--- An arrival that nobody could notice yet is left for later, which saves most of the states.
-local function is_watched(state, from, to)
-  local rank = state.ranks[to]
-  if rank.status ~= "blocked" then
-    return state.program.family.eager_limit ~= nil
+  if not living and not state.debts[1] then
+    return false
   end
-  local step = state.program[to][rank.at]
-  return RECEIVES[step.op] and ((step.request or step).peer or from) == from
-end
-
-local function successors(state, found)
-  local moved, next_time, living = false, math.huge, false
-  local function optional(after)
-    found[#found + 1] = after
+  for id = 0, size - 1 do
+    local due, to_come = rank_events(state, id, visit)
+    held, pending = held or due, pending or to_come
   end
-  local function visit(after)
-    found[#found + 1], moved = after, true
-  end
-  for id = 0, state.program.size - 1 do
-    living = living or state.ranks[id].restart
-    next_time = math.min(next_time, fault_time(state, id))
-    if state.ranks[id].status == "blocked" then
-      living = living or id ~= state.program.daemon
-      step_rank(state, id, visit, optional)
-      next_time = math.min(next_time, deadline_of(state, id) or math.huge)
-    end
-  end
-  local unwatched
   for id, link in next, state.links do
-    local at = #link
-    while link[at - 1] and not link[at - 1].arrived do
-      at = at - 1
-    end
-    if link[at] and not link[at].arrived then
-      next_time = math.min(next_time, link[at].due)
-      if link[at].due <= state.now and is_watched(state, id // 8, id % 8) then
-        visit(arrive(state, id, at))
-      elseif link[at].due <= state.now then
-        unwatched = { id, at }
-      end
+    local first, from, to = link[1], id // size, id % size
+    pending = pending or first
+    if first and first.earliest <= state.now and not is_cut(state, from, to) then
+      local after = fork(state)
+      after.links[id] = without(link, 1)
+      deliver(after, to, first.message)
+      visit(after)
+      held = held or first.latest <= state.now
     end
   end
-  if not moved and unwatched then
-    visit(arrive(state, table.unpack(unwatched)))
+  if pending and not held then
+    local after = fork(state)
+    after.now = state.now + 1
+    visit(after)
   end
-  if not moved and living and next_time < math.huge then
-    visit(advance_clock(state, next_time))
-  end
-  return moved
+  return pending
 end
+
+-- The search --------------------------------------------------------------------------------------
 
 local function initial_state(program, bounds)
-  local state = with(bounds, { program = program, now = 0, ranks = {}, links = {}, debts = {} })
+  local state = with(bounds, { program = program, now = 0, ranks = {}, links = {}, debts = NONE })
+  state.grain = 1
+  for _, fault in ipairs(program.faults) do
+    state.grain = fault.duration and 2 or state.grain
+  end
+  for id = 0, program.size * program.size - 1 do
+    state.links[id] = NONE
+  end
   for id = 0, program.size - 1 do
-    state.ranks[id] = { at = 0, mood = 0, seen = "", used = 0, completed = 0 }
-    proceed(state, id)
-    for peer = 0, program.size - 1 do
-      state.links[link_id(id, peer)] = {}
+    local rank = { status = "unstarted", at = 0, mood = 0, seen = "", used = 0 }
+    state.ranks[id] = with(rank, { inbox = NONE, requests = NONE, deaths = NONE })
+    local doom, after = doom_of(state, id), program[id].after
+    if doom.at == 0 then
+      finish(state, id, "crashed", doom.restart_after)
+    elseif after then
+      update(state, id, { alarm = span(state, after) })
+    else
+      wake(state, id)
     end
   end
   return state
@@ -357,7 +465,7 @@ local function fingerprinter()
       local fields = {}
       for key, value in next, part do
         local shown = type(value) == "table" and number_of(value) or value
-        fields[#fields + 1] = key .. "=" .. tostring(shown)
+        fields[#fields + 1] = shown and key .. "=" .. tostring(shown) or nil
       end
       table.sort(fields)
       local text = table.concat(fields, ";")
@@ -369,25 +477,54 @@ local function fingerprinter()
   end
   return function(state)
     local parts = { state.now, state.crashes, state.early_timeouts, number_of(state.debts) }
-    for id = 0, state.program.size - 1 do
+    for id = 0, #state.ranks do
       parts[#parts + 1] = number_of(state.ranks[id])
-      for peer = 0, state.program.size - 1 do
-        parts[#parts + 1] = number_of(state.links[link_id(id, peer)])
-      end
     end
-    return string.pack(("j"):rep(#parts), table.unpack(parts))
+    for id = 0, #state.links do
+      parts[#parts + 1] = number_of(state.links[id])
+    end
+    return string.pack(("i4"):rep(#parts), table.unpack(parts))
+  end
+end
+
+-- Forgets what is on its way to a rank that has ended for good, unless it could release a sender
+-- or pay a debt. This only saves states.
+local function forget_unnoticed(state)
+  local size = state.program.size
+  for id = 0, (state.program.eager_limit or state.debts[1]) and -1 or #state.links do
+    if state.links[id][1] and is_over(state.ranks[id % size]) then
+      state.links[id] = NONE
+    end
+  end
+end
+
+-- Ready ranks run before the next event. Their order does not matter, as nothing arrives meanwhile.
+local function first_ready(state)
+  for id = 0, state.program.size - 1 do
+    if state.ranks[id].status == "ready" then
+      return id
+    end
   end
 end
 
 -- Returns the set of outcomes. One is `true` if a search must find it, and `false` if it may: it
 -- takes an early timeout that is not sure to have been ahead of a message.
 return function(program, bounds)
-  local outcomes, visited, fingerprint = {}, {}, fingerprinter()
-  local stack = { initial_state(program, bounds) }
+  local outcomes, visited, fingerprint, stack = {}, {}, fingerprinter(), {}
+  local function visit(state)
+    local ready = first_ready(state)
+    if ready then
+      return run(state, ready, visit)
+    end
+    forget_unnoticed(state)
+    local key = fingerprint(state)
+    stack[#stack + 1] = not visited[key] and state or nil
+    visited[key] = true
+  end
+  visit(initial_state(program, bounds))
   while stack[1] do
     local state = table.remove(stack)
-    local key = fingerprint(state)
-    if not visited[key] and not successors(state, stack) then
+    if not advance(state, visit) then
       local outcome = programs.outcome(program, function(id)
         return state.ranks[id].status
       end, function(id)
@@ -395,7 +532,6 @@ return function(program, bounds)
       end)
       outcomes[outcome] = outcomes[outcome] or not state.debts[1]
     end
-    visited[key] = true
   end
   return outcomes
 end

@@ -1,8 +1,10 @@
 -- Seeded random programs. A program is data, which enumerator.lua interprets; here it also becomes
 -- Lua source, with a line for each step so that each has its own call site.
 --
--- A step is {op, peer, tag, seconds, mood}. A rank's mood, 0 or 1, follows from all that it has
--- observed, and a step that names a mood runs only in it. So what is sent depends on what raced.
+-- A step is {op, at, peer, tag, ticks, request, mood}, where `at` is its position. A rank's mood, 0
+-- or 1, follows from all that it has observed, and a step that names a mood runs only in it. So
+-- what is sent depends on what raced. A new op goes in CALLS, and in the enumerator's STEPS.
+local execution = require("ranklab.world.execution")
 local ranklab = require("ranklab")
 
 local programs = {}
@@ -15,75 +17,107 @@ local function generator(seed)
   end
 end
 
--- `family.receives` and `family.extras` list the ops to draw from, and `family.faults` the faults.
+-- A family says what to draw from. Times are in ticks of one microsecond.
+--   receives, sends, extras  ops; a "+" gives a receive, or the wait for a request, a timeout
+--   faults                   kinds of fault, of which a program has one or two
+--   times                    sleeps, timeouts, delays and the times of faults
+--   latencies, bandwidths    the world's; `false` leaves its default
+--   size, messages           the least number of ranks and of messages
+--   chain                    each message's receiver tends to send the next
+--   attempts                 the most receives for one message
+--   late_starts, daemon, barrier, eager_limit
 function programs.generate(family, seed)
   local below = generator(seed)
   local function pick(list)
     return list[below(#list) + 1]
   end
-  local size, timers = (family.size or 3) + below(2), 0
-  local program = { size = size, faults = {}, family = family }
+  local function ticks()
+    return pick(family.times or { 1, 2, 3 })
+  end
+  local function ticks_or_zero()
+    return below(3) == 0 and 0 or ticks()
+  end
+  local size = (family.size or 3) + below(2)
+  local program = { size = size, faults = {}, eager_limit = family.eager_limit }
+  program.latency = pick(family.latencies or { 0, 1, 2 })
+  program.least_latency = program.latency and pick({ 0, program.latency // 2, program.latency })
+  program.bandwidth = family.bandwidths and pick(family.bandwidths) or nil
+  program.daemon = family.daemon and size - 1 or nil
   for rank = 0, size - 1 do
-    program[rank] = {}
+    program[rank] = { after = family.late_starts and below(3) == 0 and ticks() or nil }
   end
 
-  -- Sums of distinct powers of two never tie.
-  local function seconds()
-    timers = timers + 1
-    return family.ties and 1 + below(2) or 1 << (timers * 7 + seed) % 19
-  end
-  local function add(rank, step)
-    step.mood = below(5) == 0 and below(2) or nil
-    local steps = program[rank]
+  local function add(rank, choice, step)
+    local op, timed = choice:match("^([%w_]+)(%+?)$")
+    local steps, timeout = program[rank], (timed == "+" or op == "sleep") and ticks() or nil
+    step.op = op
     table.insert(steps, below(4) == 0 and 1 + below(#steps + 1) or #steps + 1, step)
+    if op == "irecv" or op == "isend" then
+      timeout = timeout or pick({ false, 0 }) or nil
+      table.insert(steps, { op = "wait", request = step, ticks = timeout })
+    else
+      step.ticks, step.mood = timeout, below(5) == 0 and below(2) or nil
+    end
   end
-  local function add_message(from, to, tag)
-    add(from, { op = "send", peer = to, tag = tag })
-    local op, timed = pick(family.receives):match("^([%w_]+)(%+?)$")
-    local step = { op = op, peer = from, tag = tag, seconds = timed == "+" and seconds() or nil }
-    if op:find("any") then
+  local function add_receive(from, to, tag)
+    local choice, step = pick(family.receives), { peer = from, tag = tag }
+    if choice:find("any") then
       step.peer, step.tag = below(8) == 0 and from or nil, below(2) == 0 and tag or nil
     end
-    add(to, step)
-    if op == "irecv" then
-      step.mood = nil
-      local wait = { op = "wait", request = step, seconds = pick({ false, 0 }) or nil }
-      table.insert(program[to], wait)
-    end
+    add(to, choice, step)
   end
 
   local messages = {}
   for at = 1, (family.messages or 4) + below(2) do
-    local to = below(2) == 0 and below(2) or below(size)
-    messages[at] = { from = (to + 1 + below(size - 1)) % size, to = to, tag = below(2) }
-    add_message(messages[at].from, to, messages[at].tag)
+    local to, tag = below(2) == 0 and below(2) or below(size), below(2)
+    local from = (to + 1 + below(size - 1)) % size
+    if family.chain and at > 1 and below(4) > 0 then
+      from = messages[at - 1].to
+      to = (from + 1 + below(size - 1)) % size
+    end
+    messages[at] = { from = from, to = to }
+    add(from, pick(family.sends or { "send" }), { peer = to, tag = tag })
+    for _ = 0, below(family.attempts or 1) do
+      add_receive(from, to, tag)
+    end
     for rank = 0, family.barrier and at == 2 and size - 1 or -1 do
       table.insert(program[rank], { op = "barrier" })
     end
     if family.extras and below(3) == 0 then
-      local op = pick(family.extras)
-      add(below(size), { op = op, seconds = op == "sleep" and seconds() or nil })
+      add(below(size), pick(family.extras), {})
     end
   end
+  for rank = 0, size - 1 do
+    for at, step in ipairs(program[rank]) do
+      step.at = at
+    end
+  end
+
   for at = 1, family.faults and 1 + below(2) or 0 do
     local kind, message = pick(family.faults), pick(messages)
     local fault = { kind = kind, from = message.from, to = message.to, nth = 1 }
-    if kind == "crash" or kind == "restart" then
+    if kind == "crash" or kind:find("restart") then
       -- Each rank crashes at most once.
       fault = { kind = "crash", rank = (messages[1].from + at - 1) % size }
-      fault.at = below(2) == 0 and seconds() or nil
+      fault.at = below(2) == 0 and ticks_or_zero() or nil
       fault.after_sends = not fault.at and 1 or nil
-      fault.restart_after = kind == "restart" and seconds() or nil
-    elseif kind == "pause" or kind == "partition" then
-      fault.rank, fault.window = message.to, { at = below(2), duration = seconds() }
+      fault.restart_after = kind == "restart" and ticks() or kind == "instant_restart" and 0 or nil
+    elseif kind == "pause" then
+      fault = { kind = kind, rank = message.to, at = ticks_or_zero(), duration = ticks() }
+    elseif kind == "partition" then
+      fault.nth, fault.at, fault.duration = nil, ticks_or_zero(), ticks()
     elseif kind == "delay" then
-      local one, other = below(2) * seconds(), seconds()
+      local one, other = ticks_or_zero(), ticks()
       fault.by = { math.min(one, other), math.max(one, other) }
+      fault.nth = pick({ 1, false }) or nil
     end
     program.faults[at] = fault
   end
-  program.daemon = family.daemon and size - 1 or nil
   return program
+end
+
+local function seconds(ticks)
+  return ticks and ticks / 1e6
 end
 
 local PRELUDE = [[
@@ -93,7 +127,8 @@ local function see(value)
   me:record(value)
   mood = (mood + value:byte(1) + value:byte(-1)) % 2
 end
-local function check(_, value) see(value) end]]
+local function check(_, value) see(value) end
+local function check_send(ok, problem) see(ok and "sent" or problem) end]]
 
 local CALLS = {
   send = 'me:send($peer, $tag, "$payload")',
@@ -104,6 +139,10 @@ local CALLS = {
     .. "{ from = $peer, tag = $tag, timeout = $seconds }))",
   irecv = "requests[$at] = me:irecv($peer, $tag)",
   wait = "check(pcall(requests[$request].wait, requests[$request], $seconds))",
+  isend = 'requests[$at] = me:isend($peer, $tag, "$payload")',
+  wait_for_isend = "check_send(pcall(requests[$request].wait, requests[$request], $seconds))",
+  poll_twice = "check(pcall(function() "
+    .. "return me:try_recv($peer, $tag) or me:try_recv($peer, $tag) end))",
   choose = "see(me:choose(2))",
   sleep = "me:sleep($seconds)",
   barrier = "check(pcall(me.barrier, me))",
@@ -116,12 +155,12 @@ function programs.payload(rank, at)
 end
 
 local function source_of(program, rank)
-  local lines, positions = {}, {}
+  local lines = {}
   for at, step in ipairs(program[rank]) do
-    positions[step] = at
-    local known = { at = at, payload = programs.payload(rank, at) }
-    known.request = positions[step.request]
-    local call = CALLS[step.op]:gsub("%$(%a+)", function(name)
+    local known = { payload = programs.payload(rank, at), seconds = seconds(step.ticks) }
+    known.request = step.request and step.request.at
+    local template = step.request and CALLS["wait_for_" .. step.request.op] or CALLS[step.op]
+    local call = template:gsub("%$(%a+)", function(name)
       return tostring(known[name] or step[name])
     end)
     lines[at] = step.mood and ("if mood == %d then %s end"):format(step.mood, call) or call
@@ -130,9 +169,13 @@ local function source_of(program, rank)
 end
 
 function programs.describe(program)
-  local parts = {}
+  local world = "-- latency %s to %s, bandwidth %s, eager_limit %s; times here are in microseconds"
+  local parts = {
+    world:format(program.least_latency, program.latency, program.bandwidth, program.eager_limit),
+  }
   for rank = 0, program.size - 1 do
     local role = rank == program.daemon and ", a daemon" or ""
+    role = program[rank].after and role .. ", after " .. program[rank].after or role
     parts[#parts + 1] = ("-- rank %d%s\n%s"):format(rank, role, source_of(program, rank))
   end
   for _, fault in ipairs(program.faults) do
@@ -153,33 +196,42 @@ function programs.outcome(program, status_of, seen_by)
 end
 
 local function add_fault(world, fault)
+  local window = { at = seconds(fault.at), duration = seconds(fault.duration) }
   if fault.kind == "pause" then
-    world:pause(fault.rank, fault.window)
+    world:pause(fault.rank, window)
   elseif fault.kind == "partition" then
-    world:partition(fault.from, fault.to, fault.window)
+    world:partition(fault.from, fault.to, window)
   elseif fault.kind == "crash" then
     world:crash(fault.rank, {
-      at = fault.at,
+      at = window.at,
       after_sends = fault.after_sends,
-      restart_after = fault.restart_after,
+      restart_after = seconds(fault.restart_after),
     })
   else
-    local options = { from = fault.from, to = fault.to, nth = fault.nth, by = fault.by }
+    local options = { from = fault.from, to = fault.to, nth = fault.nth }
+    options.by = fault.by and { seconds(fault.by[1]), seconds(fault.by[2]) }
     options.probability = not fault.by and 0.5 or nil
     world[fault.kind](world, options)
   end
 end
 
--- Returns a function that runs the program in a world, and returns its outcome.
+-- Returns a function that runs the program in a world, and returns its outcome. It may be given
+-- another range of latency.
 function programs.compile(program)
   local mains = {}
   for rank = 0, program.size - 1 do
     mains[rank] = assert(load(PRELUDE .. "\n" .. source_of(program, rank), "@rank" .. rank))
   end
-  return function()
-    local world = ranklab.world(program.size, { eager_limit = program.family.eager_limit })
+  return function(least, most)
+    least, most = least or program.least_latency, most or program.latency
+    local world = ranklab.world(program.size, {
+      latency = most and { seconds(least), seconds(most) } or nil,
+      bandwidth = program.bandwidth,
+      eager_limit = program.eager_limit,
+    })
     for rank = 0, program.size - 1 do
-      world:spawn({ rank = rank, daemon = rank == program.daemon }, mains[rank])
+      local after = seconds(program[rank].after)
+      world:spawn({ rank = rank, daemon = rank == program.daemon, after = after }, mains[rank])
     end
     for _, fault in ipairs(program.faults) do
       add_fault(world, fault)
@@ -191,6 +243,15 @@ function programs.compile(program)
       return table.concat(report.records[rank], ", ")
     end)
   end
+end
+
+-- The outcome of one seeded run of a compiled program.
+function programs.simulate(run, seed, least, most)
+  local outcome
+  local result = execution.run(function()
+    outcome = run(least, most)
+  end, { backend = "sim", seed = seed })
+  return outcome or error(result.error)
 end
 
 return programs

@@ -214,7 +214,7 @@ local function fewest_departures(run)
   local fewest = {}
   repeat
     local outcome
-    schedule:begin_run()
+    schedule:begin_run("explore")
     execution.run(function() outcome = run() end, { backend = "sim", schedule = schedule })
     if schedule:end_run() == "sound" then
       fewest[outcome] = math.min(fewest[outcome] or math.huge, #schedule:departures())
@@ -266,9 +266,15 @@ function test_each_kind_of_departure_is_told()
     },
     ["rank 1: it crashed before the send at "] = { two_ranks(timed, send), { crashes = 1 } },
     ["was dropped"] = { two_ranks(timed, send, fault("drop", { probability = 1e-9 })) },
-    ["delayed by the longest time"] = { two_ranks(timed, send, fault("delay", { by = { 1, 3 } })) },
+    ["sent at .-, fell due before the partition began"] = {
+      two_ranks(function(me) ranklab.expect("recv_timeout", timed, me) end, send,
+        function(world) world:partition(0, 1, { at = 1e-5 }) end),
+    },
+    ["rank 1's message, sent at .-, came before its restart, and was lost"] = {
+      two_ranks(timed, send, function(world) world:crash(0, { at = 0, restart_after = 1e-5 }) end),
+    },
     ["rank 0: the receive at .- just missed rank 1's message"] = {
-      two_ranks(timed, send, fault("delay", { by = 2 })),
+      two_ranks(timed, send, fault("delay", { by = { 1, 3 } })),
     },
     ["came just before the news of rank 1's restart"] = {
       two_ranks(function(me)
@@ -281,7 +287,7 @@ function test_each_kind_of_departure_is_told()
     },
     ["came just before the news of rank 1's death"] = {
       two_ranks(function(me) ranklab.expect("peer_lost", timed, me) end,
-        function(me) me:sleep(9) end, function(world) world:crash(1, { at = 2 }) end),
+        function(me) me:sleep(9) end, function(world) world:crash(1, { at = 2 - 1e-5 }) end),
     },
   }) do
     lu.assertStrContains(failure(case[1], case[2]).verdict, words, true)
@@ -311,16 +317,83 @@ function test_a_script_that_is_not_deterministic_is_told_so()
   end
 end
 
-function test_a_verdict_admits_what_was_not_explored()
+function test_what_is_not_varied_makes_the_search_incomplete_and_names_its_line()
+  local outcome = explore.run(two_ranks(function(me) me:send(1, 1, "") end, function(me)
+    return me:pending(), me:recv(0, 1)
+  end), {})
+  lu.assertEquals(outcome.status, "incomplete")
+  lu.assertStrContains(outcome.verdict, "me:pending shows at .-search_test.lua:%d+ is not", true)
+end
+
+function test_a_skipped_schedule_hides_no_other()
+  local function skipping(orders, check)
+    return function()
+      local order = gather(2)
+      lu.skipIf(orders[order], "not this one")
+      check()
+    end
+  end
+  failure(skipping({ ["12"] = true }, error))
+  lu.assertStrContains(explore.run(skipping({ ["12"] = true }, os.time), {}).verdict, "1 asked for")
+  lu.assertEquals(explore.run(skipping({ ["12"] = true, ["21"] = true }), {}).status, "skipped")
+end
+
+local function round_trips(trips, timeout)
+  return two_ranks(function(me)
+    for _ = 1, trips do
+      me:send(1, 1, "")
+      me:recv(1, 1, timeout)
+    end
+  end, function(me)
+    for _ = 1, trips do
+      me:recv(0, 1, timeout)
+      me:send(0, 1, "")
+    end
+  end)
+end
+
+-- The default latency is at most 50 microseconds.
+function test_a_timeout_adds_schedules_only_within_reach_of_its_round_trip()
+  lu.assertEquals(count(round_trips(1000, 1)), 1)
+  lu.assertEquals(count(round_trips(1000, 101e-6)), 1)
+  lu.assertEquals(failure(round_trips(2, 99e-6)).error.kind, "recv_timeout")
+end
+
+function test_a_loop_of_polls_misses_a_message_never_once_or_as_long_as_it_can()
+  local misses = {}
+  count(function()
+    local world = ranklab.world(2)
+    world:spawn(0, function(me) me:send(1, 1, "") end)
+    world:spawn(1, function(me)
+      local missed = 0
+      while not me:try_recv(0, 1) do
+        missed = missed + 1
+      end
+      return missed
+    end)
+    table.insert(misses, world:run()[1])
+  end)
+  lu.assertEquals(misses, { 0, 1, 50 })
+end
+
+-- The reply is made to come early only after its arrival has been shown as late.
+function test_a_failure_that_the_simulator_cannot_make_is_no_alarm_and_no_pass()
   local outcome = explore.run(function()
-    local world = ranklab.world(2, { eager_limit = 0 })
-    world:spawn(0, function(me) me:isend(1, 1, ""):wait(0) end)
-    world:spawn(1, function(me) return me:pending(), me:recv(0, 1) end)
+    local world = ranklab.world(3)
+    world:spawn(0, function(me) me:send(1, 1, "") end)
+    world:spawn(1, function(me)
+      me:recv(0, 1)
+      me:send(2, 1, tostring(me:now()))
+    end)
+    world:spawn(2, function(me)
+      local sent = me:try_recv(1, 1, 10e-6)
+      assert(not sent or tonumber(sent) <= me:now())
+      return sent or me:recv(1, 1)
+    end)
     world:run()
   end, {})
-  lu.assertItemsEquals({ outcome.warnings[1].kind, outcome.warnings[2].kind },
-    { "unexplored_send", "unexplored_pending" })
-  lu.assertNotStrContains(outcome.verdict, "all there are")
+  lu.assertEquals(outcome.status, "incomplete")
+  lu.assertStrContains(outcome.verdict, "exact value of me:now()")
 end
 
 function test_a_real_backend_in_only_some_schedule_is_no_pass()

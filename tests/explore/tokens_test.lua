@@ -9,6 +9,7 @@ end
 
 local function random_replay()
   local replay = {
+    version = math.random(2),
     seed = random_number(),
     early_timeouts = random_number(),
     crashes = random_number(),
@@ -51,7 +52,7 @@ function test_a_token_round_trips_and_is_safe_in_a_shell()
   math.randomseed(1)
   for _ = 1, 500 do
     local replay = random_replay()
-    lu.assertStrMatches(token.format(replay), "r1%-[a-z2-7]+")
+    lu.assertStrMatches(token.format(replay), "r[12]%-[a-z2-7]+")
     lu.assertEquals(token.parse(token.format(replay)), replay)
   end
 end
@@ -90,7 +91,7 @@ end
 
 function test_a_refusal_names_its_cause()
   lu.assertStrContains(refusal("hello"), 'starts with "r1-"')
-  lu.assertStrContains(refusal("r2-abcdefgh"), "later version")
+  lu.assertStrContains(refusal("r3-abcdefgh"), "later version")
   lu.assertStrContains(refusal(next(STORED):sub(1, -2)), "cut short")
   lu.assertStrContains(refusal("r1-\27[2J"), "\\x1B[2J")
   lu.assertTrue(#refusal("r1-" .. ("7"):rep(100000)) < 200)

@@ -216,7 +216,7 @@ function describe.details(case, result, with_logs)
   local failed = result.status == "failed"
   local notes = {}
   notes[1] = result.verdict and note("", result.verdict)
-  if result.status == "incomplete" then
+  if result.status == "incomplete" and result.verdict:find("others remain", 1, true) then
     notes[#notes + 1] = note("hint: ", "raise --max-schedules, or make the scenario smaller")
   end
   for _, line in ipairs((failed or with_logs) and result.logs or {}) do

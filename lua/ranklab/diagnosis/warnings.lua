@@ -96,14 +96,6 @@ local MESSAGES = {
   unordered_keys = function(warning)
     return warnings.unordered_keys(words.place(warning.site)).message
   end,
-  unexplored_send = function(warning)
-    local message = "whether the wait at %s finds its send complete is not explored"
-    return message:format(words.place(warning.site))
-  end,
-  unexplored_pending = function(warning)
-    local message = "what `pending` shows at %s is not explored; only try_recv and try_recv_any are"
-    return message:format(words.place(warning.site))
-  end,
 }
 
 ---Workers warn about their own ranks, and the result must not depend on how many there were.
@@ -125,7 +117,7 @@ local function add_engine_warnings(final, found)
     local matters = first.kind ~= "unordered_keys" or final.plan.backend.virtual_time
     if MESSAGES[first.kind] and matters then
       local message = MESSAGES[first.kind](first)
-      if count > 1 and not first.kind:find("^unexplored") then
+      if count > 1 then
         message = ("%s (%d times)"):format(message, count)
       end
       found[#found + 1] = { kind = first.kind, message = message }

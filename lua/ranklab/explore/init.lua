@@ -4,6 +4,7 @@ local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local execution = require("ranklab.world.execution")
 local expectation = require("ranklab.base.expectation")
+local replay = require("ranklab.explore.replay")
 local story = require("ranklab.explore.story")
 local token = require("ranklab.explore.token")
 local words = require("ranklab.base.words")
@@ -29,6 +30,10 @@ local explore = { parse_token = token.parse, DEFAULT_MAX_SCHEDULES = 100000 }
 ---@field settings ranklab.SearchSettings
 ---@field budget integer
 ---@field runs integer
+---@field skips integer schedules that asked for a skip
+---@field skipped? ranklab.SearchOutcome the first of those
+---@field judged? boolean some schedule ran to its end
+---@field doubt? string about a failure that the simulator did not repeat
 ---@field breadth? integer the most departures, once it has given up on finishing
 ---@field warnings? ranklab.Warning[]
 ---@field seeded? boolean
@@ -36,26 +41,7 @@ local explore = { parse_token = token.parse, DEFAULT_MAX_SCHEDULES = 100000 }
 local MOST_SHRINKING_RUNS, MOST_WARNINGS = 20000, 20
 
 -- A search that looks HOPELESS times too large gives the last fifth of its budget to breadth.
-local HOPELESS, PARTS_OF_BUDGET, LEAST_BUDGET_TO_SHARE = 10, 5, 100
-
----@param bounds {seed: integer, early_timeouts: integer, crashes: integer}
----@param more table
----@return ranklab.core.Schedule
-local function new_schedule(bounds, more)
-  more.early_timeouts, more.crashes = bounds.early_timeouts, bounds.crashes
-  return core.schedule(more)
-end
-
----@param fn function
----@param settings ranklab.RunSettings
----@return ranklab.SearchOutcome outcome
----@return "sound"|"pruned"|"diverged" state
-local function run_once(fn, settings)
-  settings.backend = "sim"
-  settings.schedule:begin_run()
-  local outcome = execution.run(fn, settings) --[[@as ranklab.SearchOutcome]]
-  return outcome, settings.schedule:end_run()
-end
+local HOPELESS, PARTS_OF_BUDGET, LEAST_BUDGET_TO_SPLIT = 10, 5, 100
 
 ---@param outcome ranklab.SearchOutcome
 ---@param kind ranklab.ErrorKind
@@ -76,30 +62,13 @@ local function not_deterministic(outcome, symptom)
   return fail(outcome, "not_deterministic", message:format(symptom))
 end
 
----@param fn function
----@param replay ranklab.Replay
----@param settings {expect: ranklab.Expectation?, plugins: ranklab.Plugin[]?}
----@return ranklab.SearchOutcome outcome
----@return ranklab.Departure[]? departures nil if the script does not offer those choices
-local function run_replay(fn, replay, settings)
-  local schedule <close> = new_schedule(replay, { departures = replay.departures })
-  local outcome, state = run_once(fn, {
-    seed = replay.seed,
-    schedule = schedule,
-    expect = settings.expect,
-    plugins = settings.plugins,
-  })
-  local departures, fingerprint = schedule:departures()
-  local fits = state == "sound" and fingerprint & token.FINGERPRINT_MASK == replay.fingerprint
-  return outcome, fits and departures or nil
-end
-
 ---@param searcher ranklab.Searcher
 ---@param schedule ranklab.core.Schedule
 ---@return ranklab.Replay
 local function last_run_of(searcher, schedule)
   local departures, fingerprint = schedule:departures()
   return {
+    version = token.VERSION,
     seed = searcher.seed,
     early_timeouts = searcher.early_timeouts,
     crashes = searcher.crashes,
@@ -115,7 +84,7 @@ end
 ---@return ranklab.Replay shortest
 ---@return boolean proven that none is shorter
 local function shrink(searcher, found, kind)
-  local schedule <close> = new_schedule(searcher, {})
+  local schedule <close> = replay.new_schedule(searcher)
   local settings = { seed = searcher.seed, schedule = schedule, brief = true }
   local runs, on_progress = 0, searcher.settings.on_progress
   for most = 1, #found.departures - 1 do
@@ -125,7 +94,7 @@ local function shrink(searcher, found, kind)
       if runs > MOST_SHRINKING_RUNS or core.interrupted() then
         return found, false
       end
-      local outcome, state = run_once(searcher.fn, settings)
+      local outcome, state = replay.run_once(searcher.fn, settings, "explore")
       local unexpected = not expectation.is_met(searcher.settings.expect, outcome.error)
       if state == "sound" and unexpected and outcome.error and outcome.error.kind == kind then
         return last_run_of(searcher, schedule), true
@@ -137,29 +106,43 @@ local function shrink(searcher, found, kind)
   return found, true
 end
 
----The failure is run once more from its token, so that a token that is printed is known to work.
+local NOT_ON_THE_SIMULATOR = "one schedule failed with %s in the search, but not when the "
+  .. "simulator ran it; the script may depend on the exact value of me:now()"
+
+---A failure is reported as the simulator makes it from its token, so both are known to be real.
 ---@param searcher ranklab.Searcher
 ---@param found ranklab.Replay
 ---@param first ranklab.SearchOutcome
----@return ranklab.SearchOutcome
+---@return ranklab.SearchOutcome? nil if the simulator does not fail
 local function report_failure(searcher, found, first)
-  local kind, proven = first.error.kind, true
-  if kind ~= "time_limit" then
-    found, proven = shrink(searcher, found, kind)
+  local kind, settings = first.error.kind, searcher.settings
+  local outcome, departures, explored = first, found.departures, first.error
+  local shortest, proven = found, not searcher.doubt
+  if kind ~= "time_limit" and not searcher.doubt then
+    shortest, proven = shrink(searcher, found, kind)
   end
-  local outcome, departures = first, found.departures ---@type ranklab.SearchOutcome, table?
-  if not core.interrupted() and (kind ~= "time_limit" or searcher.settings.plugins) then
-    outcome, departures = run_replay(searcher.fn, found, searcher.settings)
+  local needs_rerun = not core.interrupted() and (kind ~= "time_limit" or settings.plugins)
+  local candidates = needs_rerun and { shortest, shortest ~= found and found or nil } or {}
+  for _, candidate in ipairs(candidates) do
+    outcome, departures, explored = replay.run(searcher.fn, candidate, settings)
+    shortest, proven = candidate, proven and candidate == shortest
+    if outcome.error then
+      break
+    end
   end
-  local repeated = departures and outcome.error and outcome.error.kind == kind
-  if not repeated and not outcome.interrupted then
+  if not outcome.interrupted and not (departures and explored and explored.kind == kind) then
     local symptom = "a schedule failed as below, but not when it was run again\n\n  %s: %s"
-    return not_deterministic(first, symptom:format(kind, (first.error.message:gsub("\n", "\n  "))))
+    local message = first.error.message:gsub("\n", "\n  ")
+    return not_deterministic(first, symptom:format(kind, message))
+  elseif not outcome.error then
+    local place = first.error.where and " at " .. first.error.where or ""
+    searcher.doubt = searcher.doubt or NOT_ON_THE_SIMULATOR:format(kind .. place)
+    return nil
   end
-  outcome.replay = token.format(found)
+  outcome.replay = token.format(shortest)
   outcome.verdict = ("found in %s, %s%s"):format(
     words.count(searcher.runs, "schedule"),
-    story.of_schedule(departures or found.departures),
+    story.of_schedule(departures or shortest.departures),
     proven and "" or "\n(there may be a shorter way to it)"
   )
   return outcome
@@ -199,7 +182,8 @@ local function judge(searcher, schedule, outcome, state)
   elseif state == "pruned" then
     return nil
   elseif outcome.status == "skipped" then
-    return searcher.runs == 1 and outcome or nil
+    searcher.skipped, searcher.skips = searcher.skipped or outcome, searcher.skips + 1
+    return nil
   elseif outcome.error and not expectation.is_met(searcher.settings.expect, outcome.error) then
     if outcome.needs_another_backend and searcher.runs == 1 then
       outcome.status, outcome.error = "skipped", nil
@@ -211,11 +195,11 @@ local function judge(searcher, schedule, outcome, state)
   if outcome.warnings[1] or not searcher.warnings or searcher.warnings[1] then
     merge_warnings(searcher, outcome.warnings)
   end
-  searcher.seeded = searcher.seeded or outcome.seeded
+  searcher.seeded, searcher.judged = searcher.seeded or outcome.seeded, true
 end
 
 ---@param searcher ranklab.Searcher
----@param shortfall string? why the search is not complete
+---@param shortfall string? why the search is not complete; a format, for the number of schedules
 ---@param expected_seen integer
 ---@return ranklab.SearchOutcome
 local function conclude(searcher, shortfall, expected_seen)
@@ -230,12 +214,11 @@ local function conclude(searcher, shortfall, expected_seen)
     logs = {},
     seeded = searcher.seeded,
   }
-  local extent = ", which is all there are"
-  for _, warning in ipairs(outcome.warnings) do
-    extent = warning.kind:find("^unexplored") and "; a warning says what was not varied" or extent
+  local verdict = complete and ("explored %s, which is all there are"):format(runs)
+    or shortfall:format(runs)
+  if searcher.skips > 0 then
+    verdict = ("%s; %d asked for a skip"):format(verdict, searcher.skips)
   end
-  local verdict = complete and "explored " .. runs .. extent
-    or ("%s after %s; none failed, but others remain"):format(shortfall, runs)
   if expect and expected_seen > 0 then
     verdict = ("%s; %d raised %s, as expected"):format(verdict, expected_seen, expect)
   elseif expect and complete then
@@ -252,9 +235,9 @@ end
 ---@return boolean more
 local function advance(searcher, schedule)
   local more, budget, runs = schedule:advance(), searcher.budget, searcher.runs
-  local turns = more and budget >= LEAST_BUDGET_TO_SHARE
+  local turns = more and budget >= LEAST_BUDGET_TO_SPLIT
     and runs == budget - budget // PARTS_OF_BUDGET
-    and runs / schedule:share_done() / HOPELESS > budget
+    and runs / schedule:fraction_done() / HOPELESS > budget
   if turns or (searcher.breadth and not more) then
     searcher.breadth = (searcher.breadth or 0) + 1
     schedule:restart(searcher.breadth)
@@ -264,34 +247,64 @@ local function advance(searcher, schedule)
 end
 
 ---@param searcher ranklab.Searcher
+---@param schedule ranklab.core.Schedule
+---@param more boolean whether schedules remain
+---@return string? format
+local function find_shortfall(searcher, schedule, more)
+  local stop = schedule:overflowed() and "a run had over a million choices, so it stopped"
+    or more and "the budget ran out"
+  local gap = story.of_gap(schedule:gap()) or searcher.doubt
+  return stop and stop .. " after %s; none failed, but others remain"
+    or gap and "explored %s, and none failed; but " .. gap:gsub("%%", "%%%%")
+end
+
+---An expected error counts only once the simulator has made it too.
+---@param searcher ranklab.Searcher
+---@param found ranklab.Replay
+---@return boolean
+local function confirm_expected(searcher, found)
+  local outcome, departures = replay.run(searcher.fn, found, { expect = searcher.settings.expect })
+  if departures and outcome.status == "passed" then
+    return true
+  end
+  searcher.doubt = searcher.doubt or NOT_ON_THE_SIMULATOR:format("the expected error")
+  return false
+end
+
+---@param searcher ranklab.Searcher
 ---@return ranklab.SearchOutcome
 local function search(searcher)
   local given = searcher.settings
-  local schedule <close> = new_schedule(searcher, {})
+  local schedule <close> = replay.new_schedule(searcher)
   local settings = { seed = searcher.seed, schedule = schedule, brief = true }
   local expected_seen, shown, more = 0, nil, true
   while more and searcher.runs < searcher.budget and not schedule:overflowed() do
-    local outcome, state = run_once(searcher.fn, settings)
+    local outcome, state = replay.run_once(searcher.fn, settings, "explore")
     searcher.runs = searcher.runs + 1
     local final = judge(searcher, schedule, outcome, state)
     if final then
       return final
     end
-    local as_expected = state == "sound" and outcome.error
-    expected_seen = expected_seen + (as_expected and 1 or 0)
-    if given.plugins and (not shown or (as_expected and expected_seen == 1)) then
+    local as_expected = state == "sound" and expectation.is_met(given.expect, outcome.error)
+    if as_expected and expected_seen == 0 then
+      shown = last_run_of(searcher, schedule)
+      as_expected = outcome.error.kind == "time_limit" or confirm_expected(searcher, shown)
+    elseif given.plugins and not shown and state == "sound" then
       shown = last_run_of(searcher, schedule)
     end
+    expected_seen = expected_seen + (as_expected and 1 or 0)
     if given.on_progress then
       given.on_progress(searcher.runs)
     end
     more = advance(searcher, schedule)
   end
-  if shown then
-    run_replay(searcher.fn, shown, given)
+  if shown and given.plugins then
+    replay.run(searcher.fn, shown, given)
   end
-  local shortfall = schedule:overflowed() and "a run had over a million choices, so it stopped"
-    or more and "the budget ran out" or nil
+  local shortfall = find_shortfall(searcher, schedule, more)
+  if searcher.skipped and not searcher.judged and not shortfall then
+    return searcher.skipped
+  end
   return conclude(searcher, shortfall, expected_seen)
 end
 
@@ -308,6 +321,7 @@ function explore.run(fn, settings)
     settings = settings,
     budget = settings.max_schedules or explore.DEFAULT_MAX_SCHEDULES,
     runs = 0,
+    skips = 0,
   }
   local outcome = search(searcher)
   outcome.schedules = outcome.status ~= "skipped" and searcher.runs or nil
@@ -316,10 +330,10 @@ end
 
 ---@param fn function
 ---@param given string a token
----@param settings {expect: ranklab.Expectation?, plugins: ranklab.Plugin[]?, changed: boolean?}
+---@param settings ranklab.ReplaySettings
 ---@return ranklab.SearchOutcome
 function explore.replay(fn, given, settings)
-  local outcome, departures = run_replay(fn, token.parse(given), settings)
+  local outcome, departures = replay.run(fn, token.parse(given), settings)
   if departures then
     outcome.replay, outcome.verdict = given, "replayed " .. story.of_schedule(departures)
     if outcome.status == "passed" then

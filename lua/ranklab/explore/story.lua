@@ -3,17 +3,21 @@ local words = require("ranklab.base.words")
 
 local story = {}
 
+---@alias ranklab.ChoiceOutcome "message"|"death"|"timer"|"crash"|"before"|"after"
+
 ---A choice at which a run did not take the default.
 ---@class ranklab.Departure
 ---@field position integer
 ---@field option integer
 ---@field options integer
----@field kind "match"|"early"|"crash"|"choose"|"chance"|"delay"|"death"|"restart"
+---@field kind "match"|"early"|"crash"|"choose"|"chance"|"delay"|"death"|"restart"|"window"|"life"
 ---@field rank integer
 ---@field site ranklab.Site
 ---@field peer? integer
 ---@field usual_peer? integer
----@field by_death? boolean
+---@field outcome ranklab.ChoiceOutcome
+---@field usual_outcome ranklab.ChoiceOutcome
+---@field window_end? boolean
 ---@field call? string
 ---@field fault? string
 
@@ -25,14 +29,36 @@ local MOST_TOLD = 12
 local function tell_match(departure, where)
   local peer, usual = departure.peer, departure.usual_peer
   local call = departure.call:find("^try") and "poll" or "receive"
-  if not peer then
+  if departure.outcome == "crash" then
+    local wait = departure.call ~= "unstarted" and ("its wait at %s ended"):format(where)
+    return "its crash came just before " .. (wait or "it started")
+  elseif not peer and departure.usual_outcome == "death" then
+    return ("the receive at %s came just before the news of rank %d's death"):format(where, usual)
+  elseif not peer then
     local whose = usual and ("rank %d's"):format(usual) or "a"
     return ("the %s at %s just missed %s message"):format(call, where, whose)
   elseif not usual or usual == peer then
-    local what = departure.by_death and "death" or "message"
+    local what = departure.outcome == "death" and "death" or "message"
     return ("the %s at %s saw rank %d's %s"):format(call, where, peer, what)
   end
   return ("the receive at %s took rank %d's message before rank %d's"):format(where, peer, usual)
+end
+
+---@param departure ranklab.Departure
+---@param where string
+---@return string
+local function tell_window(departure, where)
+  local edge = ("%s the %s %s"):format(
+    departure.outcome,
+    departure.fault == "pause" and "pause" or departure.fault == "partition" and "partition"
+      or departure.fault .. " fault's window",
+    departure.window_end and "ended" or "began"
+  )
+  if departure.fault == "pause" then
+    return (departure.site == 0 and "it started " or "its wait at " .. where .. " ended ") .. edge
+  end
+  local step = departure.fault == "partition" and "fell due" or "left"
+  return ("the message to rank %d, sent at %s, %s %s"):format(departure.peer, where, step, edge)
 end
 
 ---@param departure ranklab.Departure
@@ -41,6 +67,14 @@ local function tell(departure)
   local kind, where = departure.kind, words.place(departure.site)
   if kind == "match" then
     return tell_match(departure, where)
+  elseif kind == "window" then
+    return tell_window(departure, where)
+  elseif kind == "life" and departure.peer then
+    local fate = departure.outcome == "before" and "before its restart, and was lost"
+      or "after it had returned"
+    return ("rank %d's message, sent at %s, came %s"):format(departure.peer, where, fate)
+  elseif kind == "life" then
+    return "it restarted just before its next crash"
   elseif kind == "early" then
     local whose = departure.peer and ("rank %d's"):format(departure.peer) or "its"
     return ("the timeout at %s fired ahead of %s message"):format(where, whose)
@@ -73,15 +107,33 @@ function story.of_schedule(departures)
   return table.concat(lines, "\n")
 end
 
+local GAPS = {
+  pending = "what me:pending shows at %s is not varied; ask with try_recv, which is",
+  release = "the send at %s may or may not be matched before its receiver ends, "
+    .. "which is not varied",
+  endless = "ranks that never pause might still send something for the wait at %s",
+  too_large = "a run had too many messages and timers to work out all their times",
+}
+
+---@param gap string?
+---@param site ranklab.Site
+---@return string? what the search could not vary
+function story.of_gap(gap, site)
+  return gap and GAPS[gap]:format(words.place(site))
+end
+
 ---@param bounds {seed: integer, early_timeouts: integer, crashes: integer}
 ---@return string
 function story.of_bounds(bounds)
-  return ("bounds: %s, %s, zero latency, delay ranges at both ends,\n"):format(
+  local text = "bounds: %s, %s, math.random and corrupted bits from seed %d,\nme:now() is not "
+    .. "varied, a line's polls miss a message never, once, or as long as they can"
+  return text:format(
     bounds.early_timeouts == 0 and "no early timeouts"
       or "up to " .. words.count(bounds.early_timeouts, "early timeout"),
     bounds.crashes == 0 and "no crashes"
-      or ("up to %d %s"):format(bounds.crashes, bounds.crashes == 1 and "crash" or "crashes")
-  ) .. ("a poll misses a message at most once, math.random from seed %d"):format(bounds.seed)
+      or ("up to %d %s"):format(bounds.crashes, bounds.crashes == 1 and "crash" or "crashes"),
+    bounds.seed
+  )
 end
 
 return story

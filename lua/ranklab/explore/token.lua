@@ -1,21 +1,23 @@
 ---Replay tokens.
 ---
----Version 1 is "r1-" and then, in base 32, these numbers as base-128 varints: the seed, the bounds
----on early timeouts and on crashes, the fingerprint, and for each departure its distance from the
----last and its option. Two bytes of checksum follow.
+---A token is "r", its version, "-", and then, in base 32, these numbers as base-128 varints: the
+---seed, the bounds on early timeouts and on crashes, the fingerprint, and for each departure its
+---distance from the last and its option. Two bytes of checksum follow. The versions differ in which
+---choices a run offers, and so in what a position means.
 local errors = require("ranklab.base.errors")
 local text = require("ranklab.base.text")
 
 local token = {}
 
 ---@class ranklab.Replay
+---@field version integer
 ---@field seed integer
 ---@field early_timeouts integer
 ---@field crashes integer
 ---@field fingerprint integer
 ---@field departures {position: integer, option: integer}[]
 
-local VERSION = 1
+token.VERSION = 2
 local DIGITS = "abcdefghijklmnopqrstuvwxyz234567"
 local LONGEST_QUOTED = 60
 
@@ -89,7 +91,7 @@ function token.format(replay)
     numbers[at] = varint(number) ---@diagnostic disable-line: assign-type-mismatch
   end
   local body = table.concat(numbers)
-  return ("r%d-%s"):format(VERSION, to_base32(body .. checksum(body)))
+  return ("r%d-%s"):format(replay.version, to_base32(body .. checksum(body)))
 end
 
 ---@param body string
@@ -119,6 +121,7 @@ local function read_body(body)
     departures[#departures + 1] = { position = last, option = numbers[at + 1] }
   end
   return {
+    version = token.VERSION,
     seed = seed,
     early_timeouts = early_timeouts,
     crashes = crashes,
@@ -136,11 +139,14 @@ function token.parse(given)
   end
   local version, digits = given:match("^r(%d+)%-(.*)$")
   if not version then
-    refuse('is none; a token starts with "r1-"')
-  elseif version ~= tostring(VERSION) then
+    refuse('is none; a token starts with "r1-" or "r2-"')
+  elseif version ~= "1" and version ~= "2" then
     refuse("is from a later version of ranklab")
   end
   local replay = digits:find("^[a-z2-7]+$") and read_body(from_base32(digits):sub(1, -3))
+  if replay then
+    replay.version = version == "1" and 1 or 2
+  end
   if not replay or token.format(replay) ~= given then
     refuse("is damaged; was it cut short, or mistyped?")
   end

@@ -8,15 +8,17 @@
 
 ---The choices of one run, and the search over them.
 ---@class ranklab.core.Schedule: ranklab.Handle
----@field begin_run fun(self)
+---@field begin_run fun(self, mode: ranklab.core.ScheduleMode)
 ---@field end_run fun(self): ranklab.core.ScheduleState
 ---@field state fun(self): ranklab.core.ScheduleState
 ---@field advance fun(self): boolean false when every schedule has been run
 ---@field restart fun(self, max_departures: integer)
----@field share_done fun(self): number an estimate, from 0 to 1
+---@field fraction_done fun(self): number an estimate, from 0 to 1
 ---@field overflowed fun(self): boolean some run had more choices than can be varied
+---@field gap fun(self): string?, ranklab.Site what no run could vary, and where
 ---@field departures fun(self): ranklab.Departure[], integer of the last run, and its fingerprint
 
+---@alias ranklab.core.ScheduleMode "explore"|"record"|"perform"|"version_1"
 ---@alias ranklab.core.ScheduleState "sound"|"pruned"|"diverged"
 
 ---Worker threads, from the coordinator's side.

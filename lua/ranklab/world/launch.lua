@@ -161,9 +161,6 @@ end
 ---@param plan ranklab.Plan
 ---@param run ranklab.Run?
 local function adapt(plan, run)
-  if run and run.schedule then
-    plan.settings.latency_min, plan.settings.latency_max, plan.settings.bandwidth = 0, 0, nil
-  end
   for _, plugin in ipairs(run and run.plugins or {}) do
     table.insert(plan.plugins, plugin)
   end

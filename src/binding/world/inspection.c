@@ -3,7 +3,7 @@
  * Changes are for the simulator, from the `event` and `line` hooks or before the run. */
 #include "binding/arguments.h"
 #include "engine/events.h"
-#include "engine/explore/explorer.h"
+#include "engine/explore/schedule.h"
 #include "engine/match/requests.h"
 #include "engine/net/faults.h"
 #include "engine/net/links.h"
@@ -128,7 +128,8 @@ static struct engine *check_simulator(lua_State *L)
 /* Answers true. The choices that a token recorded belong to the run as it was. */
 static int changed(lua_State *L, struct engine *engine)
 {
-    explorer_forget_prescriptions(engine);
+    if (engine->schedule)
+        schedule_forget_rest(engine->schedule);
     lua_pushboolean(L, true);
     return 1;
 }

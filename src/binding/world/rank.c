@@ -31,6 +31,7 @@ static int rank_sleep(lua_State *L)
     rank->wait = (struct wait){.timeout = seconds,
                                .deadline = nanos_add(engine_now(rank->engine), span),
                                .activity = ACTIVITY_SLEEP};
+    strategy_begin_wait(rank);
     event_of_wait(rank, EVENT_PARK);
     return continue_sleep(L, LUA_OK, 0);
 }

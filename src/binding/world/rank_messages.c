@@ -6,8 +6,8 @@
 #include "engine/net/mesh.h"
 #include "engine/net/send.h"
 #include "engine/ranks.h"
+#include "engine/run_queue.h"
 #include "engine/strategy.h"
-#include "engine/warnings.h"
 #include "host/parking.h"
 #include "host/raise.h"
 #include "view.h"
@@ -33,7 +33,7 @@ static void finish_call(lua_State *L, struct rank *rank)
 
 static void offer_crash(lua_State *L, struct rank *rank, enum activity before)
 {
-    if (!strategy_arbitrates(rank->engine))
+    if (!rank->engine->strategy->explores)
         return;
     struct question question = {.kind = CHOICE_CRASH,
                                 .options = 2,
@@ -211,7 +211,7 @@ static int wait_for_request(lua_State *L, struct rank *rank, struct request *req
 static int rest_if_due(lua_State *L, struct rank *rank, uint32_t peer)
 {
     struct engine *engine = rank->engine;
-    if (++host_of(engine)->burst < SENDS_BETWEEN_RESTS || strategy_arbitrates(engine))
+    if (++host_of(engine)->burst < SENDS_BETWEEN_RESTS || engine->strategy->explores)
         return 0;
     /* Never 0, which is how a script gives way. */
     return parking_rest(L, rank, 1 + mesh_pause_for(engine, peer));
@@ -270,22 +270,38 @@ static int request_wait(lua_State *L)
     return wait_for_request(L, rank, request, ACTIVITY_WAIT, timeout);
 }
 
+static int list_pending(lua_State *L, int status, lua_KContext context)
+{
+    (void)status, (void)context;
+    struct rank *rank = current_rank();
+    const struct view *view = view_at(L, 1);
+    const struct timekeeper *timekeeper = rank->engine->strategy->timekeeper;
+    mesh_drain(rank->engine);
+    coroutine_of(rank)->next_listing = rank->engine->now + 1;
+    lua_newtable(L);
+    for (ranklab_message *message = rank->inbox.oldest;; message = message->arrival.newer) {
+        bool arrived = timekeeper ? timekeeper->has_arrived(rank, message) : message != NULL;
+        if (!message)
+            return 1;
+        if (arrived && message->context == view->context)
+            append_pending(L, view_from_world(view, message->source), message->tag,
+                           message->length);
+    }
+}
+
+/* On the simulator a second look at one instant costs as much as a poll, or a loop of them
+ * would stop the clock. */
 static int rank_pending(lua_State *L)
 {
     const struct view *view = NULL;
     struct rank *rank = view_enter(L, &view);
-    mesh_drain(rank->engine);
-    if (strategy_arbitrates(rank->engine))
-        warning_add(rank->engine, (struct warning){.kind = WARNING_UNEXPLORED_PENDING,
-                                                   .rank = rank->id,
-                                                   .where = rank->where});
-    lua_newtable(L);
-    for (ranklab_message *message = rank->inbox.oldest; message; message = message->arrival.newer) {
-        if (message->context == view->context)
-            append_pending(L, view_from_world(view, message->source), message->tag,
-                           message->length);
-    }
-    return 1;
+    struct engine *engine = rank->engine;
+    if (!engine->settings.virtual_time || engine->now >= coroutine_of(rank)->next_listing ||
+        !parking_possible(L) || (strategy_arbitrates(engine) && !engine->strategy->timekeeper))
+        return list_pending(L, LUA_OK, 0);
+    rank_rest(rank, 0);
+    running_host->parking = true;
+    return lua_yieldk(L, 0, 0, list_pending);
 }
 
 static int collective_post(lua_State *L)

@@ -105,9 +105,8 @@ static void set_unread(lua_State *L, struct engine *engine)
     lua_setfield(L, report, "unlisted_excused");
 }
 
-static const char *const WARNING_NAMES[] = {
-    "stale_message",  "unwaited_request",   "dropped",        "busy_daemon",
-    "unordered_keys", "unexplored_pending", "unexplored_send"};
+static const char *const WARNING_NAMES[] = {"stale_message", "unwaited_request", "dropped",
+                                            "busy_daemon", "unordered_keys"};
 
 static void push_warnings(lua_State *L, struct engine *engine)
 {

@@ -9,9 +9,6 @@
 
 #include <stdlib.h>
 
-/* A replay never needs pruning, so it waits as long as any search could have. */
-#define REPLAY_PATIENCE SECOND
-
 static struct schedule *check_schedule(lua_State *L)
 {
     return handle_check(L, 1, HANDLE_SCHEDULE)->object;
@@ -23,7 +20,6 @@ static void prescribe(lua_State *L, struct schedule *schedule, int list)
     if (!(schedule->prescribed = calloc(count + 1, sizeof *schedule->prescribed)))
         raise_kind(L, "no_memory", "no memory for a schedule");
     schedule->prescribed_count = count;
-    schedule->patience = REPLAY_PATIENCE;
     for (size_t at = 0; at < count; at++) {
         lua_rawgeti(L, list, (lua_Integer)at + 1);
         schedule->prescribed[at] = (struct departure){(uint64_t)field_integer(L, -1, "position", 0),
@@ -52,7 +48,8 @@ static int create_schedule(lua_State *L)
 
 static int begin_run(lua_State *L)
 {
-    schedule_begin_run(check_schedule(L));
+    static const char *const modes[] = {"explore", "record", "perform", "version_1", NULL};
+    schedule_begin_run(check_schedule(L), luaL_checkoption(L, 2, "explore", modes));
     return 0;
 }
 
@@ -87,16 +84,27 @@ static int overflowed(lua_State *L)
     return 1;
 }
 
-static int share_done(lua_State *L)
+/* Returns what no run could vary, and its site; or nothing. */
+static int gap(lua_State *L)
 {
-    lua_pushnumber(L, schedule_share_done(check_schedule(L)));
+    static const char *const gaps[] = {NULL, "pending", "release", "endless", "too_large"};
+    const struct schedule *schedule = check_schedule(L);
+    lua_pushstring(L, gaps[schedule->gap]);
+    lua_pushinteger(L, (lua_Integer)schedule->gap_where);
+    return 2;
+}
+
+static int fraction_done(lua_State *L)
+{
+    lua_pushnumber(L, schedule_fraction_done(check_schedule(L)));
     return 1;
 }
 
 static void push_departure(lua_State *L, const struct choice *choice, size_t position)
 {
-    static const char *const kinds[] = {"match",  "early", "crash", "choose",
-                                        "chance", "delay", "death", "restart"};
+    static const char *const kinds[] = {"match", "early",   "crash",   "choose", "chance", "delay",
+                                        "death", "restart", "latency", "window", "life"};
+    static const char *const outcomes[] = {"message", "death", "timer", "crash", "before", "after"};
     lua_createtable(L, 0, 10);
     set_integer(L, "position", (lua_Integer)position);
     set_integer(L, "option", (lua_Integer)choice->chosen);
@@ -108,8 +116,11 @@ static void push_departure(lua_State *L, const struct choice *choice, size_t pos
         set_integer(L, "peer", choice->peer);
     if (choice->usual_peer != NOBODY)
         set_integer(L, "usual_peer", choice->usual_peer);
-    set_flag(L, "by_death", choice->by_death);
-    if (choice->kind == CHOICE_CHANCE || choice->kind == CHOICE_DELAY)
+    set_text(L, "outcome", outcomes[choice->outcome]);
+    set_text(L, "usual_outcome", outcomes[choice->usual_outcome]);
+    set_flag(L, "window_end", choice->window_end);
+    if (choice->kind == CHOICE_CHANCE || choice->kind == CHOICE_DELAY ||
+        choice->kind == CHOICE_WINDOW)
         set_text(L, "fault", FAULT_NAMES[choice->detail]);
     else if (choice->kind < CHOICE_CHOOSE)
         set_text(L, "call", ACTIVITY_NAMES[choice->detail]);
@@ -133,10 +144,16 @@ static int departures(lua_State *L)
 
 void search_register(lua_State *L)
 {
-    static const luaL_Reg methods[] = {
-        {"begin_run", begin_run},   {"end_run", end_run},       {"state", read_state},
-        {"advance", advance},       {"departures", departures}, {"restart", restart},
-        {"share_done", share_done}, {"overflowed", overflowed}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"begin_run", begin_run},
+                                       {"end_run", end_run},
+                                       {"state", read_state},
+                                       {"advance", advance},
+                                       {"departures", departures},
+                                       {"restart", restart},
+                                       {"fraction_done", fraction_done},
+                                       {"overflowed", overflowed},
+                                       {"gap", gap},
+                                       {NULL, NULL}};
     handle_define(L, HANDLE_SCHEDULE, methods, NULL);
     lua_pushcfunction(L, create_schedule);
     lua_setfield(L, -2, "schedule");

@@ -1,27 +1,228 @@
-/* Turns what could go either way on the simulator into choices of a schedule.
+/* The strategy that searches. What its parts share is declared here.
  *
- * The reduction is POE (Vakkalanka, Gopalakrishnan and Kirby, "Dynamic Verification
- * of MPI Programs with Reductions in Presence of Split Operations and Relaxed
- * Orderings", CAV 2008): everything that has only one outcome runs first, and a
- * wildcard or a poll is decided only when no rank can move.
+ * Each rank has its own clock, which is an unknown of the timeline. A message goes to its
+ * inbox at once, with an unknown for when it arrives (arrivals.c). When a wait could end in
+ * several ways, the schedule picks one of those that the timeline allows, and that becomes a
+ * constraint (waits.c). So latency adds schedules only where it can change what a rank sees.
  *
- * A message may still come later, from a rank that waited on some other decision.
- * When a run shows such a message, and its sender does not depend on the receive,
- * the receive gains one more option: to pass over every sender it has now and wait.
- * A run in which that wait gets nothing is pruned.
- *
- * An epoch is the time between two timers. Messages of one epoch may arrive in any
- * order, but before those of the next. */
+ * Waits are decided in the order of the latest solution. A message that is sent after a
+ * decision might still have arrived in time for it. If so, that decision gains one more
+ * option: to pass over all that it has and wait (races.c). This is how POE treats wildcards
+ * (Vakkalanka, Gopalakrishnan and Kirby, "Dynamic Verification of MPI Programs with Reductions
+ * in Presence of Split Operations and Relaxed Orderings", CAV 2008). A run in which such a wait
+ * gets nothing, or whose constraints have no solution, is pruned. */
 #ifndef RANKLAB_EXPLORER_H
 #define RANKLAB_EXPLORER_H
 
-#include "schedule.h"
+#include "base/vector.h"
+#include "engine/match/receive.h"
+#include "engine/match/requests.h"
+#include "engine/net/faults.h"
+#include "recording.h"
+#include "timeline.h"
 
-/* Makes the explorer the engine's strategy, and retains the schedule. False without memory. */
-bool explorer_attach(struct engine *engine, struct schedule *schedule);
-void explorer_free(struct explorer *explorer);
+#define NO_POSITION SIZE_MAX
 
-/* Every later choice of a replay takes its default. */
-void explorer_forget_prescriptions(struct engine *engine);
+/* Within its nanosecond an event is at most LATE_STEP after its cause, and one that takes
+ * time may be EARLY_STEP before. That leaves room for every order among those that tie. */
+#define LATE_STEP ((instant)1 << 20)
+#define EARLY_STEP ((instant)1 << 42)
+
+/* A message, a piece of news, or the end of a send that waits for its receive. */
+struct arrival {
+    struct moment moment;
+    uint32_t serial;
+    bool released; /* a request has matched it, and its sender no longer waits */
+    bool posted;   /* a request asked for it, */
+    struct moment posted_at;
+};
+
+/* The death or restart itself, and when the engine announced it. */
+struct announcement {
+    struct moment moment;
+    nanos shown;
+};
+
+struct explored_link {
+    struct moment last, busy_until; /* its latest arrival; the end of its latest transmission */
+    VECTOR(struct arrival) news;    /* deaths and restarts in turn */
+    size_t news_checked;            /* against the receiver's watches */
+    bool used, blocked;             /* blocked: a fault holds a message for ever */
+};
+
+/* A receive's request that no message has matched. It outlives the request, for the watches. */
+struct posting {
+    struct match match;
+    struct moment moment;
+    uint32_t number, life;
+};
+
+/* A decided wait, which holds only if nothing that is sent later would have ended it first. */
+struct watch {
+    struct moment start, bound, end; /* of the wait: nothing else may arrive before `bound` */
+    struct match match;
+    site poll;         /* its site, if it is a poll */
+    size_t position;   /* of its choice; NO_POSITION if it cannot wait instead */
+    uint32_t request;  /* the posting's number, or a send's serial number */
+    uint32_t postings; /* how many the rank had made */
+    uint32_t life;
+    enum { WATCH_RECEIVE, WATCH_POSTING, WATCH_SEND } kind;
+    bool heeds_deaths, beatable;
+};
+
+/* A way for a wait to end. */
+struct ending {
+    struct moment moment;
+    ranklab_message *message;
+    uint32_t peer, serial;
+    enum outcome outcome;
+    bool possible, offered;
+};
+
+struct explored_rank {
+    struct moment clock, start; /* `start` of its wait */
+    struct moment died, restarted;
+    nanos shown; /* what its code sees of `clock` */
+    uint64_t waits;
+    bool clock_is_own; /* nothing else depends on the unknown of `clock` */
+
+    /* What it is blocked on. */
+    enum { UNBLOCKED, STARTING, WAITING } blocked;
+    bool has_deadline, paused, stale, deferred, decided;
+    struct moment deadline, pause_end, crash_moment;
+    nanos shown_deadline, shown_pause_end;
+    struct fault *crash; /* the next that is timed */
+    struct finding verdict;
+    size_t deferred_position, early_position;
+    uint32_t deferred_serial; /* it has passed over all that has a lower one */
+    struct moment deferred_bound;
+    uint64_t deferred_step;
+
+    uint32_t postings_made;
+    VECTOR(struct posting) postings;
+    VECTOR(struct watch) watches;
+    VECTOR(ranklab_message *) kept; /* for it to lose or find when it restarts */
+    uint64_t mark;
+};
+
+/* To be recorded when the times are final: a tie, and for a message also its latency. */
+struct timing {
+    struct recording_key key;
+    struct moment moment, base;
+    nanos longest; /* -1 for a timer */
+};
+
+struct explorer {
+    struct timeline timeline;
+    struct pair_map arrivals;      /* (serial, 0): struct arrival, until it is read or lost */
+    struct pair_map releases;      /* the same, for the end of its send */
+    struct pair_map announcements; /* (serial, 0): struct announcement */
+    struct pair_map links;         /* (from, to): struct explored_link */
+    struct pair_map misses;        /* (serial, site): how often polls there could have seen it */
+    struct pair_map counts;        /* see question_key */
+    VECTOR(struct timing) timings;
+    VECTOR(struct ending) endings; /* of the wait being looked at */
+    VECTOR(uint32_t) stale;        /* ranks whose next event must be worked out */
+    VECTOR(uint32_t) died;         /* whose news the watches have yet to see */
+    VECTOR(uint32_t) deferred;
+    nanos delay_span, copied_span; /* of the delays of the message being sent */
+    uint64_t steps, steps_after_end, mark;
+    bool ended; /* only daemons are left, since `end` */
+    struct moment end;
+    nanos shown_end;
+    struct explored_rank ranks[];
+};
+
+static inline struct explorer *explorer_of(const struct engine *engine)
+{
+    return engine->strategy_state;
+}
+
+static inline struct timeline *timeline_of(const struct engine *engine)
+{
+    return &explorer_of(engine)->timeline;
+}
+
+static inline struct explored_rank *explored(const struct rank *rank)
+{
+    return &explorer_of(rank->engine)->ranks[rank->id];
+}
+
+/* Appends to a VECTOR, or fails the engine. */
+#define APPEND(engine, vector, ...)                                                                \
+    do {                                                                                           \
+        if (engine_checked(engine, VECTOR_PUSH(vector)))                                           \
+            (vector).items[(vector).count - 1] = (__VA_ARGS__);                                    \
+    } while (0)
+
+/* moments.c */
+
+void explorer_prune(struct engine *engine);
+/* Adds the constraint, or prunes the run. */
+void explorer_require(struct engine *engine, struct moment first, struct moment second);
+/* Whether `first` is before `second`. Where either could be, `offer` is put to the schedule. */
+bool explorer_precedes(struct engine *engine, struct moment first, struct moment second,
+                       struct choice offer);
+bool explorer_in_window(struct engine *engine, struct moment moment, const struct fault *fault,
+                        struct choice offer);
+/* The times of an event that comes from `least` to `most` nanoseconds after its cause. */
+struct interval explorer_after(struct moment cause, nanos least, nanos most);
+/* A timer's moment, whose tie will be recorded. */
+struct moment explorer_timer(struct engine *engine, struct interval interval,
+                             struct recording_key key);
+void explorer_record_later(struct engine *engine, struct timing timing);
+/* Zeroed when it is new. Never NULL: without memory the engine fails. */
+void *explorer_obtain(struct engine *engine, struct pair_map *map, uint64_t first, uint64_t second,
+                      size_t size);
+
+/* arrivals.c */
+
+struct arrival *arrival_of(struct engine *engine, const struct envelope *envelope);
+struct explored_link *explored_link_of(struct engine *engine, uint32_t from, uint32_t to);
+bool arrivals_carry(struct engine *engine, ranklab_message *message);
+bool arrivals_sent_in_window(struct engine *engine, const struct fault *fault,
+                             const struct envelope *envelope);
+bool arrivals_keep(struct engine *engine, ranklab_message *message);
+void arrivals_note(struct engine *engine, enum step step, const struct envelope *envelope);
+void arrivals_post(struct rank *rank, struct request *request, const ranklab_message *found);
+/* The rank restarts now: what was kept for it is either lost or in its inbox. */
+void arrivals_sort_out(struct rank *rank);
+/* Whether a receive that begins at `start` finds the death at `index` of the news undone. */
+bool arrivals_restart_precedes(struct rank *rank, uint32_t peer, size_t index, struct moment start);
+
+/* waits.c */
+
+void waits_mark_stale(struct rank *rank);
+void waits_start(struct rank *rank, nanos after);
+void waits_begin(struct rank *rank);
+void waits_park(struct rank *rank);
+struct finding waits_arbitrate(struct rank *rank, struct finding found);
+/* Arms the rank's timer for its next event. */
+void waits_arm(struct rank *rank);
+
+/* endings.c */
+
+/* Fills `explorer->endings`: messages in the order sent, then the timer, then a crash. */
+void endings_find(struct rank *rank);
+/* Picks one, and constrains the rest to come later. NULL if the rank is to wait for another. */
+const struct ending *endings_decide(struct rank *rank, size_t *position);
+bool wait_receives(const struct rank *rank);
+
+/* races.c */
+
+void races_watch(struct rank *rank, struct moment bound, struct moment end, size_t position);
+/* Only the waits of the rank's first `lives` lives could have seen it. */
+void races_check_message(struct rank *rank, const ranklab_message *message, uint32_t lives);
+void races_check_release(struct rank *sender, const struct arrival *release);
+void races_check_deaths(struct engine *engine);
+/* Whether anything that is yet to be sent could end the rank's wait before `bound`. */
+bool races_are_possible(struct rank *rank, instant bound);
+/* Prunes the run if a rank waits for a later message that can no longer be in time. */
+void races_prune_hopeless(struct engine *engine);
+/* How often the polls at a site have missed a message that they could have seen. */
+uint64_t *races_misses(struct engine *engine, uint32_t serial, site poll);
+
+/* One line's polls may take a message after this many such misses, and else only when they must. */
+enum { MOST_FREE_MISSES = 1 };
 
 #endif

@@ -21,18 +21,38 @@ void schedule_release(struct schedule *schedule)
 {
     if (!schedule || atomic_fetch_sub(&schedule->references, 1) != 1)
         return;
+    pair_map_clear(&schedule->recording);
     free(schedule->trail);
     free(schedule->prescribed);
     free(schedule);
 }
 
-void schedule_begin_run(struct schedule *schedule)
+void schedule_begin_run(struct schedule *schedule, enum schedule_mode mode)
 {
+    schedule->mode = mode;
     schedule->state = SCHEDULE_SOUND;
+    schedule->worlds = 0;
+    if (mode == MODE_PERFORM)
+        return;
+    pair_map_clear(&schedule->recording);
     schedule->position = schedule->next_prescribed = 0;
     schedule->early_timeouts_used = schedule->crashes_used = 0;
     if (schedule->prescribed)
         schedule->length = 0;
+}
+
+void schedule_note_gap(struct schedule *schedule, enum gap gap, site where)
+{
+    if (schedule->gap != GAP_NONE)
+        return;
+    schedule->gap = gap;
+    schedule->gap_where = where;
+}
+
+void schedule_forget_rest(struct schedule *schedule)
+{
+    schedule->next_prescribed = schedule->prescribed_count;
+    pair_map_clear(&schedule->recording);
 }
 
 static bool is_same_offer(const struct choice *one, const struct choice *other)
@@ -109,7 +129,7 @@ void schedule_restart(struct schedule *schedule, uint64_t max_departures)
     schedule->max_departures = max_departures;
 }
 
-double schedule_share_done(const struct schedule *schedule)
+double schedule_fraction_done(const struct schedule *schedule)
 {
     double done = 0, weight = 1;
     for (size_t at = 0; at < schedule->length; at++) {

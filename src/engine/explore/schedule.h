@@ -12,6 +12,15 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
+enum outcome {
+    OUTCOME_MESSAGE,
+    OUTCOME_DEATH,
+    OUTCOME_TIMER,
+    OUTCOME_CRASH,
+    OUTCOME_BEFORE, /* these two, of a choice between two orders */
+    OUTCOME_AFTER,
+};
+
 struct choice {
     site where;
     uint64_t options;
@@ -20,8 +29,9 @@ struct choice {
     uint32_t peer;       /* whose message was taken, or is affected */
     uint32_t usual_peer; /* whose message option 0 takes */
     uint8_t kind;
-    uint8_t detail; /* the activity, or the kind of fault */
-    bool by_death;  /* the peer's death ended the wait, not its message */
+    uint8_t detail;                 /* the activity, or the kind of fault */
+    uint8_t outcome, usual_outcome; /* an enum outcome: of the option taken, and of option 0 */
+    bool window_end;                /* the choice is about a window's end, not its start */
     /* An extra option is tried only once some run has shown that it leads somewhere. */
     bool has_extra, extra_wanted;
 };
@@ -39,11 +49,30 @@ enum schedule_state {
 /* Of one run. Later ones take option 0, so that a run that never ends does not fill the memory. */
 enum { MOST_CHOICES = 1000000 };
 
+/* Why a search cannot vouch for all that the simulator can do. */
+enum gap {
+    GAP_NONE,
+    GAP_PENDING,   /* what me:pending shows */
+    GAP_RELEASE,   /* whether a send is matched before its receiver ends */
+    GAP_ENDLESS,   /* ranks that go on without a pause, and might yet send */
+    GAP_TOO_LARGE, /* the run's times */
+};
+
+enum schedule_mode {
+    MODE_EXPLORE,
+    MODE_RECORD,  /* the same, and keeps `recording` */
+    MODE_PERFORM, /* the simulator follows `recording` */
+    MODE_VERSION_1,
+};
+
 struct schedule {
     atomic_uint references;
+    enum schedule_mode mode;
+    struct pair_map recording; /* see recording.h */
+    enum gap gap;              /* the first, in any run */
+    site gap_where;
     uint64_t early_timeouts, crashes; /* the most in one run */
     uint64_t max_departures;
-    nanos patience; /* the longest that a receive had to wait for a racing message */
 
     bool overflowed; /* some run had too many choices, so the search is not complete */
 
@@ -55,6 +84,7 @@ struct schedule {
     /* Of the run under way. */
     enum schedule_state state;
     size_t position, next_prescribed;
+    uint32_t worlds;
     uint64_t early_timeouts_used, crashes_used;
 };
 
@@ -63,7 +93,11 @@ struct schedule *schedule_create(void);
 struct schedule *schedule_retain(struct schedule *schedule);
 void schedule_release(struct schedule *schedule);
 
-void schedule_begin_run(struct schedule *schedule);
+void schedule_begin_run(struct schedule *schedule, enum schedule_mode mode);
+
+void schedule_note_gap(struct schedule *schedule, enum gap gap, site where);
+/* Every later choice of a replay takes its default. */
+void schedule_forget_rest(struct schedule *schedule);
 
 /* Answers the choice that `offer` describes. The result lasts until the next call,
  * and is NULL without memory. */
@@ -80,7 +114,7 @@ void schedule_restart(struct schedule *schedule, uint64_t max_departures);
 
 /* Estimates the share of schedules before the next one, as if each choice's options led to
  * equally many (Knuth, "Estimating the efficiency of backtrack programs", 1975). */
-double schedule_share_done(const struct schedule *schedule);
+double schedule_fraction_done(const struct schedule *schedule);
 
 /* Identifies the choices offered up to the last departure. Lines are left out, so
  * that an edit elsewhere in the script does not change it. */

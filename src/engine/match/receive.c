@@ -32,8 +32,7 @@ void receive_begin(struct rank *rank)
             span = POLL_COST;
         wait->deadline = nanos_add(engine_now(engine), span);
     }
-    if (engine->strategy->begin_wait)
-        engine->strategy->begin_wait(rank);
+    strategy_begin_wait(rank);
 }
 
 void receive_drop(struct engine *engine)
@@ -130,16 +129,12 @@ static enum receive_outcome fail_wait(struct rank *rank, enum receive_outcome ou
 enum receive_outcome receive_try(struct rank *rank)
 {
     const struct wait *wait = &rank->wait;
-    if (wait->request && wait->request->sending) {
-        if (wait->request->matched)
-            return complete(rank, NULL);
-        return wait->expired ? fail_wait(rank, RECEIVE_TIMED_OUT) : RECEIVE_MUST_PARK;
-    }
     struct finding found = {.message = receive_peek(rank), .expired = wait->expired};
+    found.sent = wait->request && wait->request->sending && wait->request->matched;
     found.lost = !found.message && peer_is_lost(rank);
     if (strategy_arbitrates(rank->engine))
         found = rank->engine->strategy->arbitrate(rank, found);
-    if (found.message)
+    if (found.message || found.sent)
         return complete(rank, found.message);
     if (found.lost)
         return fail_wait(rank, RECEIVE_PEER_LOST);
@@ -148,6 +143,9 @@ enum receive_outcome receive_try(struct rank *rank)
 
 void receive_discard(struct engine *engine, ranklab_message *message)
 {
+    const struct timekeeper *timekeeper = engine->strategy->timekeeper;
+    if (timekeeper && timekeeper->keep(engine, message))
+        return;
     const struct envelope *envelope = envelope_of(message);
     event_of_message(engine, EVENT_DISCARD, 0, envelope, message->data, message->length);
     requests_release_sender(engine, envelope);
@@ -171,7 +169,8 @@ void receive_deliver(struct rank *rank, ranklab_message *message)
     mailbox_put(&rank->inbox, message);
     if (engine->proxies)
         proxy_note_delivery(rank);
-    if (rank->state != RANK_PARKED || rank->wait.activity < ACTIVITY_RECV || rank->wait.request)
+    if (rank->state != RANK_PARKED || engine->strategy->timekeeper ||
+        rank->wait.activity < ACTIVITY_RECV || rank->wait.request)
         return;
     struct match match = receive_match(rank);
     if (match_accepts(&match, message))

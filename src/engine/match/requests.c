@@ -4,6 +4,7 @@
 #include "engine/failure.h"
 #include "engine/net/links.h"
 #include "engine/run_queue.h"
+#include "engine/strategy.h"
 #include "engine/warnings.h"
 
 #include <stdlib.h>
@@ -20,7 +21,8 @@ static void fulfil(struct request *request, ranklab_message *message)
     request->message = message;
     if (message)
         requests_release_sender(rank->engine, envelope_of(message));
-    if (rank->state == RANK_PARKED && rank->wait.request == request)
+    if (rank->state == RANK_PARKED && rank->wait.request == request &&
+        !rank->engine->strategy->timekeeper)
         rank_wake(rank);
 }
 
@@ -45,6 +47,8 @@ bool requests_open(struct rank *rank, struct request *request)
         return true;
     struct match match = match_for(rank->engine, &request->posting);
     ranklab_message *message = mailbox_take(&rank->inbox, &match);
+    if (rank->engine->strategy->timekeeper)
+        rank->engine->strategy->timekeeper->post(rank, request, message);
     if (message)
         fulfil(request, message);
     else
@@ -70,6 +74,7 @@ void requests_await_receipt(struct engine *engine, struct request *request,
     entry->pointer = request;
     request->serial = envelope->serial;
     request->matched = false;
+    request->awaited = true;
     envelope->flags |= ENVELOPE_AWAITED;
 }
 
@@ -85,8 +90,10 @@ static struct request *stop_awaiting(struct engine *engine, uint32_t serial)
 
 void requests_release_sender(struct engine *engine, const struct envelope *envelope)
 {
-    struct request *request =
-        envelope->flags & ENVELOPE_AWAITED ? stop_awaiting(engine, envelope->serial) : NULL;
+    if (!(envelope->flags & ENVELOPE_AWAITED))
+        return;
+    strategy_note(engine, STEP_SENDER_RELEASED, envelope);
+    struct request *request = stop_awaiting(engine, envelope->serial);
     if (request)
         fulfil(request, NULL);
 }
@@ -108,8 +115,9 @@ void requests_finish(struct rank *rank, struct request *request)
     engine->host->release(engine, request);
 }
 
-static void close_all(struct rank *rank, bool returned)
+static void close_all(struct rank *rank, bool ended)
 {
+    bool returned = ended && rank->state == RANK_RETURNED;
     struct engine *engine = rank->engine;
     for (struct request *request; rank->requests && (request = rank->requests->newest);) {
         if (returned)
@@ -119,14 +127,16 @@ static void close_all(struct rank *rank, bool returned)
         /* The verdict must not depend on whether its message came before the return. */
         if (returned && !request->matched && !request->sending)
             abandoned_receives_add(rank, match_for(engine, &request->posting), true);
-        links_free_message(engine, request->message);
+        const struct timekeeper *timekeeper = ended ? engine->strategy->timekeeper : NULL;
+        if (!timekeeper || !request->message || !timekeeper->keep(engine, request->message))
+            links_free_message(engine, request->message);
         requests_finish(rank, request);
     }
 }
 
 void requests_abandon(struct rank *rank)
 {
-    close_all(rank, rank->state == RANK_RETURNED);
+    close_all(rank, true);
 }
 
 void requests_free(struct rank *rank)

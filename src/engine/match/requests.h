@@ -11,9 +11,10 @@ struct request {
     struct request *older, *newer;
     ranklab_message *message; /* of a matched receive; owned */
     site where;
-    double timeout; /* of the handle that made it */
-    uint32_t serial;
+    double timeout;  /* of the handle that made it */
+    uint32_t serial; /* of a send's message; a timekeeper numbers receives here */
     bool sending, matched;
+    bool awaited; /* a send that was not complete at once */
 };
 
 /* Opens the zeroed request, whose `posting`, `where` and `sending` are

@@ -53,12 +53,18 @@ static bool contains(const struct rank_set *set, uint32_t rank)
     return low < set->count && set->sorted[low] == rank;
 }
 
+bool fault_joins(const struct fault *fault, uint32_t from, uint32_t to)
+{
+    return contains(&fault->from, from) && contains(&fault->to, to);
+}
+
 static bool in_window(const struct fault *fault, nanos time)
 {
     return time >= fault->start && time < fault->end;
 }
 
-static bool selects(const struct fault *fault, const struct envelope *envelope, size_t length)
+static bool selects(struct engine *engine, const struct fault *fault,
+                    const struct envelope *envelope, size_t length)
 {
     bool is_data = envelope->kind == ENVELOPE_DATA;
     bool scripted = is_data && !(envelope->flags & ENVELOPE_COLLECTIVE);
@@ -68,8 +74,12 @@ static bool selects(const struct fault *fault, const struct envelope *envelope, 
         return false;
     if (fault->kind == FAULT_CORRUPT && !length)
         return false;
-    return (!fault->has_tag || fault->tag == envelope->tag) && in_window(fault, envelope->due) &&
-           contains(&fault->from, envelope->from) && contains(&fault->to, envelope->to);
+    if ((fault->has_tag && fault->tag != envelope->tag) ||
+        !fault_joins(fault, envelope->from, envelope->to))
+        return false;
+    const struct timekeeper *timekeeper = engine->strategy->timekeeper;
+    return timekeeper ? timekeeper->sent_in_window(engine, fault, envelope)
+                      : in_window(fault, envelope->due);
 }
 
 static struct question question_about(const struct fault *fault, const struct envelope *envelope,
@@ -137,11 +147,15 @@ struct treatment faults_treat(struct engine *engine, const struct envelope *enve
     struct treatment treatment = {.copies = 1};
     bool is_data = envelope->kind == ENVELOPE_DATA;
     uint64_t link = (uint64_t)envelope->from << 32 | envelope->to;
+    const struct fault_index *index = &engine->faults->index;
+    /* To a timekeeper, `due` is only one of the times that it could be. */
     struct fault_search search =
-        fault_search_at(&engine->faults->index, TOPIC_MESSAGE, envelope->from, envelope->to,
-                        envelope->tag, envelope->due);
+        engine->strategy->timekeeper
+            ? fault_search_begin(index, TOPIC_MESSAGE, envelope->from, envelope->to, envelope->tag)
+            : fault_search_at(index, TOPIC_MESSAGE, envelope->from, envelope->to, envelope->tag,
+                              envelope->due);
     for (struct fault *fault; (fault = fault_search_next(&search));) {
-        if (!selects(fault, envelope, length))
+        if (!selects(engine, fault, envelope, length))
             continue;
         /* News is treated by the receiver's engine, which has not seen the link's count. */
         uint64_t position = is_data ? count_match(engine, fault, link) : 0;
@@ -168,7 +182,7 @@ static nanos end_of_cuts(struct faults *faults, uint32_t one, uint32_t other, na
     struct fault_search search =
         fault_search_at(&faults->index, TOPIC_PARTITION, one, other, 0, time);
     for (struct fault *fault; (fault = fault_search_next(&search));) {
-        if (in_window(fault, time) && contains(&fault->from, one) && contains(&fault->to, other)) {
+        if (in_window(fault, time) && fault_joins(fault, one, other)) {
             end = fault->end > end ? fault->end : end;
             fault->matched = true;
         }
@@ -184,6 +198,11 @@ nanos faults_heal_time(struct engine *engine, uint32_t from, uint32_t to, nanos 
         due = end_of_cuts(engine->faults, to, from, end_of_cuts(engine->faults, from, to, due));
     }
     return due;
+}
+
+struct fault_search faults_of(const struct rank *rank)
+{
+    return fault_search_begin(&rank->engine->faults->index, TOPIC_RANK, rank->id, NOBODY, 0);
 }
 
 static struct fault_search faults_at(const struct rank *rank, nanos time)
@@ -206,7 +225,7 @@ nanos faults_pause_end(struct rank *rank, nanos now)
     return now;
 }
 
-static void crash(struct rank *rank, struct fault *fault)
+void faults_crash(struct rank *rank, struct fault *fault)
 {
     if (rank->state == RANK_ABSENT || rank->state >= RANK_RETURNED)
         return;
@@ -217,7 +236,7 @@ static void crash(struct rank *rank, struct fault *fault)
 static void crash_on_time(struct engine *engine, struct timer *timer)
 {
     struct fault *fault = TIMER_OWNER(timer, struct fault);
-    crash(engine_rank(engine, fault->rank), fault);
+    faults_crash(engine_rank(engine, fault->rank), fault);
 }
 
 void faults_start(struct engine *engine)
@@ -231,10 +250,11 @@ void faults_start(struct engine *engine)
         if (fault->kind != FAULT_CRASH || fault->after_sends != UINT64_MAX)
             continue;
         fault->timer.fire = crash_on_time;
-        if (fault->start)
+        fault->timer.tie = strategy_tie(engine, TIE_CRASH, rank->id, fault - engine->faults->list);
+        if (!fault->start)
+            faults_crash(rank, fault);
+        else if (!engine->strategy->timekeeper)
             engine_arm(engine, &fault->timer, fault->start);
-        else
-            crash(rank, fault);
     }
 }
 
@@ -243,7 +263,7 @@ void faults_count_sends(struct rank *rank)
     struct fault_search search = faults_at(rank, 0); /* such a crash has all time as its window */
     for (struct fault *fault; (fault = fault_search_next(&search));) {
         if (fault->kind == FAULT_CRASH && !fault->matched && fault->after_sends == rank->sends)
-            crash(rank, fault);
+            faults_crash(rank, fault);
     }
 }
 
@@ -251,8 +271,7 @@ void faults_retire(struct rank *rank)
 {
     struct engine *engine = rank->engine;
     rank->faulted = false;
-    struct fault_search search =
-        fault_search_begin(&engine->faults->index, TOPIC_RANK, rank->id, NOBODY, 0);
+    struct fault_search search = faults_of(rank);
     for (struct fault *fault; (fault = fault_search_next(&search));) {
         timers_cancel(&engine->timers, &fault->timer);
         /* A rank that was parked all through its pause was still paused. */

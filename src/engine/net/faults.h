@@ -40,7 +40,8 @@ struct fault {
     nanos restart_after;
     struct timer timer;
     bool matched;
-    bool struck; /* a message; one that matches may be spared by `probability` */
+    bool struck;  /* a message; one that matches may be spared by `probability` */
+    bool overdue; /* a timekeeper has found its rank dead at its time */
 };
 
 struct faults {
@@ -61,6 +62,12 @@ struct treatment {
 /* A zeroed list of that length, to fill and then index; NULL without memory. */
 struct faults *faults_create(size_t count);
 void faults_free(struct faults *faults);
+
+bool fault_joins(const struct fault *fault, uint32_t from, uint32_t to);
+/* The pauses and crashes that name the rank. */
+struct fault_search faults_of(const struct rank *rank);
+/* Does nothing to a rank that has ended or is dead. */
+void faults_crash(struct rank *rank, struct fault *fault);
 
 /* Arms the timed crashes of this engine's ranks. */
 void faults_start(struct engine *engine);

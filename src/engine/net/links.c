@@ -78,6 +78,18 @@ static void arrive(struct engine *engine, ranklab_message *message)
     links_free_message(engine, message);
 }
 
+static int64_t tie_of(struct engine *engine, const struct envelope *envelope)
+{
+    return strategy_tie(engine, TIE_ARRIVAL, envelope->to, envelope->serial);
+}
+
+static void arm_for_oldest(struct engine *engine, struct link *link)
+{
+    const struct envelope *envelope = envelope_of(link->oldest);
+    link->timer.tie = tie_of(engine, envelope);
+    engine_arm(engine, &link->timer, envelope->due);
+}
+
 void links_withdraw(struct engine *engine, ranklab_message *message)
 {
     const struct envelope *envelope = envelope_of(message);
@@ -90,7 +102,7 @@ void links_withdraw(struct engine *engine, ranklab_message *message)
         return;
     timers_cancel(&engine->timers, &link->timer);
     if (link->oldest) {
-        engine_arm(engine, &link->timer, envelope_of(link->oldest)->due);
+        arm_for_oldest(engine, link);
         return;
     }
     pair_map_remove(&engine->links, entry);
@@ -115,8 +127,7 @@ static struct link *open_link(struct engine *engine, const struct envelope *enve
     if (!engine_checked(engine, entry) || !link)
         return NULL;
     engine->spare_links = link->next_spare;
-    /* Exploring takes the latency away, but a restart still comes before what ties with it. */
-    *link = (struct link){.timer = {.fire = release_oldest, .last = strategy_arbitrates(engine)}};
+    *link = (struct link){.timer.fire = release_oldest};
     entry->pointer = link;
     return link;
 }
@@ -125,11 +136,14 @@ static nanos latency_of(struct engine *engine, const struct envelope *envelope)
 {
     const struct settings *settings = &engine->settings;
     uint64_t span = (uint64_t)(settings->latency_max - settings->latency_min);
-    if (!span)
+    if (!span && !engine->strategy->explores)
         return settings->latency_min;
     struct question question = {
         .kind = CHOICE_LATENCY,
         .options = span + 1,
+        .serial = envelope->serial,
+        .rank = envelope->from,
+        .peer = envelope->to,
         .random = hash_combine(settings->seed, (uint64_t)envelope->to << 32 | envelope->serial)};
     return settings->latency_min + (nanos)choose(engine, &question);
 }
@@ -148,7 +162,7 @@ static void hold(struct engine *engine, struct link *link, ranklab_message *mess
         link->newest->arrival.newer = message;
     } else {
         link->oldest = message;
-        engine_arm(engine, &link->timer, envelope_of(message)->due);
+        arm_for_oldest(engine, link);
     }
     link->newest = message;
 }
@@ -159,6 +173,9 @@ void links_carry(struct engine *engine, ranklab_message *message)
     bool is_data = envelope->kind == ENVELOPE_DATA;
     if (engine->deaths && is_data)
         deaths_catch_up(engine_rank(engine, envelope->to), envelope->from);
+    const struct timekeeper *timekeeper = engine->strategy->timekeeper;
+    if (timekeeper && timekeeper->carry(engine, message))
+        return;
     struct pair_entry *entry = pair_map_find(&engine->links, envelope->from, envelope->to);
     struct link *link = entry ? entry->pointer : NULL;
 
@@ -176,7 +193,8 @@ void links_carry(struct engine *engine, ranklab_message *message)
         event_of_message(engine, EVENT_FAULT, FAULT_PARTITION, envelope, NULL, 0);
 
     bool late = engine->settings.virtual_time || !is_data
-                    ? healed > engine_now(engine)
+                    ? healed > engine_now(engine) ||
+                          (healed == engine->now && tie_of(engine, envelope) > engine->tie)
                     : healed != envelope->due || (envelope->flags & ENVELOPE_DELAYED);
     envelope->due = healed;
     if (!link && !late) {

@@ -26,6 +26,7 @@ static void route_with_faults(struct engine *engine, struct envelope *envelope, 
 {
     struct treatment treatment = faults_treat(engine, envelope, length);
     if (!treatment.copies) {
+        strategy_note(engine, STEP_DISCARDED, envelope);
         requests_release_sender(engine, envelope);
         return;
     }

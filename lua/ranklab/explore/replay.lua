@@ -1,0 +1,63 @@
+---Runs a scenario under one schedule.
+local core = require("ranklab.core")
+local execution = require("ranklab.world.execution")
+local token = require("ranklab.explore.token")
+
+local replay = {}
+
+---@class ranklab.ReplaySettings
+---@field expect? ranklab.Expectation
+---@field plugins? ranklab.Plugin[]
+---@field changed? boolean the debugger has changed the run by hand
+
+---@param bounds {early_timeouts: integer, crashes: integer}
+---@param departures? {position: integer, option: integer}[] without them it searches
+---@return ranklab.core.Schedule
+function replay.new_schedule(bounds, departures)
+  return core.schedule({
+    early_timeouts = bounds.early_timeouts,
+    crashes = bounds.crashes,
+    departures = departures,
+  })
+end
+
+---@param fn function
+---@param settings ranklab.RunSettings
+---@param mode ranklab.core.ScheduleMode
+---@return ranklab.SearchOutcome outcome
+---@return ranklab.core.ScheduleState state
+function replay.run_once(fn, settings, mode)
+  settings.backend = "sim"
+  settings.schedule:begin_run(mode)
+  local outcome = execution.run(fn, settings) --[[@as ranklab.SearchOutcome]]
+  return outcome, settings.schedule:end_run()
+end
+
+---The explorer works out the times that the departures need, and the simulator then runs with them.
+---@param fn function
+---@param recorded ranklab.Replay
+---@param settings ranklab.ReplaySettings
+---@return ranklab.SearchOutcome outcome
+---@return ranklab.Departure[]? departures nil if the script does not offer those choices
+---@return ranklab.Error? explored what the explorer's own run raised
+function replay.run(fn, recorded, settings)
+  local schedule <close> = replay.new_schedule(recorded, recorded.departures)
+  local seed, expect, plugins = recorded.seed, settings.expect, settings.plugins
+  local shown = { seed = seed, schedule = schedule, expect = expect, plugins = plugins }
+  local outcome, state
+  if recorded.version == 1 then
+    outcome, state = replay.run_once(fn, shown, "version_1")
+  else
+    local unseen = { seed = seed, schedule = schedule, brief = true }
+    outcome, state = replay.run_once(fn, unseen, "record")
+  end
+  local departures, fingerprint = schedule:departures()
+  if state ~= "sound" or fingerprint & token.FINGERPRINT_MASK ~= recorded.fingerprint then
+    return outcome
+  elseif recorded.version == 1 or outcome.interrupted then
+    return outcome, departures, outcome.error
+  end
+  return replay.run_once(fn, shown, "perform"), departures, outcome.error
+end
+
+return replay

@@ -1,0 +1,307 @@
+/* A rank's clock in an explored run: its start, its waits, and the faults that stop it. */
+#include "explorer.h"
+
+#include "engine/net/deaths.h"
+#include "engine/rank_state.h"
+#include "engine/ranks.h"
+#include "engine/run_queue.h"
+
+void waits_mark_stale(struct rank *rank)
+{
+    struct explored_rank *state = explored(rank);
+    if (state->blocked && !state->stale)
+        APPEND(rank->engine, explorer_of(rank->engine)->stale, rank->id);
+    state->stale |= state->blocked != UNBLOCKED;
+}
+
+static struct interval at_time(nanos time)
+{
+    return explorer_after(moment_at(0), time, time);
+}
+
+void waits_start(struct rank *rank, nanos after)
+{
+    struct engine *engine = rank->engine;
+    struct explored_rank *state = explored(rank);
+    bool again = rank->state == RANK_CRASHED;
+    state->blocked = after == NEVER && again ? UNBLOCKED : STARTING;
+    state->paused = state->clock_is_own = false;
+    state->has_deadline = after != NEVER;
+    state->shown_deadline = nanos_add(state->shown, after);
+    state->deadline = state->clock;
+    if (state->has_deadline && (after || again))
+        state->deadline =
+            explorer_timer(engine, explorer_after(state->clock, after, after),
+                           tie_key(engine, TIE_START, rank->id, rank->restarts + again));
+    if (rank->restarting) {
+        nanos now = engine->now;
+        engine->now = state->shown_deadline;
+        deaths_announce(rank, ENVELOPE_RESTART);
+        engine->now = now;
+    }
+    waits_mark_stale(rank);
+}
+
+static void find_next_crash(struct rank *rank)
+{
+    struct engine *engine = rank->engine;
+    struct explored_rank *state = explored(rank);
+    if (!rank->faulted || (state->crash && !state->crash->matched && !state->crash->overdue))
+        return;
+    state->crash = NULL;
+    struct fault_search search = faults_of(rank);
+    for (struct fault *fault; (fault = fault_search_next(&search));) {
+        if (fault->kind == FAULT_CRASH && fault->after_sends == UINT64_MAX && fault->start &&
+            fault->start != NEVER && !fault->matched && !fault->overdue &&
+            (!state->crash || fault->start < state->crash->start))
+            state->crash = fault;
+    }
+    if (state->crash)
+        state->crash_moment = explorer_timer(
+            engine, at_time(state->crash->start),
+            tie_key(engine, TIE_CRASH, rank->id, state->crash - engine->faults->list));
+}
+
+/* A crash that falls due while its rank is dead does nothing. */
+static void restart(struct rank *rank)
+{
+    struct explored_rank *state = explored(rank);
+    struct choice offer = explore_offer(rank, CHOICE_LIFE, 2);
+    offer.usual_outcome = OUTCOME_BEFORE;
+    while (state->crash &&
+           explorer_precedes(rank->engine, state->crash_moment, state->deadline, offer)) {
+        state->crash->overdue = true;
+        find_next_crash(rank);
+    }
+    rank->restarts++;
+    rank->restarting = false;
+    arrivals_sort_out(rank);
+    rank_set_state(rank, RANK_UNSTARTED);
+}
+
+/* Whether a pause holds the rank at its clock's time. */
+static bool begins_pause(struct rank *rank)
+{
+    struct engine *engine = rank->engine;
+    struct explored_rank *state = explored(rank);
+    struct fault_search search = faults_of(rank);
+    for (struct fault *fault; (fault = fault_search_next(&search));) {
+        if (fault->kind != FAULT_PAUSE ||
+            !explorer_in_window(engine, state->clock, fault, explore_offer(rank, CHOICE_WINDOW, 2)))
+            continue;
+        fault->matched = state->paused = true;
+        nanos end = state->shown_pause_end = faults_pause_end(rank, fault->end);
+        if (end != NEVER)
+            state->pause_end =
+                explorer_timer(engine, at_time(end), tie_key(engine, TIE_PAUSE, rank->id, end));
+        rank_cancel_wait(rank);
+        rank_set_state(rank, RANK_PAUSED);
+        waits_mark_stale(rank);
+        return true;
+    }
+    return false;
+}
+
+/* A receive looks at its inbox afresh, even if its timeout has passed meanwhile. */
+static void look_again(struct rank *rank)
+{
+    struct explored_rank *state = explored(rank);
+    struct choice offer = explore_offer(rank, CHOICE_WINDOW, 2);
+    offer.detail = FAULT_PAUSE;
+    offer.window_end = true;
+    offer.usual_outcome = OUTCOME_BEFORE;
+    state->start = state->clock;
+    if (state->has_deadline &&
+        explorer_precedes(rank->engine, state->deadline, state->clock, offer)) {
+        state->deadline = state->clock;
+        state->shown_deadline = state->shown;
+    }
+    rank_park(rank);
+}
+
+/* The clock that code sees may lag or lead the unknown, but it keeps to the rank's own timers. */
+static void move_clock(struct rank *rank, const struct ending *ending)
+{
+    struct explored_rank *state = explored(rank);
+    struct timeline *timeline = timeline_of(rank->engine);
+    nanos shown = instant_nanos(timeline_latest(timeline, ending->moment));
+    if (ending->outcome == OUTCOME_TIMER) {
+        shown = state->paused ? state->shown_pause_end : state->shown_deadline;
+        state->clock = ending->moment;
+    } else {
+        shown =
+            state->has_deadline && state->shown_deadline < shown ? state->shown_deadline : shown;
+        state->clock = timeline_later(timeline, state->clock, ending->moment);
+    }
+    state->clock_is_own = ending->outcome == OUTCOME_TIMER && state->blocked == WAITING &&
+                          !rank->faulted && explorer_of(rank->engine)->endings.count == 1;
+    state->shown = shown > state->shown ? shown : state->shown;
+    rank->engine->now = state->shown;
+}
+
+/* Returns whether the rank's code goes on. */
+static bool take_ending(struct rank *rank, struct ending ending, size_t position)
+{
+    struct engine *engine = rank->engine;
+    struct explored_rank *state = explored(rank);
+    if (state->early_position != NO_POSITION && wait_receives(rank) && ending.peer != NOBODY &&
+        timeline_can_order(timeline_of(engine), state->start, ending.moment))
+        engine->schedule->trail[state->early_position].extra_wanted = true;
+    if (rank->restarting)
+        restart(rank);
+    move_clock(rank, &ending);
+    if (position != NO_POSITION)
+        races_watch(rank, ending.moment, state->clock, position);
+    if (ending.outcome == OUTCOME_CRASH) {
+        faults_crash(rank, state->crash);
+        return false;
+    }
+    if (state->paused) {
+        state->paused = false;
+        if (wait_receives(rank)) {
+            look_again(rank);
+            return false;
+        }
+    } else if (rank->faulted && begins_pause(rank)) {
+        return false;
+    }
+    rank->wait.expired = ending.outcome == OUTCOME_TIMER;
+    state->verdict = (struct finding){.message = ending.message,
+                                      .sent = ending.outcome == OUTCOME_MESSAGE && !ending.message,
+                                      .lost = ending.outcome == OUTCOME_DEATH,
+                                      .expired = rank->wait.expired};
+    state->decided = true;
+    state->blocked = UNBLOCKED;
+    return true;
+}
+
+static void fire(struct engine *engine, struct timer *timer)
+{
+    struct rank *rank = TIMER_OWNER(timer, struct rank);
+    bool starting = explored(rank)->blocked == STARTING;
+    size_t position = NO_POSITION;
+    endings_find(rank);
+    const struct ending *ending = engine->failed ? NULL : endings_decide(rank, &position);
+    if (!ending || !take_ending(rank, *ending, position))
+        return;
+    if (starting)
+        rank_start(rank);
+    else
+        rank_wake(rank);
+}
+
+void waits_arm(struct rank *rank)
+{
+    struct engine *engine = rank->engine;
+    struct explorer *explorer = explorer_of(engine);
+    struct explored_rank *state = explored(rank);
+    timers_cancel(&engine->timers, &rank->timer);
+    if (!state->blocked)
+        return;
+    find_next_crash(rank);
+    endings_find(rank);
+    bool found = false;
+    instant next = 0, now = timeline_latest(&explorer->timeline, state->clock);
+    for (size_t at = 0; at < explorer->endings.count; at++) {
+        const struct ending *ending = &explorer->endings.items[at];
+        instant time = timeline_latest(&explorer->timeline, ending->moment);
+        if (state->deferred &&
+            (ending->peer == NOBODY ||
+             (rank->wait.match.any_source && ending->serial < state->deferred_serial)))
+            continue;
+        next = !found || time < next ? time : next;
+        found = true;
+    }
+    next = next < now || state->deferred ? now : next;
+    rank->timer = (struct timer){.fire = fire, .tie = instant_fraction(next)};
+    if (found)
+        engine_arm(engine, &rank->timer, instant_nanos(next));
+}
+
+/* The timeout fires at the call, which is possible if nothing has come by then. */
+static void offer_early_timeout(struct rank *rank, struct recording_key key)
+{
+    struct engine *engine = rank->engine;
+    struct explorer *explorer = explorer_of(engine);
+    struct schedule *schedule = engine->schedule;
+    struct explored_rank *state = explored(rank);
+    const struct wait *wait = &rank->wait;
+    if (!wait_receives(rank) || wait->timeout == 0 || !state->has_deadline ||
+        (wait->request && wait->request->sending) ||
+        schedule->early_timeouts_used == schedule->early_timeouts)
+        return;
+    endings_find(rank);
+    const struct ending *endings = explorer->endings.items;
+    for (size_t at = 0; at < explorer->endings.count; at++) {
+        if (!timeline_can_order(&explorer->timeline, state->clock, endings[at].moment))
+            return;
+    }
+    struct choice offer = explore_offer(rank, CHOICE_EARLY, 1);
+    offer.has_extra = true;
+    offer.detail = wait->activity;
+    offer.peer = wait->match.any_source ? NOBODY : wait->match.source;
+    size_t position = schedule->position;
+    if (!explore_ask(engine, offer)->chosen) {
+        state->early_position = position < MOST_CHOICES && !engine->failed ? position : NO_POSITION;
+        return;
+    }
+    schedule->early_timeouts_used++;
+    for (size_t at = 0; at < explorer->endings.count; at++)
+        explorer_require(engine, state->clock, endings[at].moment);
+    races_watch(rank, state->clock, state->clock, NO_POSITION);
+    if (schedule->mode == MODE_RECORD)
+        recording_put(engine, early_key(key), true);
+    state->verdict = (struct finding){.expired = true};
+    state->decided = true;
+    state->clock_is_own = false;
+}
+
+void waits_begin(struct rank *rank)
+{
+    struct engine *engine = rank->engine;
+    struct explored_rank *state = explored(rank);
+    struct recording_key key = tie_key(engine, TIE_WAIT, rank->id, ++state->waits);
+    state->decided = false;
+    state->early_position = NO_POSITION;
+    state->start = state->clock;
+    state->shown_deadline = rank->wait.deadline;
+    state->has_deadline = rank->wait.deadline != NEVER;
+    if (state->has_deadline) {
+        nanos span = rank->wait.deadline - engine->now;
+        struct interval interval = explorer_after(state->clock, span, span);
+        /* A run of empty polls needs only one unknown to move it among its ties. */
+        if (state->clock_is_own && rank->wait.timeout == 0)
+            interval.from = interval.to = moment_plus(state->clock, span * NANOSECOND);
+        state->deadline = explorer_timer(engine, interval, key);
+    }
+    state->blocked = WAITING;
+    offer_early_timeout(rank, key);
+    state->blocked = UNBLOCKED;
+}
+
+void waits_park(struct rank *rank)
+{
+    explored(rank)->blocked = WAITING;
+    waits_mark_stale(rank);
+}
+
+/* A named receive whose message has come, and that nothing else can end, need not park. */
+struct finding waits_arbitrate(struct rank *rank, struct finding found)
+{
+    struct engine *engine = rank->engine;
+    struct explored_rank *state = explored(rank);
+    struct timeline *timeline = timeline_of(engine);
+    if (state->decided)
+        return state->verdict;
+    if (found.sent && !rank->wait.request->awaited)
+        return found;
+    if (!found.message || rank->wait.match.any_source || state->has_deadline || rank->faulted ||
+        engine->deaths || explorer_of(engine)->ended)
+        return (struct finding){0};
+    struct moment arrival = arrival_of(engine, envelope_of(found.message))->moment;
+    if (timeline_latest(timeline, arrival) > timeline_latest(timeline, state->clock))
+        return (struct finding){0};
+    state->clock = timeline_later(timeline, state->clock, arrival);
+    state->clock_is_own = false;
+    return found;
+}
