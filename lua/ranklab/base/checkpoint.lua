@@ -264,7 +264,7 @@ function Checkpoint.current()
   return self
 end
 
----Takes a few microseconds when nothing has changed.
+---Copies nothing when nothing has changed.
 function Checkpoint:restore()
   latest = self
   local changed = apply_settings(self.settings)
