@@ -63,14 +63,3 @@ ranklab.scenario("s", function()
   world:run()
 end)]], 10)
 end
-
-function test_a_file_of_global_test_functions()
-  check_growth("seconds", 300, [[
-for number = 1, n do
-  _G["test_" .. number] = function()
-    local world = ranklab.world(2)
-    world:spawn_all(function(me) return me:allreduce(number, "sum") end)
-    lu.assertEquals(world:run()[0], 2 * number)
-  end
-end]])
-end

@@ -8,7 +8,6 @@ local invocation = require("ranklab.cli.invocation")
 local luaunit_tests = require("ranklab.cli.luaunit_tests")
 local required_files = require("ranklab.cli.required_files")
 local scenario = require("ranklab.scenario")
-local test_globals = require("ranklab.cli.test_globals")
 local text = require("ranklab.base.text")
 
 -- A file may replace these.
@@ -71,14 +70,12 @@ end
 
 ---A file written for LuaUnit ends with `os.exit(lu.LuaUnit.run())`. Here that only ends the file.
 ---@param chunk function
----@param source string
 ---@return ranklab.cli.Scenario[] scenarios
 ---@return string? problem
-local function declare(chunk, source)
+local function declare(chunk)
   local exit, tests, problem = os.exit, {}, nil
   rawset(os, "exit", refuse_exit)
   core.values.reset_determinism(execution.DEFAULT_SEED)
-  local libraries = test_globals.loaded_modules()
   local runs <close> = LuaUnitRuns.intercept()
   local scenarios = scenario.collect(function()
     local loaded, raised = pcall(chunk)
@@ -93,9 +90,7 @@ local function declare(chunk, source)
     end
   end)
   rawset(os, "exit", exit)
-  move(tests, 1, #tests, #scenarios + 1, scenarios)
-  test_globals.remove_unused(scenarios, source, libraries)
-  return scenarios, problem
+  return move(tests, 1, #tests, #scenarios + 1, scenarios), problem
 end
 
 ---Reports, filters and other processes know a scenario by its name, so twins are numbered.
@@ -151,8 +146,7 @@ function loader.load_file(found)
     require("ranklab")
     execution.install()
   end
-  local env, scenarios, problem =
-    FileEnv.load(found.path, invocation.interpreter(), declare, chunk, source)
+  local env, scenarios, problem = FileEnv.load(found.path, invocation.interpreter(), declare, chunk)
   -- Left where it is, this would be blamed on the first scenario to run.
   local finalizer_error = core.take_finalizer_errors()
   if finalizer_error then
