@@ -13,7 +13,6 @@ warnings.KINDS = {
   "finalizer_error",
   "no_timer",
   "stale_message",
-  "unchecked_report",
   "unordered_keys",
   "unread_messages",
   "unused_fault",

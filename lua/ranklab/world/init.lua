@@ -11,7 +11,6 @@ local launch = require("ranklab.world.launch")
 local ranks = require("ranklab.worker.ranks")
 local read_options = require("ranklab.world.options")
 local unsupported = require("ranklab.base.unsupported")
-local watch_unchecked = require("ranklab.world.unchecked")
 
 ---@class ranklab.SpawnOptions
 ---@field rank integer
@@ -269,14 +268,13 @@ function World:close()
 end
 World.__close = World.close
 
----@param world ranklab.World
+---Runs the world to its end, and reports on it whatever happened.
 ---@return ranklab.Report
----@return ranklab.Plan
-local function run_to_end(world)
-  local plan = plan_of(world)
-  local _ <close> = world
+function World:try_run()
+  local plan = plan_of(self)
+  local _ <close> = self
   for at = 1, #observers do
-    observers[at].before_run(world, plan)
+    observers[at].before_run(self, plan)
   end
   local ran, result = pcall(launch, plan)
   if not ran then
@@ -286,20 +284,13 @@ local function run_to_end(world)
   for at = 1, #observers do
     observers[at].after_run(result)
   end
-  return result, plan
-end
-
----Runs the world to its end, and reports on it whatever happened.
----@return ranklab.Report
-function World:try_run()
-  local report, plan = run_to_end(self)
-  return report.error and plan.run and watch_unchecked(plan.run, report) or report
+  return result
 end
 
 ---Runs the world to its end, and raises the first cause of a failure, with `.report`.
 ---@return table<integer, any> results each rank's first return value
 function World:run()
-  local report = run_to_end(self)
+  local report = World.try_run(self)
   if report.error then
     report.error.report = report
     error(report.error, 0)
