@@ -44,6 +44,16 @@ function test_the_arguments_of_run_select_the_tests()
   lu.assertStrContains(run(2, command.source('lu.run("testGone")')).stderr, "testGone")
 end
 
+function test_global_tests_still_run_beside_a_list_of_instances()
+  local call = 'lu.LuaUnit.new():runSuiteByInstances({ { "Mine", TestPair } }, "-x", "Right")'
+  lu.assertEquals(command.verdicts(run(1, command.source(TESTS .. call))), {
+    "Mine.testLeft threads passed",
+    "testManual threads failed",
+    "testQuick threads passed",
+    "Mine.testRight threads skipped",
+  })
+end
+
 function test_a_bundled_luaunit_and_a_reader_of_its_result_run()
   local result = run(1, [[
 local unit = require("lib.unit")

@@ -153,12 +153,35 @@ local function with_hint(test, hint)
   end
 end
 
+---A list of instances adds tests, and does not say that the global ones are unwanted.
 ---@param runs ranklab.cli.LuaUnitRuns
----@return ranklab.cli.Scenario[] scenarios for the tests that the runs select, or else for all
+---@param everything ranklab.cli.LuaUnitRun
+---@return ranklab.cli.LuaUnitRun[] runs with one for the global tests, if none of them selects those
+local function with_globals(runs, everything)
+  local all, handed_over = table.move(runs, 1, #runs, 1, {}), {}
+  for _, run in ipairs(runs) do
+    if not run.instances then
+      return all
+    end
+    for _, pair in ipairs(run.instances) do
+      handed_over[pair[2]] = handed_over[pair[2]] or not pair[1]:find(".", 1, true)
+    end
+  end
+  local rest = {}
+  for _, pair in ipairs(instances_of(everything)) do
+    rest[#rest + 1] = not handed_over[pair[2]] and pair or nil
+  end
+  local options = runs[1] and runs[1].options or {}
+  all[#all + 1] = { runner = everything.runner, options = options, instances = rest, where = "" }
+  return all
+end
+
+---@param runs ranklab.cli.LuaUnitRuns
+---@return ranklab.cli.Scenario[] scenarios for every test; those that the runs leave out are skipped
 function luaunit_tests.collect(runs)
-  local scenarios, known, handed_over, left_out = {}, {}, {}, {}
+  local scenarios, known, left_out = {}, {}, {}
   local everything = { runner = (runs.module or lu).LuaUnit.new(), options = {}, where = "" }
-  for _, run in ipairs(runs[1] and runs or { everything }) do
+  for _, run in ipairs(with_globals(runs, everything)) do
     local selected, excluded = tests_of(run)
     local hint = runs.describe_rest(run)
     for _, test in ipairs(selected) do
@@ -168,13 +191,8 @@ function luaunit_tests.collect(runs)
         scenarios[#scenarios + 1] = { name = test[1], fn = fn }
       end
     end
-    for _, pair in ipairs(run.instances or {}) do
-      handed_over[pair[2]] = true
-    end
     table.move(excluded, 1, #excluded, #left_out + 1, left_out)
-  end
-  for _, pair in ipairs(runs[1] and instances_of(everything) or {}) do
-    if not handed_over[pair[2]] then
+    for _, pair in ipairs(run.instances and {} or instances_of(everything)) do
       expand(left_out, everything.runner, pair[1], pair[2])
     end
   end
