@@ -11,8 +11,15 @@
 #include "wakeups.h"
 #include "warnings.h"
 
-/* How long daemons may run, in real time, while none starts or gets a message. */
+/* How long daemons may run while none starts or gets a message. */
 #define PATIENCE (1000 * MILLISECOND)
+#define SIMULATED_TURN (MILLISECOND / 10)
+
+/* The simulator counts turns, so that its verdict is the same on every machine. */
+static nanos patience_clock(const struct engine *engine, nanos turns)
+{
+    return engine->settings.virtual_time ? turns * SIMULATED_TURN : clock_now();
+}
 
 static void start_if_due(struct rank *rank, nanos now)
 {
@@ -76,18 +83,18 @@ static bool await_busy(struct engine *engine, nanos deadline)
         if (rank->wait.timeout == 0)
             rank_wake(rank);
     }
-    if (computing && !engine->ready)
+    if (computing && !engine->ready && !engine->settings.virtual_time)
         mesh_receive(engine, deadline);
     return computing;
 }
 
 static void run_until_all_wait(struct engine *engine)
 {
-    nanos deadline = clock_now() + PATIENCE;
+    nanos turns = 0, deadline = patience_clock(engine, turns) + PATIENCE;
     while (!engine->failed && control_phase(engine->control) != PHASE_STOP) {
         wakeups_run(engine);
         events_publish(engine);
-        bool patient = clock_now() < deadline, advanced = false;
+        bool patient = patience_clock(engine, turns++) < deadline, advanced = false;
         if (engine->ready) {
             struct rank *rank = run_queue_take(engine);
             advanced = patient && !proxy_relays(rank) && take_turn(rank);
@@ -97,7 +104,7 @@ static void run_until_all_wait(struct engine *engine)
             return;
         }
         if (advanced)
-            deadline = clock_now() + PATIENCE;
+            deadline = patience_clock(engine, turns) + PATIENCE;
     }
 }
 

@@ -32,6 +32,7 @@ struct host {
     struct coroutine *coroutines; /* in the engine's order */
     struct coroutine *current;    /* of the engine's current rank */
     bool parking;                 /* the yield under way is the engine's, not the script's */
+    bool counting;                /* a turn ends after a fixed number of instructions */
     bool has_views;               /* some rank has made a handle besides `me`, or closed one */
     uint32_t burst;               /* sends since the current rank was resumed */
 };

@@ -39,6 +39,9 @@ int parking_halt(lua_State *L)
     return lua_error(L);
 }
 
+/* A prime, so that a loop is not always interrupted at the same place. */
+enum { COUNTED_TURN = 10007 };
+
 static int resting_mask(const struct engine *engine)
 {
     return engine->history.observing ? LUA_MASKLINE : 0;
@@ -80,18 +83,20 @@ static void hook(lua_State *L, lua_Debug *frame)
         parking_halt(L);
         return;
     }
+    bool overdue =
+        running_host->preempt->overdue || (running_host->counting && frame->event == LUA_HOOKCOUNT);
     /* ranklab's own Lua code shares state between ranks, so it is never sliced. */
-    if (running_host->preempt->overdue && (where == NO_SITE || !parking_possible(L)))
+    if (overdue && (where == NO_SITE || !parking_possible(L)))
         return;
     /* Setting a hook walks the whole stack, which is too much for every line. */
-    if (lua_gethookmask(L) != resting_mask(engine))
+    if (!running_host->counting && lua_gethookmask(L) != resting_mask(engine))
         lua_sethook(L, hook, resting_mask(engine), 0);
-    if (!running_host->preempt->overdue)
+    if (!overdue)
         return;
     rank_set_waiting(rank, false);
     status_set_site(rank->entry, where);
     show_place(rank, "preempted", where);
-    /* The simulator slices only in overtime, and leaves the rank where it is. */
+    /* The simulator slices only in overtime or when counting, and leaves the rank where it is. */
     if (!engine->settings.virtual_time)
         rank_make_ready(rank);
     running_host->parking = true;
@@ -102,8 +107,13 @@ void parking_enter(struct rank *rank, lua_State *L)
 {
     struct preempt *preempt = running_host->preempt;
     preempt->hook = hook;
-    if (rank->engine->history.observing)
+    if (running_host->counting) {
+        /* Setting the hook again would start its count again. */
+        if (!preempt_spares(preempt, L) && lua_gethookcount(L) != COUNTED_TURN)
+            lua_sethook(L, hook, resting_mask(rank->engine) | LUA_MASKCOUNT, COUNTED_TURN);
+    } else if (rank->engine->history.observing) {
         lua_sethook(L, hook, LUA_MASKLINE, 0);
+    }
     preempt->running = L;
     bool slicing = preempt->overdue && !preempt_spares(preempt, L);
     if (rank->halted || slicing || control_phase(&preempt->control) == PHASE_STOP)

@@ -109,6 +109,24 @@ scenario("a daemon that spins is stopped with a warning, and hides no other", fu
   lu.assertStrContains(report.warnings[1].message, "rank 1, a daemon")
 end)
 
+scenario("the simulator stops a busy daemon at the same place every time", suite.SIM, function()
+  local function count_rounds()
+    local world = world_of(suite.sends(1, 0, ""), {
+      function(me)
+        me:recv(0, 0)
+        for round = 1, math.maxinteger do
+          for _ = 1, 100000 do
+          end
+          me:record(round)
+        end
+      end,
+    })
+    world:delay({ by = suite.FOR_EVER })
+    return #suite.passes(world, 1).records[1]
+  end
+  lu.assertEquals(count_rounds(), count_rounds())
+end)
+
 scenario("a daemon that sleeps past the message that it polls for warns", function()
   local world = world_of(function(me)
     me:recv(1, 0)

@@ -152,7 +152,7 @@ static int run(lua_State *L)
 static int finish_daemons(lua_State *L)
 {
     struct engine *engine = engine_check(L);
-    host_of(engine)->preempt->slicing = true;
+    host_of(engine)->counting = engine->settings.virtual_time;
     daemons_finish(engine);
     return 0;
 }
