@@ -156,7 +156,7 @@ end
 ---A list of instances adds tests, and does not say that the global ones are unwanted.
 ---@param runs ranklab.cli.LuaUnitRuns
 ---@param everything ranklab.cli.LuaUnitRun
----@return ranklab.cli.LuaUnitRun[] runs with one for the global tests, if none of them selects those
+---@return ranklab.cli.LuaUnitRun[] runs with one for the global tests, unless there is one
 local function with_globals(runs, everything)
   local all, handed_over = table.move(runs, 1, #runs, 1, {}), {}
   for _, run in ipairs(runs) do
@@ -177,7 +177,7 @@ local function with_globals(runs, everything)
 end
 
 ---@param runs ranklab.cli.LuaUnitRuns
----@return ranklab.cli.Scenario[] scenarios for every test; those that the runs leave out are skipped
+---@return ranklab.cli.Scenario[] scenarios for every test; those that the runs leave out skip
 function luaunit_tests.collect(runs)
   local scenarios, known, left_out = {}, {}, {}
   local everything = { runner = (runs.module or lu).LuaUnit.new(), options = {}, where = "" }
