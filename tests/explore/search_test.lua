@@ -403,3 +403,48 @@ function test_a_real_backend_in_only_some_schedule_is_no_pass()
   lu.assertEquals(explore.run(real, {}).status, "skipped")
   failure(function() return gather(2) == "21" and real() end)
 end
+
+function test_the_waits_of_a_collective_share_its_deadline()
+  local function reduce_within(timeout)
+    return function()
+      local world = ranklab.world(4, { latency = { 0, 0.3 } })
+      world:spawn_all(function(me)
+        me:sleep(me.rank == 2 and 0.3 or 0)
+        me:reduce(1, "sum", 0, { timeout = timeout })
+      end)
+      world:run()
+    end
+  end
+  lu.assertEquals(count(reduce_within(0.65)), 1)
+  lu.assertEquals(failure(reduce_within(0.55)).error.kind, "recv_timeout")
+end
+
+local function beside_daemons(first, second)
+  return function()
+    local world = ranklab.world(3, { latency = { 0, 0.3 } })
+    world:spawn(0, function(me) me:sleep(0.2) end)
+    world:spawn({ rank = 1, daemon = true }, first)
+    world:spawn({ rank = 2, daemon = true }, second)
+    world:run()
+  end
+end
+
+function test_a_daemon_fails_on_a_message_that_can_come_just_before_the_end()
+  local outcome = failure(beside_daemons(function(me) me:send(2, 0, "") end, function(me)
+    me:recv(1, 0)
+    error("in time")
+  end))
+  lu.assertStrContains(outcome.error.message, "in time")
+end
+
+function test_daemons_that_never_pause_leave_a_search_incomplete()
+  local function chat(me)
+    while true do
+      me:send(3 - me.rank, 0, "")
+      me:recv(3 - me.rank, 0)
+    end
+  end
+  local outcome = explore.run(beside_daemons(chat, chat), {})
+  lu.assertEquals(outcome.status, "incomplete")
+  lu.assertStrContains(outcome.verdict, "daemons that never pause")
+end

@@ -112,6 +112,8 @@ local GAPS = {
   release = "the send at %s may or may not be matched before its receiver ends, "
     .. "which is not varied",
   endless = "ranks that never pause might still send something for the wait at %s",
+  busy_daemons = "daemons that never pause could get any distance before the end; "
+    .. "let them sleep between their messages",
   too_large = "a run had too many messages and timers to work out all their times",
 }
 

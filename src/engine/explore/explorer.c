@@ -4,7 +4,7 @@
 #include "engine/net/links.h"
 
 /* Daemons that keep each other busy in no time could go on for ever before the end. */
-enum { MOST_STEPS_AFTER_END = 10000 };
+enum { MOST_STEPS_AFTER_END = 10000, MOST_WORK_AFTER_END = 1 << 22 };
 
 /* A delay's range is not chosen here, but widens the arrival that follows. */
 static uint64_t answer(struct engine *engine, const struct question *question)
@@ -72,6 +72,7 @@ static void note_end(struct engine *engine)
     }
     explorer->end = moment_plus(explorer->end, LEAST_STEP);
     explorer->ended = true;
+    explorer->work_before_end = explorer->timeline.work;
 }
 
 /* Whether an ordinary rank's wait was decided without what a daemon may yet send. */
@@ -101,6 +102,11 @@ static bool lingers(struct engine *engine)
                 schedule_note_gap(engine->schedule, GAP_ENDLESS, watcher->where);
             return false;
         }
+        /* Each of their messages is dearer than the last to fit in before the end. */
+        if (explorer->timeline.work - explorer->work_before_end > MOST_WORK_AFTER_END) {
+            schedule_note_gap(engine->schedule, GAP_BUSY_DAEMONS, NO_SITE);
+            return false;
+        }
         if (!advance(engine))
             return false;
     }
@@ -112,10 +118,12 @@ static void record(struct engine *engine)
 {
     struct explorer *explorer = explorer_of(engine);
     struct timeline *timeline = &explorer->timeline;
+    /* The last ordinary rank's last event. A tie with it would leave their order open. */
+    struct moment last = moment_plus(explorer->end, -LEAST_STEP);
     for (const struct rank *rank = engine->ranks; rank < engine->ranks + engine->size; rank++) {
         if (explorer->ended && rank->daemon && rank->state == RANK_FAILED &&
-            timeline_can_order(timeline, explored(rank)->clock, explorer->end))
-            explorer_require(engine, explored(rank)->clock, explorer->end);
+            timeline_can_order(timeline, explored(rank)->clock, last))
+            explorer_require(engine, explored(rank)->clock, last);
     }
     for (size_t at = 0; at < explorer->timings.count; at++) {
         const struct timing *timing = &explorer->timings.items[at];

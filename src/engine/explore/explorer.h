@@ -91,6 +91,8 @@ struct explored_rank {
     bool has_deadline, paused, stale, deferred, decided;
     struct moment deadline, pause_end, crash_moment;
     nanos shown_deadline, shown_pause_end;
+    uint64_t collective; /* the mark of the last that waited with a timeout, in this life */
+    struct moment collective_deadline;
     struct fault *crash; /* the next that is timed */
     struct finding verdict;
     size_t deferred_position, early_position;
@@ -126,7 +128,7 @@ struct explorer {
     VECTOR(uint32_t) died;         /* whose news the watches have yet to see */
     VECTOR(uint32_t) deferred;
     nanos delay_span, copied_span; /* of the delays of the message being sent */
-    uint64_t steps, steps_after_end, mark;
+    uint64_t steps, steps_after_end, work_before_end, mark;
     bool ended; /* only daemons are left, since `end` */
     struct moment end;
     nanos shown_end;

@@ -52,10 +52,11 @@ enum { MOST_CHOICES = 1000000 };
 /* Why a search cannot vouch for all that the simulator can do. */
 enum gap {
     GAP_NONE,
-    GAP_PENDING,   /* what me:pending shows */
-    GAP_RELEASE,   /* whether a send is matched before its receiver ends */
-    GAP_ENDLESS,   /* ranks that go on without a pause, and might yet send */
-    GAP_TOO_LARGE, /* the run's times */
+    GAP_PENDING,      /* what me:pending shows */
+    GAP_RELEASE,      /* whether a send is matched before its receiver ends */
+    GAP_ENDLESS,      /* ranks that go on without a pause, and might yet send */
+    GAP_TOO_LARGE,    /* the run's times */
+    GAP_BUSY_DAEMONS, /* how far daemons that never pause get before the end */
 };
 
 enum schedule_mode {

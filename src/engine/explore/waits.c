@@ -26,6 +26,7 @@ void waits_start(struct rank *rank, nanos after)
     bool again = rank->state == RANK_CRASHED;
     state->blocked = after == NEVER && again ? UNBLOCKED : STARTING;
     state->paused = state->clock_is_own = false;
+    state->collective = 0;
     state->has_deadline = after != NEVER;
     state->shown_deadline = nanos_add(state->shown, after);
     state->deadline = state->clock;
@@ -256,6 +257,35 @@ static void offer_early_timeout(struct rank *rank, struct recording_key key)
     state->clock_is_own = false;
 }
 
+static struct moment own_deadline(struct rank *rank, struct recording_key key)
+{
+    const struct explored_rank *state = explored(rank);
+    nanos span = rank->wait.deadline - rank->engine->now;
+    struct interval interval = explorer_after(state->clock, span, span);
+    /* A run of empty polls needs only one unknown to move it among its ties. */
+    if (state->clock_is_own && rank->wait.timeout == 0)
+        interval.from = interval.to = moment_plus(state->clock, span * NANOSECOND);
+    return explorer_timer(rank->engine, interval, key);
+}
+
+/* The waits of one call share its deadline. What is left of its timeout would not do, since
+ * that is worked out from the clock that code sees. */
+static struct moment collective_deadline(struct rank *rank, struct recording_key key)
+{
+    struct explored_rank *state = explored(rank);
+    uint64_t mark = atomic_load(&rank->entry->mark);
+    if (state->collective != mark) {
+        state->collective = mark;
+        return state->collective_deadline = own_deadline(rank, key);
+    }
+    struct interval shared = {state->collective_deadline, state->collective_deadline};
+    struct moment moment = timeline_within_later(timeline_of(rank->engine), shared,
+                                                 explorer_after(state->clock, 0, 0));
+    explorer_record_later(rank->engine,
+                          (struct timing){.key = key, .moment = moment, .longest = -1});
+    return moment;
+}
+
 void waits_begin(struct rank *rank)
 {
     struct engine *engine = rank->engine;
@@ -266,14 +296,10 @@ void waits_begin(struct rank *rank)
     state->start = state->clock;
     state->shown_deadline = rank->wait.deadline;
     state->has_deadline = rank->wait.deadline != NEVER;
-    if (state->has_deadline) {
-        nanos span = rank->wait.deadline - engine->now;
-        struct interval interval = explorer_after(state->clock, span, span);
-        /* A run of empty polls needs only one unknown to move it among its ties. */
-        if (state->clock_is_own && rank->wait.timeout == 0)
-            interval.from = interval.to = moment_plus(state->clock, span * NANOSECOND);
-        state->deadline = explorer_timer(engine, interval, key);
-    }
+    if (state->has_deadline)
+        state->deadline = rank->wait.activity == ACTIVITY_COLLECTIVE
+                              ? collective_deadline(rank, key)
+                              : own_deadline(rank, key);
     state->blocked = WAITING;
     offer_early_timeout(rank, key);
     state->blocked = UNBLOCKED;
