@@ -448,3 +448,14 @@ function test_daemons_that_never_pause_leave_a_search_incomplete()
   lu.assertEquals(outcome.status, "incomplete")
   lu.assertStrContains(outcome.verdict, "daemons that never pause")
 end
+
+function test_an_infinite_latency_delivers_nothing()
+  lu.assertEquals(count(function()
+    local world = ranklab.world(2, { latency = math.huge, unread = "allow" })
+    world:spawn_all(function(me)
+      me:send(1 - me.rank, 0, "")
+      assert(not me:try_recv(1 - me.rank, 0, 1))
+    end)
+    world:run()
+  end), 1)
+end

@@ -93,7 +93,7 @@ static bool place_on_link(struct engine *engine, struct explored_link *link,
     nanos span = is_copy ? explorer->copied_span : explorer->delay_span;
     nanos latency = engine->settings.latency_max;
     explorer->delay_span = 0;
-    if (link->blocked || envelope->due == NEVER)
+    if (link->blocked || envelope->due == NEVER || engine->settings.latency_min == NEVER)
         return false;
 
     struct announcement departure = departure_of(engine, envelope);

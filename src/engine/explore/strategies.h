@@ -14,7 +14,9 @@ bool replay_v1_attach(struct engine *engine);
 static inline bool explore_attach(struct engine *engine)
 {
     engine->schedule->worlds++;
-    engine->settings.latency_min = 0;
+    /* A latency of for ever is a network that delivers nothing, not a range. */
+    if (engine->settings.latency_min != NEVER || engine->schedule->mode == MODE_VERSION_1)
+        engine->settings.latency_min = 0;
     if (engine->schedule->mode == MODE_VERSION_1)
         return replay_v1_attach(engine);
     return engine->schedule->mode == MODE_PERFORM ? performer_attach(engine)
