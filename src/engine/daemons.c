@@ -108,19 +108,21 @@ static void run_until_all_wait(struct engine *engine)
     }
 }
 
-/* The message that a daemon would have found at its next poll, or NULL. */
-static const struct envelope *missed_by_polls(struct rank *rank)
+/* A message from an ordinary rank that the daemon might have taken once its timer had fired. */
+static const struct envelope *slept_past(const struct rank *rank)
 {
-    bool waits_for_time = rank->timer.slot && rank->started;
-    const ranklab_message *message =
-        waits_for_time && rank->polls.last ? mailbox_find(&rank->inbox, &rank->polls.match) : NULL;
-    return message && !(envelope_of(message)->flags & ENVELOPE_FROM_DAEMON) ? envelope_of(message)
-                                                                            : NULL;
+    if (!rank->timer.slot || !rank->started)
+        return NULL;
+    for (const ranklab_message *at = rank->inbox.oldest; at; at = at->arrival.newer) {
+        if (!(envelope_of(at)->flags & ENVELOPE_FROM_DAEMON))
+            return envelope_of(at);
+    }
+    return NULL;
 }
 
 static void warn_if_cut_short(struct rank *rank)
 {
-    const struct envelope *missed = missed_by_polls(rank);
+    const struct envelope *missed = strategy_arbitrates(rank->engine) ? NULL : slept_past(rank);
     if (missed || is_busy(rank))
         warning_add(rank->engine, (struct warning){.kind = WARNING_BUSY_DAEMON,
                                                    .rank = rank->id,
@@ -128,16 +130,20 @@ static void warn_if_cut_short(struct rank *rank)
                                                    .other = missed ? missed->where : NO_SITE});
 }
 
-void daemons_finish(struct engine *engine)
+static void give_last_turns(struct engine *engine)
 {
-    if (strategy_arbitrates(engine))
-        return;
     nanos end = engine_now(engine);
     engine->mesh.closed = true;
     for (uint32_t at = 0; at < engine->count; at++)
         start_if_due(&engine->ranks[at], end);
     run_until_all_wait(engine);
     engine->now = end;
+}
+
+void daemons_finish(struct engine *engine)
+{
+    if (!strategy_arbitrates(engine))
+        give_last_turns(engine);
     for (uint32_t at = 0; at < engine->count; at++)
         warn_if_cut_short(&engine->ranks[at]);
 }

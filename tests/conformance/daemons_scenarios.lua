@@ -143,6 +143,16 @@ scenario("a daemon that sleeps past the message that it polls for warns", functi
   lu.assertStrContains(warning.message, "the message sent at " .. suite.line("missed"))
 end)
 
+scenario("a daemon that sleeps between its receives warns of the rest", function()
+  local world = world_of(suite.sends(1, 0, "", ""), {
+    function(me)
+      me:recv(0, 0)
+      me:sleep(suite.FOR_EVER)
+    end,
+  })
+  lu.assertEquals(suite.passes(world, 1).warnings[1].kind, "busy_daemon")
+end)
+
 scenario("more of a daemon's unread messages than are listed only warn", suite.SIM, function()
   local world = world_of(suite.waits_for(1), {
     function(me)

@@ -82,8 +82,8 @@ local MESSAGES = {
   end,
   busy_daemon = function(warning)
     if warning.other_site ~= 0 then
-      local message = "rank %d, a daemon, was stopped between two polls, at %s, and never took the "
-        .. "message sent at %s; let it wait in a receive"
+      local message = "rank %d, a daemon, was stopped as it waited for time to pass, at %s, and "
+        .. "never took the message sent at %s; let it wait in a receive"
       local here, sent = words.place(warning.site), words.place(warning.other_site)
       return message:format(warning.rank, here, sent)
     end
