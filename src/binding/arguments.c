@@ -121,7 +121,12 @@ static void refuse_options(lua_State *L, unsigned style)
         lua_pushstring(L, RECEIVE_OPTIONS[at]);
         lua_rawseti(L, -2, at + 1);
     }
-    lua_pushstring(L, style & RECEIVE_TRY ? "try_recv_any" : "recv_any");
+    const char *call = style & RECEIVE_PROBE ? "probe" : "recv_any";
+    lua_pushfstring(L, "%s%s",
+                    style & RECEIVE_TRY      ? "try_"
+                    : style & RECEIVE_POSTED ? "i"
+                                             : "",
+                    call);
     lua_call(L, 3, 0);
 }
 

@@ -22,8 +22,8 @@ double optional_seconds(lua_State *L, int index, const char *name, double otherw
 /* From 0 to `size - 1`; else `rank_out_of_range`. */
 uint32_t check_rank(lua_State *L, int index, const char *name, int64_t size);
 
-/* The four ways to receive, which worlds and transports share. */
-enum receive_style { RECEIVE_ANY = 1, RECEIVE_TRY = 2 };
+/* The ways to receive. Transports have only the first two. */
+enum receive_style { RECEIVE_ANY = 1, RECEIVE_TRY = 2, RECEIVE_PROBE = 4, RECEIVE_POSTED = 8 };
 
 /* Reads a receive's arguments, from index 2 on. `*timeout` holds the handle's on entry. */
 struct match check_receive(lua_State *L, unsigned style, int64_t size, double *timeout);

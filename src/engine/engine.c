@@ -11,6 +11,7 @@
 #include "proxy.h"
 #include "rank_state.h"
 #include "strategy.h"
+#include "tasks.h"
 
 #include <stdlib.h>
 
@@ -34,6 +35,7 @@ bool engine_open(struct engine *engine, struct status_table *status_table, rankl
     for (uint32_t at = 0; at < count; at++) {
         struct rank *rank = &engine->ranks[at];
         rank->engine = engine;
+        rank->owner = rank;
         rank->id = engine->first + at;
         rank->lost_peer = NOBODY;
         rank->entry = status_table_entry(status_table, rank->id);
@@ -51,6 +53,8 @@ void engine_close(struct engine *engine)
         struct rank *rank = &engine->ranks[at];
         external_wait_free(rank);
         requests_free(rank);
+        tasks_free(rank);
+        free(rank->posted);
         mailbox_clear(&rank->inbox);
     }
     proxies_free(engine->proxies);

@@ -32,11 +32,15 @@ enum rank_state {
 /* What a rank waits for. Any wait may be woken early, and then waits again. */
 struct wait {
     struct match match;
-    struct request *request; /* NULL for a plain receive */
+    struct request *request; /* NULL for a plain receive, and until a wait for any has ended */
+    struct request **listed; /* of a wait for any or for all; the host's memory */
+    uint32_t count, index;   /* how many those are, and which of them `request` is */
+    ranklab_message *found;  /* by a peek */
     double timeout;          /* as the script gave it */
     nanos deadline;
     enum activity activity;
     bool expired;
+    bool peeks;    /* it leaves the message, or the request, as it is */
     bool internal; /* not the script's: a sender's rest, or a proxy's wait for its process */
 };
 
@@ -50,8 +54,11 @@ struct polls {
     bool overtime; /* the last came after the time limit */
 };
 
+/* A task (tasks.h) is one of these too. The inbox, the postings, the counts of sends and
+ * choices, and all that is about faults and lives are those of its `owner`. */
 struct rank {
     struct engine *engine;
+    struct rank *owner; /* itself, unless it is a task */
     struct rank *next_ready;
     struct rank_status *entry;
     struct mailbox inbox;
@@ -64,18 +71,23 @@ struct rank {
     uint32_t lost_peer;          /* the first whose death it was told of, or NOBODY */
     uint32_t abandoned_receives; /* how many of the engine's are its own */
     uint64_t sends;              /* the script's own */
-    uint64_t choices;            /* drawn by me:choose */
-    enum rank_state state;       /* rank_state.h changes these three */
-    bool started;                /* its code has begun in this life */
-    bool waiting;                /* its latest call is a wait that has not succeeded */
-    bool queued;                 /* stays set if it dies in the run queue */
-    bool listed;                 /* in `engine->waiters` */
-    bool restarting;             /* it has crashed, and will start again */
+    uint64_t waits;              /* how many it has begun, counted only for a strategy */
+    void *strategy_state;
+    uint64_t choices;      /* drawn by me:choose */
+    enum rank_state state; /* rank_state.h changes these three */
+    bool started;          /* its code has begun in this life */
+    bool waiting;          /* its latest call is a wait that has not succeeded */
+    bool queued;           /* stays set if it dies in the run queue */
+    bool listed;           /* in `engine->waiters` */
+    bool restarting;       /* it has crashed, and will start again */
     bool daemon;
-    bool faulted;              /* a crash or a pause names it */
-    bool halted;               /* must run no more of its code */
-    bool late;                 /* ran in the last moments before the time limit ended the world */
-    struct requests *requests; /* NULL until it makes one */
+    bool faulted; /* a crash or a pause names it */
+    bool halted;  /* must run no more of its code */
+    bool late;    /* ran in the last moments before the time limit ended the world */
+    struct task *newest_task;
+    uint64_t tasks_made;
+    struct request *newest_request;             /* of those that are open */
+    struct mailbox *posted;                     /* see requests.c; NULL until it posts one */
     struct external_wait *external;             /* NULL until it waits on a transport */
     struct rank *next_waiter, *previous_waiter; /* among those parked on one peer */
 };
@@ -86,6 +98,7 @@ struct settings {
     bool sockets; /* even messages within the worker cross the mesh */
     bool ignore_tags;
     bool shuffle_keys;
+    bool allow_self_send;
     uint64_t seed;
     double timeout; /* of a receive that sets none; may be infinite */
     nanos latency_min, latency_max;
@@ -154,6 +167,7 @@ struct engine {
     struct pair_map links; /* (from, to): struct link, while it holds messages */
     struct link *spare_links;
     uint32_t serial;
+    uint64_t requests_made;
     bool drew_from_seed;
     uint64_t queued_bytes;
     uint64_t progress;        /* counts the receives that got their message */
@@ -179,6 +193,11 @@ struct engine {
 static inline struct rank *engine_rank(struct engine *engine, uint32_t id)
 {
     return id - engine->first < engine->count ? &engine->ranks[id - engine->first] : NULL;
+}
+
+static inline bool rank_is_task(const struct rank *rank)
+{
+    return rank->owner != rank;
 }
 
 static inline bool rank_is_dead(const struct rank *rank)

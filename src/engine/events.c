@@ -60,7 +60,9 @@ void events_add_message(struct engine *engine, enum event_kind kind, unsigned de
                         const struct envelope *envelope, const void *payload, size_t length)
 {
     bool outgoing = kind == EVENT_SEND || kind == EVENT_FAULT;
-    site where = kind == EVENT_RECEIVE ? engine_rank(engine, envelope->to)->where : envelope->where;
+    site where = envelope->where;
+    if (kind == EVENT_RECEIVE)
+        where = (engine->current ? engine->current : engine_rank(engine, envelope->to))->where;
     struct event *event = append(engine, kind, outgoing ? envelope->from : envelope->to, where);
     if (!event)
         return;

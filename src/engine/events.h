@@ -46,7 +46,7 @@ void events_add_message(struct engine *engine, enum event_kind kind, unsigned de
 /* Of the rank's current wait. */
 static inline void event_of_wait(struct rank *rank, enum event_kind kind)
 {
-    if (rank->engine->settings.history)
+    if (rank->engine->settings.history && !rank_is_task(rank))
         events_add_wait(rank, kind);
 }
 

@@ -22,6 +22,12 @@ static enum activity activity_of(const struct rank *rank)
     }
 }
 
+static void note_event(struct rank *rank, enum event_kind kind)
+{
+    if (!rank_is_task(rank))
+        event_of_rank(rank, kind);
+}
+
 void rank_change_state(struct rank *rank, enum rank_state state)
 {
     static const enum event_kind events[] = {[RANK_PAUSED] = EVENT_PAUSE,
@@ -31,9 +37,9 @@ void rank_change_state(struct rank *rank, enum rank_state state)
     if (state == RANK_RUNNING && !rank->started) {
         rank->started = true;
         rank->waiting = false;
-        event_of_rank(rank, EVENT_START);
+        note_event(rank, EVENT_START);
     } else if (state >= RANK_PAUSED && state != rank->state) {
-        event_of_rank(rank, events[state]);
+        note_event(rank, events[state]);
     }
     rank->state = state;
     rank->waiting |= state == RANK_PARKED;

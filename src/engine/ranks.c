@@ -10,6 +10,7 @@
 #include "rank_state.h"
 #include "run_queue.h"
 #include "strategy.h"
+#include "tasks.h"
 
 void rank_start(struct rank *rank)
 {
@@ -56,6 +57,10 @@ static void end(struct rank *rank, enum rank_state state, bool for_good)
     rank_set_state(rank, state);
     rank_cancel_wait(rank);
     external_wait_unwatch(rank);
+    if (engine->strategy->timekeeper)
+        engine->strategy->timekeeper->end_life(rank);
+    if (rank_is_dead(rank))
+        tasks_kill(rank);
     requests_abandon(rank);
     if (for_good && rank->faulted)
         faults_retire(rank);
@@ -93,6 +98,7 @@ void rank_fail(struct rank *rank, bool of_a_wait)
 
 void rank_abort(struct rank *rank)
 {
+    rank = rank->owner;
     rank->halted = true;
     rank_fail(rank, false);
 }
@@ -109,7 +115,7 @@ void rank_resume(struct rank *rank)
     }
     rank_set_state(rank, RANK_RUNNING);
     if (starting) {
-        if (rank->faulted)
+        if (rank->faulted && !rank_is_task(rank))
             faults_count_sends(rank);
         events_publish(engine);
     }

@@ -3,12 +3,19 @@
 #include "failure.h"
 #include "rank_state.h"
 #include "strategy.h"
+#include "tasks.h"
+
+static uint32_t awaited_peer(const struct rank *rank)
+{
+    return rank->wait.match.any_source ? NOBODY : rank->wait.match.source;
+}
 
 static void list_waiter(struct rank *rank)
 {
-    if (rank->wait.activity < ACTIVITY_RECV || rank->wait.match.any_source)
+    if (rank->wait.activity < ACTIVITY_RECV ||
+        (rank->wait.match.any_source && rank->wait.activity != ACTIVITY_WAIT_ANY))
         return;
-    struct pair_entry *head = pair_map_obtain(&rank->engine->waiters, rank->wait.match.source, 0);
+    struct pair_entry *head = pair_map_obtain(&rank->engine->waiters, awaited_peer(rank), 0);
     if (!engine_checked(rank->engine, head))
         return;
     rank->previous_waiter = NULL;
@@ -26,8 +33,7 @@ static void unlist_waiter(struct rank *rank)
     if (rank->previous_waiter)
         rank->previous_waiter->next_waiter = rank->next_waiter;
     else
-        pair_map_find(&rank->engine->waiters, rank->wait.match.source, 0)->pointer =
-            rank->next_waiter;
+        pair_map_find(&rank->engine->waiters, awaited_peer(rank), 0)->pointer = rank->next_waiter;
     rank->listed = false;
 }
 
@@ -36,6 +42,10 @@ void waiters_list_all(struct engine *engine)
     for (uint32_t at = engine->count; at-- > 0;) {
         if (engine->ranks[at].state == RANK_PARKED)
             list_waiter(&engine->ranks[at]);
+        for (struct task *task = engine->ranks[at].newest_task; task; task = task->older) {
+            if (task->rank.state == RANK_PARKED)
+                list_waiter(&task->rank);
+        }
     }
 }
 
@@ -91,9 +101,11 @@ static void expire(struct engine *engine, struct timer *timer)
 
 static void wake_at(struct rank *rank, nanos time, enum tie_kind kind)
 {
-    rank->timer = (struct timer){.fire = expire,
-                                 .tie = strategy_tie(rank->engine, kind, rank->id, (uint64_t)time),
-                                 .brief = kind == TIE_WAIT && rank->wait.timeout == 0};
+    rank->timer =
+        (struct timer){.fire = expire,
+                       .tie = strategy_tie(rank->engine, kind, rank->id,
+                                           kind == TIE_WAIT ? rank->waits : (uint64_t)time),
+                       .brief = kind == TIE_WAIT && rank->wait.timeout == 0};
     engine_arm(rank->engine, &rank->timer, time);
 }
 
@@ -122,6 +134,7 @@ void rank_rest(struct rank *rank, nanos span)
 void rank_pause_until(struct rank *rank, nanos time)
 {
     rank_set_state(rank, RANK_PAUSED);
-    rank->engine->host->paused(rank);
+    if (!rank_is_task(rank))
+        rank->engine->host->paused(rank);
     wake_at(rank, time, TIE_PAUSE);
 }

@@ -24,7 +24,7 @@ void rank_cancel_wait(struct rank *rank);
 /* Once `engine->deaths` is set, parked ranks are listed under the peer that they wait for.
  * Call this at that moment, for those that are parked already. */
 void waiters_list_all(struct engine *engine);
-/* Follow `next_waiter` for the rest. */
+/* Follow `next_waiter` for the rest. Under NOBODY are those that wait for any of several peers. */
 struct rank *waiters_of(struct engine *engine, uint32_t peer);
 
 #endif

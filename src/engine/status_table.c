@@ -7,7 +7,8 @@ enum { GAP = 6 };
 const char *const ACTIVITY_NAMES[] = {
     "unknown",  "absent",       "unstarted", "busy",     "paused",     "returned",
     "failed",   "crashed",      "sleep",     "external", "recv",       "recv_any",
-    "try_recv", "try_recv_any", "send",      "wait",     "collective",
+    "try_recv", "try_recv_any", "send",      "wait",     "collective", "ssend",
+    "probe",    "try_probe",    "test",      "cancel",   "wait_any",   "wait_all",
 };
 
 struct status_table {

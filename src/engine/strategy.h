@@ -28,7 +28,8 @@ struct question {
     uint64_t random;    /* from the seed and what is asked about, so no thread can change it */
     double probability; /* of a chance */
     site where;
-    uint32_t serial; /* of the message that it is about */
+    uint32_t serial; /* these two, of the message that it is about */
+    uint64_t lane;
     uint32_t rank, peer;
     uint8_t detail; /* the activity, or the kind of fault */
 };
@@ -36,8 +37,9 @@ struct question {
 /* What a receive has to go on. With none of these it must wait. */
 struct finding {
     ranklab_message *message;
-    bool sent; /* it waits for a send, which is complete */
-    bool lost; /* its peer is known to be dead */
+    uint32_t index; /* of the request, in a wait for any */
+    bool complete;  /* the request is, with a message or none */
+    bool lost;      /* its peer is known to be dead */
     bool expired;
 };
 
@@ -46,7 +48,7 @@ enum step { STEP_SENT, STEP_DELIVERED, STEP_RECEIVED, STEP_DISCARDED, STEP_SENDE
 
 /* What a timer is for, and what tells it from the rank's others of that kind. */
 enum tie_kind {
-    TIE_WAIT,    /* nothing: it is the current one */
+    TIE_WAIT,    /* the count of waits */
     TIE_START,   /* the number of restarts before it */
     TIE_CRASH,   /* the fault's place in the list */
     TIE_PAUSE,   /* when it ends */
@@ -54,6 +56,7 @@ enum tie_kind {
 };
 
 struct fault;
+struct task;
 
 /* For a strategy that keeps the clock itself. The engine then arms no timer. */
 struct timekeeper {
@@ -67,8 +70,14 @@ struct timekeeper {
     bool (*has_arrived)(struct rank *rank, const ranklab_message *message);
     void (*start)(struct rank *rank, nanos after);
     void (*park)(struct rank *rank);
-    /* A receive's request found no message, or has just taken this one. */
-    void (*post)(struct rank *rank, struct request *request, const ranklab_message *found);
+    /* It also matches the posted receives. */
+    void (*post)(struct request *request);
+    void (*cancel)(struct request *request);
+    void (*add_task)(struct task *task, const struct task *after);
+    void (*end_task)(struct task *task);
+    void (*end_life)(struct rank *rank);
+    /* The rank has put something in the world's report. */
+    void (*note_output)(struct rank *rank);
 };
 
 /* Only `choose` and `advance` are required. */
@@ -118,8 +127,10 @@ static inline int64_t strategy_tie(struct engine *engine, enum tie_kind kind, ui
 
 static inline void strategy_begin_wait(struct rank *rank)
 {
-    if (rank->engine->strategy->begin_wait)
-        rank->engine->strategy->begin_wait(rank);
+    if (!rank->engine->strategy->begin_wait)
+        return;
+    rank->waits++;
+    rank->engine->strategy->begin_wait(rank);
 }
 
 /* Whether the strategy, and not the inbox, says what a receive finds. */

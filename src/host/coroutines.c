@@ -16,12 +16,27 @@ static void call_with_rank(const struct rank *rank, const char *name)
 }
 
 /* Anchors the value on top of the worker's stack as the rank's thread. */
-static void anchor_thread(struct host *host, const struct coroutine *coroutine)
+static void anchor_thread(struct host *host, const struct rank *rank)
 {
     lua_rawgeti(host->L, LUA_REGISTRYINDEX, host->anchors);
     lua_insert(host->L, -2);
-    lua_rawseti(host->L, -2, (lua_Integer)(coroutine - host->coroutines) + 1);
+    if (rank_is_task(rank))
+        lua_rawsetp(host->L, -2, rank);
+    else
+        lua_rawseti(host->L, -2, (lua_Integer)(rank - host->engine.ranks) + 1);
     lua_pop(host->L, 1);
+}
+
+/* Leaves the `task` hook on the thread, with the function and its request. */
+static void start_task(struct rank *rank, lua_State *thread)
+{
+    const struct request *request = &task_of(rank)->request;
+    host_push_hook(host_of(rank->engine), thread, "task");
+    host_push_request(host_of(rank->engine), thread, request);
+    lua_getiuservalue(thread, -1, REQUEST_RESULT);
+    lua_insert(thread, -2);
+    coroutine_of(rank)->spoken_for = rank->where = request->where;
+    status_set_site(rank->entry, rank->where);
 }
 
 /* Leaves the `main` hook and its two arguments on the new thread. */
@@ -32,7 +47,11 @@ static void start(struct rank *rank)
     struct coroutine *coroutine = coroutine_of(rank);
     lua_State *thread = coroutine->thread = coroutine->innermost = lua_newthread(host->L);
     *parking_hold(thread) = true;
-    anchor_thread(host, coroutine);
+    anchor_thread(host, rank);
+    if (rank_is_task(rank)) {
+        start_task(rank, thread);
+        return;
+    }
     host_push_hook(host, thread, "main");
     lua_pushinteger(thread, rank->id);
     lua_pushinteger(thread, rank->restarts);
@@ -55,8 +74,8 @@ static void discard(struct rank *rank)
         return;
     coroutine->thread = coroutine->innermost = NULL;
     lua_pushnil(host->L);
-    anchor_thread(host, coroutine);
-    if (coroutine->has_handles || rank->halted)
+    anchor_thread(host, rank);
+    if (!rank_is_task(rank) && (coroutine->has_handles || rank->halted))
         call_with_rank(rank, "ended");
 }
 
@@ -95,6 +114,20 @@ static void finish(struct rank *rank, lua_State *thread, int status, int results
         rank_fail(rank, lua_toboolean(thread, -1));
 }
 
+static void finish_task(struct rank *rank, lua_State *thread, int status)
+{
+    struct host *host = host_of(rank->engine);
+    if (status != LUA_OK) {
+        engine_out_of_memory(rank->engine);
+        return;
+    }
+    host_push_request(host, host->L, &task_of(rank)->request);
+    lua_xmove(thread, host->L, 1);
+    lua_setiuservalue(host->L, -2, REQUEST_RESULT);
+    lua_pop(host->L, 1);
+    task_finish(task_of(rank));
+}
+
 static void resume(struct rank *rank)
 {
     struct host *host = host_of(rank->engine);
@@ -103,7 +136,8 @@ static void resume(struct rank *rank)
     host->engine.current = rank;
     host->parking = false;
     host->burst = 0;
-    determinism_select(&coroutine->determinism);
+    struct determinism *determinism = &coroutine_of(rank->owner)->determinism;
+    determinism_select(determinism);
     preempt_begin_turn(host->preempt, rank->id);
     parking_enter(rank, thread);
     int results = 0;
@@ -111,11 +145,13 @@ static void resume(struct rank *rank)
     preempt_leave(host->preempt);
     determinism_select(NULL);
     host->engine.current = NULL;
-    note_determinism(rank, &coroutine->determinism);
+    note_determinism(rank, determinism);
 
     if (rank->halted) {
         if (rank_is_dead(rank))
             discard(rank);
+    } else if (status != LUA_YIELD && rank_is_task(rank)) {
+        finish_task(rank, thread, status);
     } else if (status != LUA_YIELD) {
         finish(rank, thread, status, results);
     } else if (!host->parking) {

@@ -4,6 +4,13 @@
 _Thread_local struct host *running_host;
 _Thread_local struct determinism *selected_determinism;
 
+void host_push_request(struct host *host, lua_State *L, const struct request *request)
+{
+    lua_rawgeti(L, LUA_REGISTRYINDEX, host->anchors);
+    lua_rawgetp(L, -1, request);
+    lua_remove(L, -2);
+}
+
 bool host_push_hook(struct host *host, lua_State *L, const char *name)
 {
     lua_rawgeti(L, LUA_REGISTRYINDEX, host->hooks);

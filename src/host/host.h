@@ -7,6 +7,7 @@
 
 #include "call_site.h"
 #include "engine/failure.h"
+#include "engine/tasks.h"
 #include "preempt.h"
 #include "rank_determinism.h"
 
@@ -22,6 +23,15 @@ struct coroutine {
     bool has_handles;
     struct determinism determinism;
 };
+
+/* The memory of a Lua userdata. */
+struct lua_task {
+    struct task task;
+    struct coroutine coroutine;
+};
+
+/* A request's user values. A task's first is its function, until it has a list of results. */
+enum { REQUEST_RESULT = 1, REQUEST_DETAIL = 2 };
 
 struct host {
     struct engine engine;
@@ -49,6 +59,8 @@ static inline struct host *host_of(const struct engine *engine)
 
 static inline struct coroutine *coroutine_of(const struct rank *rank)
 {
+    if (rank_is_task(rank))
+        return &OWNER_OF(task_of(rank), struct lua_task, task)->coroutine;
     return &host_of(rank->engine)->coroutines[rank->id - rank->engine->first];
 }
 
@@ -74,6 +86,9 @@ static inline void host_set_site(struct rank *rank, site where)
     rank->where = spoken_for ? spoken_for : where;
     status_set_site(rank->entry, rank->where);
 }
+
+/* Pushes the userdata of a request that has not been released. */
+void host_push_request(struct host *host, lua_State *L, const struct request *request);
 
 /* Pushes the named hook onto `L` and returns true, or pushes nothing. */
 bool host_push_hook(struct host *host, lua_State *L, const char *name);

@@ -52,7 +52,7 @@ static bool make_call(struct rank *rank, const struct call *call)
         send_message(rank, &(struct envelope){.to = call->peer, .tag = call->tag}, "x", 1, NULL);
     } else if (call->op == POST) {
         struct request *request = &run.requests[rank->id];
-        *request = (struct request){.posting = {.source = call->peer, .tag = call->tag}};
+        *request = (struct request){.match = {0, call->tag, call->peer, call->peer == ANY, false}};
         if (!requests_open(rank, request))
             engine_out_of_memory(rank->engine);
     } else if (call->op != SLEEP) {
@@ -92,7 +92,7 @@ static void ignore_rank(struct rank *rank)
 static void release(struct engine *engine, struct request *request)
 {
     (void)engine;
-    CHECK(!request->rank);
+    CHECK(!request->open);
 }
 
 static bool add_faults(struct engine *engine, const struct script *script)

@@ -121,10 +121,10 @@ local function seconds(ticks)
 end
 
 local PRELUDE = [[
-local me, mood, requests = ..., 0, {}
+local mood, requests, me, is_daemon = 0, {}, ...
 local function see(value)
   value = type(value) == "table" and value.kind or tostring(value)
-  me:record(value)
+  if not is_daemon then me:record(value) end
   mood = (mood + value:byte(1) + value:byte(-1)) % 2
 end
 local function check(_, value) see(value) end
@@ -231,7 +231,8 @@ function programs.compile(program)
     })
     for rank = 0, program.size - 1 do
       local after = seconds(program[rank].after)
-      world:spawn({ rank = rank, daemon = rank == program.daemon, after = after }, mains[rank])
+      local is_daemon = rank == program.daemon
+      world:spawn({ rank = rank, daemon = is_daemon, after = after }, mains[rank], is_daemon)
     end
     for _, fault in ipairs(program.faults) do
       add_fault(world, fault)

@@ -325,6 +325,20 @@ function test_what_is_not_varied_makes_the_search_incomplete_and_names_its_line(
   lu.assertStrContains(outcome.verdict, "me:pending shows at .-search_test.lua:%d+ is not", true)
 end
 
+function test_a_record_that_a_daemon_may_not_reach_makes_the_search_incomplete()
+  local function with_daemon(seconds)
+    return function()
+      local world = ranklab.world(3, { latency = { 0.1, 0.3 } })
+      world:spawn(0, function(me) me:recv(1, 1) me:sleep(1) end)
+      world:spawn(1, function(me) me:send(0, 1, "") end)
+      world:spawn({ rank = 2, daemon = true }, function(me) me:sleep(seconds) me:record(1) end)
+      world:run()
+    end
+  end
+  lu.assertEquals(count(with_daemon(0.9)), 1)
+  lu.assertStrContains(explore.run(with_daemon(1.2), {}).verdict, "what a daemon records")
+end
+
 function test_a_skipped_schedule_hides_no_other()
   local function skipping(orders, check)
     return function()

@@ -116,6 +116,7 @@ local NOT_ON_THE_SIMULATOR = "one schedule failed with %s in the search, but not
 ---@return ranklab.SearchOutcome? nil if the simulator does not fail
 local function report_failure(searcher, found, first)
   local kind, settings = first.error.kind, searcher.settings
+  ---@type ranklab.SearchOutcome, table?, ranklab.Error?
   local outcome, departures, explored = first, found.departures, first.error
   local shortest, proven = found, not searcher.doubt
   if kind ~= "time_limit" and not searcher.doubt then
@@ -215,7 +216,7 @@ local function conclude(searcher, shortfall, expected_seen)
     seeded = searcher.seeded,
   }
   local verdict = complete and ("explored %s, which is all there are"):format(runs)
-    or shortfall:format(runs)
+    or tostring(shortfall):format(runs)
   if searcher.skips > 0 then
     verdict = ("%s; %d asked for a skip"):format(verdict, searcher.skips)
   end

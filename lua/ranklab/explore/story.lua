@@ -28,10 +28,14 @@ local MOST_TOLD = 12
 ---@return string
 local function tell_match(departure, where)
   local peer, usual = departure.peer, departure.usual_peer
-  local call = departure.call:find("^try") and "poll" or "receive"
+  local call = (departure.call:find("^try") or departure.call == "test") and "poll" or "receive"
   if departure.outcome == "crash" then
     local wait = departure.call ~= "unstarted" and ("its wait at %s ended"):format(where)
     return "its crash came just before " .. (wait or "it started")
+  elseif departure.call == "cancel" then
+    return ("the cancel at %s came %s its message"):format(where, peer and "after" or "before")
+  elseif departure.call == "wait_any" and peer then
+    return ("wait_any at %s gave another request first, one of rank %d"):format(where, peer)
   elseif not peer and departure.usual_outcome == "death" then
     return ("the receive at %s came just before the news of rank %d's death"):format(where, usual)
   elseif not peer then
@@ -109,11 +113,17 @@ end
 
 local GAPS = {
   pending = "what me:pending shows at %s is not varied; ask with try_recv, which is",
-  release = "the send at %s may or may not be matched before its receiver ends, "
-    .. "which is not varied",
+  release = "the send at %s may or may not be matched before its receiver ends or "
+    .. "cancels, which is not varied",
   endless = "ranks that never pause might still send something for the wait at %s",
   busy_daemons = "daemons that never pause could get any distance before the end; "
     .. "let them sleep between their messages",
+  daemon_output = "the world could end before or after what a daemon records or returns near %s, "
+    .. "which is not varied",
+  tasks = "how the asynchronous work near %s meets a death, a pause, a delay, `nth` or `bandwidth` "
+    .. "is not varied",
+  open_wildcards = "what the receives that are still open at %s would take is not varied; cancel "
+    .. "them or wait for them",
   too_large = "a run had too many messages and timers to work out all their times",
 }
 
@@ -127,8 +137,8 @@ end
 ---@param bounds {seed: integer, early_timeouts: integer, crashes: integer}
 ---@return string
 function story.of_bounds(bounds)
-  local text = "bounds: %s, %s, math.random and corrupted bits from seed %d,\nme:now() is not "
-    .. "varied, a line's polls miss a message never, once, or as long as they can"
+  local text = "bounds: %s, %s, any latency from zero, math.random and corruption by seed %d,\n"
+    .. "me:now() is not varied, a line's polls miss a message never, once, or as long as they can"
   return text:format(
     bounds.early_timeouts == 0 and "no early timeouts"
       or "up to " .. words.count(bounds.early_timeouts, "early timeout"),

@@ -66,6 +66,18 @@ function rank.post(context, peer, tag, payload, site) end
 ---@return integer|ranklab.Error tag_or_error a `recv_timeout` or `peer_lost` without a payload
 function rank.take(context, peer, tag, timeout, site) end
 
+---Runs `fn` beside the rank's own code, in its name. The request's `wait` returns or raises what
+---`fn` did. A task goes on if the rank returns, and ends if it dies.
+---@param fn function must use no context that another line of the rank is using
+---@param site ranklab.Site of all its calls
+---@param detail any plain data, for a diagnosis
+---@param after? ranklab.Request a task that nothing follows yet; this one starts when it has ended
+---@return ranklab.Request
+function rank.start_task(fn, site, detail, after) end
+
+---@return ranklab.Request? task the one now running; nil in a rank's own code
+function rank.current_task() end
+
 ---Notes that the running rank was told of `peer`'s death, so that its own later error is reported
 ---as a consequence. Receives do this themselves.
 ---@param peer integer
@@ -74,6 +86,9 @@ function rank.note_loss(peer) end
 ---Shows on the status table which collective the running rank has entered.
 ---@param mark integer
 function rank.show_mark(mark) end
+
+---The running rank has put something in the report, which exploration must know of a daemon.
+function rank.note_output() end
 
 ---The world's clock.
 ---@return number

@@ -28,6 +28,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---What the engine calls.
 ---@class ranklab.Hooks
 ---@field main fun(rank: integer, restarts: integer): boolean, boolean ok, and died of a wait
+---@field task fun(fn: function): table runs a task, and packs what `pcall` gives
 ---@field uncaught fun(rank: integer, value: any) `main` itself raised
 ---@field ended fun(rank: integer) of a rank that was halted or had handles
 ---@field wait_error fun(kind: string, rank: integer, timeout: number): ranklab.Error
@@ -62,6 +63,8 @@ local waits = require("ranklab.diagnosis.waits")
 local LocalWorld = {}
 LocalWorld.__index = LocalWorld
 
+local pack, pcall = table.pack, pcall
+
 ---@type ranklab.LocalWorld
 local current
 
@@ -78,6 +81,9 @@ local HOOKS = {
   main = function(rank, restarts)
     local runner, block = runner_of(rank)
     return runner:run(rank, restarts, block)
+  end,
+  task = function(fn)
+    return pack(pcall(fn))
   end,
   uncaught = ranks.fail_uncaught,
   ended = function(rank)

@@ -139,6 +139,9 @@ local function live(rank, restarts, number)
   local result = call(setmetatable(me, host.metatable), isolation.instantiate(program))
   if result ~= nil then
     ranks.keep_result(rank, result)
+    if runtime.current() then
+      runtime.note_output()
+    end
   end
 end
 
@@ -326,6 +329,7 @@ local function record(_, _, value)
     check.refuse(value, "a record", "plain data")
   end
   local rank, bytes = assert(runtime.current()), encode(value, "the record")
+  runtime.note_output()
   world.records = world.records or {}
   world.records[rank] = world.records[rank] or {}
   table.insert(world.records[rank], bytes)

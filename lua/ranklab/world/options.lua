@@ -11,6 +11,7 @@ local unsupported = require("ranklab.base.unsupported")
 ---@field timeout? number of every receive that sets none; for ever
 ---@field time_limit? number of wall time; 60 s
 ---@field unread? "allow" unread messages do not fail the world
+---@field self_send? "allow" a rank may send to itself
 ---@field seed? integer the runner's
 ---@field key_order? "sorted"|"shuffled" of string keys in a rank's `pairs` and `next`; sorted
 ---@field latency? number|[number, number] on the simulator
@@ -30,6 +31,7 @@ local unsupported = require("ranklab.base.unsupported")
 ---@field bandwidth? number
 ---@field eager_limit? integer
 ---@field ignore_tags? boolean
+---@field allow_self_send? boolean
 ---@field shuffle_keys? boolean
 ---@field history? integer events kept
 ---@field tracing? boolean events carry exact times and the start of payloads
@@ -41,6 +43,7 @@ local NAMES = {
   "timeout",
   "time_limit",
   "unread",
+  "self_send",
   "seed",
   "key_order",
   "latency",
@@ -149,6 +152,9 @@ return function(size, given)
   if given.key_order ~= nil then
     local order = check.choice(given.key_order, { "sorted", "shuffled" }, "key_order")
     settings.shuffle_keys = order == "shuffled"
+  end
+  if given.self_send ~= nil then
+    settings.allow_self_send = check.choice(given.self_send, { "allow" }, "self_send") == "allow"
   end
   if given.unread ~= nil then
     check.choice(given.unread, { "allow" }, "unread")

@@ -38,6 +38,7 @@ static struct settings read_settings(lua_State *L)
         .worker = (uint32_t)field_integer(L, 1, "worker", 0),
         .virtual_time = field_flag(L, 1, "virtual_time"),
         .sockets = field_flag(L, 1, "sockets"),
+        .allow_self_send = field_flag(L, 1, "allow_self_send"),
         .ignore_tags = field_flag(L, 1, "ignore_tags"),
         .shuffle_keys = field_flag(L, 1, "shuffle_keys"),
         .seed = (uint64_t)field_integer(L, 1, "seed", 0),
@@ -210,7 +211,8 @@ static int create_status_table(lua_State *L)
 static int read_status_table(lua_State *L)
 {
     struct status_table *status_table = handle_check(L, 1, HANDLE_STATUS_TABLE)->object;
-    push_status(L, status_table, check_rank(L, 2, "rank", status_table_size(status_table)));
+    push_status(L, status_table_entry(status_table,
+                                      check_rank(L, 2, "rank", status_table_size(status_table))));
     return 1;
 }
 

@@ -19,7 +19,11 @@ void engine_read_faults(lua_State *L, struct engine *engine, int index);
 void engine_push_message(lua_State *L, const ranklab_message *message);
 
 /* Pushes a table with `activity`, `site`, any `mark`, and for a wait `peer` and `tag`. */
-void push_status(lua_State *L, struct status_table *status_table, uint32_t rank);
+void push_status(lua_State *L, struct rank_status *entry);
+/* The same, with all that the engine knows of the rank or task. */
+void engine_push_rank(lua_State *L, struct rank *rank);
+/* Sets `requests` and `unlisted_requests` in the table on top. In request_list.c. */
+void engine_set_requests(lua_State *L, struct rank *rank);
 
 /* The methods that read what has happened. In report.c. */
 extern const luaL_Reg REPORT_METHODS[];

@@ -173,7 +173,7 @@ static bool drop_if_numbered(struct engine *engine, ranklab_message *message, bo
                                          .tag = envelope->tag,
                                          .where = envelope->where,
                                          .other = dropping->where});
-    requests_release_sender(engine, envelope);
+    requests_note_loss(engine, envelope);
     links_free_message(engine, message);
     return true;
 }

@@ -123,7 +123,7 @@ static int watch_wraps(lua_State *L)
 
 static int note_loss(lua_State *L)
 {
-    struct rank *rank = view_running_rank(L);
+    struct rank *rank = view_running_rank(L)->owner;
     uint32_t peer = check_rank(L, 1, "peer", rank->engine->size);
     if (rank->lost_peer == NOBODY)
         rank->lost_peer = peer;
@@ -134,6 +134,14 @@ static int show_mark(lua_State *L)
 {
     atomic_store_explicit(&view_running_rank(L)->entry->mark, (uint64_t)luaL_checkinteger(L, 1),
                           memory_order_relaxed);
+    return 0;
+}
+
+static int note_output(lua_State *L)
+{
+    struct rank *rank = view_running_rank(L);
+    if (rank->engine->strategy->timekeeper)
+        rank->engine->strategy->timekeeper->note_output(rank);
     return 0;
 }
 
@@ -172,15 +180,24 @@ void rank_register(lua_State *L)
 {
     static const luaL_Reg methods[] = {
         {"sleep", rank_sleep}, {"now", world_now}, {"choose", rank_choose}, {NULL, NULL}};
-    static const luaL_Reg primitives[] = {
-        {"method", wrap_method}, {"current", current},         {"note_loss", note_loss},
-        {"now", world_now},      {"speak_for", speak_for},     {"abort", abort_rank},
-        {"note", note},          {"show_mark", show_mark},     {"halted", halted},
-        {"thread", own_thread},  {"watch_wraps", watch_wraps}, {NULL, NULL}};
+    static const luaL_Reg primitives[] = {{"method", wrap_method},
+                                          {"current", current},
+                                          {"note_loss", note_loss},
+                                          {"now", world_now},
+                                          {"speak_for", speak_for},
+                                          {"abort", abort_rank},
+                                          {"note", note},
+                                          {"show_mark", show_mark},
+                                          {"note_output", note_output},
+                                          {"halted", halted},
+                                          {"thread", own_thread},
+                                          {"watch_wraps", watch_wraps},
+                                          {NULL, NULL}};
     request_define(L);
     luaL_newlib(L, primitives);
     luaL_setfuncs(L, VIEW_PRIMITIVES, 0);
     luaL_setfuncs(L, MESSAGE_PRIMITIVES, 0);
+    luaL_setfuncs(L, REQUEST_PRIMITIVES, 0);
 
     view_define(L);
     /* A change to it would outlive its rank and its world. */
@@ -191,6 +208,7 @@ void rank_register(lua_State *L)
     luaL_newlib(L, methods);
     luaL_setfuncs(L, VIEW_METHODS, 0);
     luaL_setfuncs(L, MESSAGE_METHODS, 0);
+    luaL_setfuncs(L, REQUEST_METHODS, 0);
     lua_getfield(L, -1, "close");
     lua_setfield(L, -3, "__close");
     lua_pushvalue(L, -1);

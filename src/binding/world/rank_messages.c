@@ -1,133 +1,103 @@
-/* A rank's sends, receives and requests. */
+/* A rank's sends, receives and probes. */
 #include "binding/arguments.h"
-#include "engine/events.h"
-#include "engine/match/receive.h"
-#include "engine/match/requests.h"
 #include "engine/net/mesh.h"
 #include "engine/net/send.h"
-#include "engine/ranks.h"
 #include "engine/run_queue.h"
-#include "engine/strategy.h"
-#include "host/parking.h"
+#include "host/fields.h"
 #include "host/raise.h"
 #include "view.h"
+#include "waiting.h"
 
 #include <math.h>
 
 /* A rank that only sends rests this often, so that its receivers keep up. */
 enum { SENDS_BETWEEN_RESTS = 4096 };
 
-static const char REQUEST_METATABLE[] = "ranklab.request";
-
-/* The debugger sees each event here, and may crash the rank. */
-static void finish_call(lua_State *L, struct rank *rank)
+static struct match check_match(lua_State *L, const struct rank *rank, const struct view *view,
+                                unsigned style, double *timeout)
 {
-    events_publish(rank->engine);
-    if (rank->engine->failed && !rank->halted) {
-        rank->halted = true;
-        rank_set_waiting(rank, false);
-    }
-    if (rank->halted)
-        parking_halt(L);
+    struct match match = check_receive(L, style, view_size(view, rank), timeout);
+    match.context = view->context;
+    match.source = view_to_world(view, match.source);
+    return match;
 }
 
-static void offer_crash(lua_State *L, struct rank *rank, enum activity before)
+static int push_probed(lua_State *L, struct rank *rank)
 {
-    if (!rank->engine->strategy->explores)
-        return;
-    struct question question = {.kind = CHOICE_CRASH,
-                                .options = 2,
-                                .where = rank->where,
-                                .rank = rank->id,
-                                .peer = NOBODY,
-                                .detail = before};
-    if (choose(rank->engine, &question)) {
-        rank_crash(rank, NEVER);
-        parking_halt(L);
-    }
-}
-
-/* The `wait_error` hook has the words, and finds the culprits. */
-static void push_wait_error(lua_State *L, struct rank *rank, enum receive_outcome outcome)
-{
-    host_push_hook(host_of(rank->engine), L, "wait_error");
-    lua_pushstring(L, outcome == RECEIVE_TIMED_OUT ? "recv_timeout" : "peer_lost");
-    lua_pushinteger(L, rank->id);
-    lua_pushnumber(L, rank->wait.timeout);
-    lua_call(L, 3, 1);
+    const ranklab_message *message = rank->wait.found;
+    lua_createtable(L, 0, 3);
+    set_integer(L, "from", view_from_world(view_at(L, 1), message->source));
+    set_integer(L, "tag", (lua_Integer)message->tag);
+    set_integer(L, "bytes", (lua_Integer)message->length);
+    return 1;
 }
 
 static int push_message(lua_State *L, struct rank *rank, unsigned style)
 {
     const ranklab_message *message = rank->engine->in_hand;
-    enum activity activity = rank->wait.activity;
-    if (!message)
-        return 0;
     uint32_t source = style & RECEIVE_ANY ? view_from_world(view_at(L, 1), message->source) : 0;
     int results = push_received(L, style, message, source);
-    if (activity == ACTIVITY_COLLECTIVE) {
+    if (rank->wait.activity == ACTIVITY_COLLECTIVE) {
         lua_pushinteger(L, (lua_Integer)message->tag);
         results++;
-    } else if (activity == ACTIVITY_WAIT) {
-        lua_pushvalue(L, -1);
-        lua_setiuservalue(L, 1, 1);
     }
     receive_drop(rank->engine);
     return results;
 }
 
-static int continue_wait(lua_State *L, int status, lua_KContext style)
+static int continue_receive(lua_State *L, int status, lua_KContext style)
 {
     struct rank *rank = current_rank();
-    enum receive_outcome outcome = receive_try(rank);
-    /* Where Lua cannot yield, an empty poll can still answer. */
-    if (outcome == RECEIVE_MUST_PARK && rank->wait.timeout == 0 &&
-        !strategy_arbitrates(rank->engine) && !parking_possible(L)) {
-        rank->wait.expired = true;
-        outcome = receive_try(rank);
-    }
-    if (outcome == RECEIVE_MUST_PARK) {
-        if (status == LUA_OK && rank->wait.timeout > 0)
-            event_of_wait(rank, EVENT_PARK);
-        return parking_wait(L, rank, style, continue_wait);
-    }
+    enum receive_outcome outcome = try_wait(L, rank, status);
+    if (outcome == RECEIVE_MUST_PARK)
+        return parking_wait(L, rank, style, continue_receive);
     int results = 1;
-    bool raises = false;
     if (outcome == RECEIVE_DONE) {
-        results = push_message(L, rank, style);
+        results = rank->wait.peeks ? push_probed(L, rank) : push_message(L, rank, style);
     } else if (style & RECEIVE_TRY) {
         rank_set_waiting(rank, false);
         lua_pushnil(L);
     } else {
-        raises = rank->wait.activity != ACTIVITY_COLLECTIVE;
         lua_pushnil(L);
         push_wait_error(L, rank, outcome);
         results = 2;
     }
     finish_call(L, rank);
+    bool raises =
+        outcome != RECEIVE_DONE && results == 2 && rank->wait.activity != ACTIVITY_COLLECTIVE;
     return raises ? lua_error(L) : results;
-}
-
-static int start_wait(lua_State *L, struct rank *rank, struct wait wait, unsigned style)
-{
-    if (wait.activity != ACTIVITY_SEND)
-        offer_crash(L, rank, wait.activity);
-    rank->wait = wait;
-    receive_begin(rank);
-    return continue_wait(L, LUA_OK, style);
 }
 
 static int receive(lua_State *L, unsigned style)
 {
-    static const enum activity activities[] = {ACTIVITY_RECV, ACTIVITY_RECV_ANY, ACTIVITY_TRY_RECV,
-                                               ACTIVITY_TRY_RECV_ANY};
+    static const enum activity activities[] = {ACTIVITY_RECV,
+                                               ACTIVITY_RECV_ANY,
+                                               ACTIVITY_TRY_RECV,
+                                               ACTIVITY_TRY_RECV_ANY,
+                                               [RECEIVE_PROBE | RECEIVE_ANY] = ACTIVITY_PROBE,
+                                               [RECEIVE_PROBE | RECEIVE_ANY | RECEIVE_TRY] =
+                                                   ACTIVITY_TRY_PROBE};
     const struct view *view = NULL;
     struct rank *rank = view_enter(L, &view);
-    struct wait wait = {.timeout = view_timeout(view, rank), .activity = activities[style]};
-    wait.match = check_receive(L, style, view_size(view, rank), &wait.timeout);
-    wait.match.context = view->context;
-    wait.match.source = view_to_world(view, wait.match.source);
-    return start_wait(L, rank, wait, style);
+    double timeout = view_timeout(view, rank);
+    struct match match = check_match(L, rank, view, style, &timeout);
+    offer_crash(L, rank, activities[style]);
+    rank->wait = (struct wait){.match = match,
+                               .timeout = timeout,
+                               .activity = activities[style],
+                               .peeks = style & RECEIVE_PROBE};
+    receive_begin(rank);
+    return continue_receive(L, LUA_OK, style);
+}
+
+static int rank_probe(lua_State *L)
+{
+    return receive(L, RECEIVE_PROBE | RECEIVE_ANY);
+}
+
+static int rank_try_probe(lua_State *L)
+{
+    return receive(L, RECEIVE_PROBE | RECEIVE_ANY | RECEIVE_TRY);
 }
 
 static int rank_recv(lua_State *L)
@@ -164,9 +134,10 @@ static const char *check_outgoing(lua_State *L, struct rank *rank, const struct 
                                   size_t *length)
 {
     const char *payload = check_bytes(L, 4, "payload", length);
-    if (envelope->to == rank->id || *length > RANKLAB_DEFAULT_MAX_PAYLOAD) {
+    bool refused = envelope->to == rank->id && !rank->engine->settings.allow_self_send;
+    if (refused || *length > RANKLAB_DEFAULT_MAX_PAYLOAD) {
         ranklab_error error;
-        if (envelope->to == rank->id)
+        if (refused)
             error_self_send(&error, rank->id);
         else
             error_payload_too_large(&error, RANKLAB_DEFAULT_MAX_PAYLOAD, *length);
@@ -175,37 +146,6 @@ static const char *check_outgoing(lua_State *L, struct rank *rank, const struct 
     rank_set_waiting(rank, false);
     offer_crash(L, rank, ACTIVITY_SEND);
     return payload;
-}
-
-static struct request *push_request(lua_State *L, struct rank *rank, const struct envelope *address,
-                                    bool sending, double timeout)
-{
-    struct request *request = lua_newuserdatauv(L, sizeof *request, 1);
-    *request = (struct request){
-        .posting = {.context = address->context, .tag = address->tag, .source = address->to},
-        .where = rank->where,
-        .timeout = timeout,
-        .sending = sending,
-    };
-    luaL_setmetatable(L, REQUEST_METATABLE);
-    lua_rawgeti(L, LUA_REGISTRYINDEX, host_of(rank->engine)->anchors);
-    lua_pushvalue(L, -2);
-    lua_rawsetp(L, -2, request);
-    lua_pop(L, 1);
-    if (!requests_open(rank, request))
-        raise_kind(L, "no_memory", "no memory for a request");
-    return request;
-}
-
-static int wait_for_request(lua_State *L, struct rank *rank, struct request *request,
-                            enum activity activity, double timeout)
-{
-    const ranklab_message *posting = &request->posting;
-    struct wait wait = {.match = {posting->context, posting->tag, posting->source, false, false},
-                        .request = request,
-                        .timeout = timeout,
-                        .activity = activity};
-    return start_wait(L, rank, wait, 0);
 }
 
 static int rest_if_due(lua_State *L, struct rank *rank, uint32_t peer)
@@ -217,57 +157,84 @@ static int rest_if_due(lua_State *L, struct rank *rank, uint32_t peer)
     return parking_rest(L, rank, 1 + mesh_pause_for(engine, peer));
 }
 
-static int send(lua_State *L, bool immediate)
+enum send_style { SEND_IMMEDIATE = 1, SEND_SYNCHRONOUS = 2 };
+
+static int send(lua_State *L, unsigned style)
 {
+    static const char *const calls[] = {"send", "isend", "ssend", "issend"};
     const struct view *view = NULL;
     struct rank *rank = view_enter(L, &view);
-    struct engine *engine = rank->engine;
     struct envelope envelope = check_address(L, rank, view);
     size_t length = 0;
     const char *payload = check_outgoing(L, rank, &envelope, &length);
-    bool awaited = length >= engine->settings.eager_limit;
-    struct request *request =
-        immediate || awaited ? push_request(L, rank, &envelope, true, INFINITY) : NULL;
+    bool awaited = (style & SEND_SYNCHRONOUS) || length >= rank->engine->settings.eager_limit;
+    struct request *request = NULL;
+    if (style || awaited)
+        request = request_push(
+            L, rank, sizeof *request,
+            (struct request){.match = {envelope.context, envelope.tag, envelope.to, false, false},
+                             .call = calls[style],
+                             .timeout =
+                                 style & SEND_SYNCHRONOUS ? view_timeout(view, rank) : INFINITY,
+                             .kind = REQUEST_SEND,
+                             .synchronous = style & SEND_SYNCHRONOUS});
     send_message(rank, &envelope, payload, length, awaited ? request : NULL);
     finish_call(L, rank);
-    if (immediate)
+    if (style & SEND_IMMEDIATE)
         return 1;
     if (request)
-        return wait_for_request(L, rank, request, ACTIVITY_SEND, INFINITY);
+        return request_await(L, rank, request, style ? ACTIVITY_SSEND : ACTIVITY_SEND,
+                             request->timeout);
     return rest_if_due(L, rank, envelope.to);
 }
 
 static int rank_send(lua_State *L)
 {
-    return send(L, false);
+    return send(L, 0);
 }
 
 static int rank_isend(lua_State *L)
 {
-    return send(L, true);
+    return send(L, SEND_IMMEDIATE);
+}
+
+static int rank_ssend(lua_State *L)
+{
+    return send(L, SEND_SYNCHRONOUS);
+}
+
+static int rank_issend(lua_State *L)
+{
+    return send(L, SEND_IMMEDIATE | SEND_SYNCHRONOUS);
+}
+
+/* A wildcard keeps its handle, to number the sender as that does. */
+static int post_receive(lua_State *L, unsigned style)
+{
+    const struct view *view = NULL;
+    struct rank *rank = view_enter(L, &view);
+    if (style && lua_istable(L, 2) && lua_getfield(L, 2, "timeout") != LUA_TNIL)
+        raise_kind(L, "invalid_argument", "irecv_any takes no timeout; give it to the wait");
+    lua_settop(L, style && lua_istable(L, 2) ? lua_gettop(L) - 1 : 3);
+    struct request request = {.call = style ? "irecv_any" : "irecv",
+                              .timeout = view_timeout(view, rank)};
+    request.match = check_match(L, rank, view, style, &request.timeout);
+    request_push(L, rank, sizeof request, request);
+    if (style) {
+        lua_pushvalue(L, 1);
+        lua_setiuservalue(L, -2, REQUEST_DETAIL);
+    }
+    return 1;
 }
 
 static int rank_irecv(lua_State *L)
 {
-    const struct view *view = NULL;
-    struct rank *rank = view_enter(L, &view);
-    struct envelope address = check_address(L, rank, view);
-    push_request(L, rank, &address, false, view_timeout(view, rank));
-    return 1;
+    return post_receive(L, 0);
 }
 
-/* A request that is complete gives the same answer again. */
-static int request_wait(lua_State *L)
+static int rank_irecv_any(lua_State *L)
 {
-    struct rank *rank = view_running_rank(L);
-    struct request *request = luaL_testudata(L, 1, REQUEST_METATABLE);
-    if (!request)
-        raise_argument(L, 1, "the first argument", "a request (call methods with a colon)");
-    double timeout = optional_seconds(L, 2, "timeout", request->timeout);
-    if (request->rank != rank)
-        return lua_getiuservalue(L, 1, 1) != LUA_TNIL;
-    host_set_site(rank, site_find(L, 1));
-    return wait_for_request(L, rank, request, ACTIVITY_WAIT, timeout);
+    return post_receive(L, RECEIVE_ANY | RECEIVE_POSTED);
 }
 
 static int list_pending(lua_State *L, int status, lua_KContext context)
@@ -330,20 +297,10 @@ static int collective_take(lua_State *L)
         .timeout = optional_seconds(L, 4, "timeout", INFINITY),
         .activity = ACTIVITY_COLLECTIVE,
     };
-    return start_wait(L, rank, wait, 0);
-}
-
-void request_define(lua_State *L)
-{
-    static const luaL_Reg methods[] = {{"wait", request_wait}, {NULL, NULL}};
-    luaL_newmetatable(L, REQUEST_METATABLE);
-    luaL_newlib(L, methods);
-    lua_setfield(L, -2, "__index");
-    lua_pushliteral(L, "a request");
-    lua_setfield(L, -2, "__uncopyable");
-    lua_pushstring(L, REQUEST_METATABLE);
-    lua_setfield(L, -2, "__metatable");
-    lua_pop(L, 1);
+    offer_crash(L, rank, wait.activity);
+    rank->wait = wait;
+    receive_begin(rank);
+    return continue_receive(L, LUA_OK, 0);
 }
 
 const luaL_Reg MESSAGE_METHODS[] = {{"send", rank_send},
@@ -353,6 +310,11 @@ const luaL_Reg MESSAGE_METHODS[] = {{"send", rank_send},
                                     {"try_recv_any", rank_try_recv_any},
                                     {"isend", rank_isend},
                                     {"irecv", rank_irecv},
+                                    {"irecv_any", rank_irecv_any},
+                                    {"ssend", rank_ssend},
+                                    {"issend", rank_issend},
+                                    {"probe", rank_probe},
+                                    {"try_probe", rank_try_probe},
                                     {"pending", rank_pending},
                                     {NULL, NULL}};
 

@@ -128,9 +128,8 @@ static void push_warnings(lua_State *L, struct engine *engine)
     }
 }
 
-void push_status(lua_State *L, struct status_table *status_table, uint32_t rank)
+void push_status(lua_State *L, struct rank_status *entry)
 {
-    struct rank_status *entry = status_table_entry(status_table, rank);
     uint64_t summary = atomic_load(&entry->summary);
     enum activity activity = summary & ACTIVITY_MASK;
     lua_createtable(L, 0, 4);
@@ -161,9 +160,9 @@ static void set_polls(lua_State *L, const struct polls *polls)
     lua_setfield(L, -2, "polls");
 }
 
-static void push_rank(lua_State *L, struct rank *rank)
+void engine_push_rank(lua_State *L, struct rank *rank)
 {
-    push_status(L, rank->engine->status_table, rank->id);
+    push_status(L, rank->entry);
     set_text(L, "state", STATE_NAMES[rank->state]);
     set_flag(L, "daemon", rank->daemon);
     set_flag(L, "late", rank->late);
@@ -172,14 +171,19 @@ static void push_rank(lua_State *L, struct rank *rank)
         set_flag(L, "grouped", true);
         set_integer(L, "context", (lua_Integer)rank->wait.match.context);
     }
-    if (rank->lost_peer != NOBODY)
-        set_integer(L, "lost_peer", rank->lost_peer);
+    if (rank->owner->lost_peer != NOBODY)
+        set_integer(L, "lost_peer", rank->owner->lost_peer);
+    if (rank->newest_request)
+        engine_set_requests(L, rank);
 }
 
-/* rank(id) is the status table's entry, with `state`, `daemon`, `late`, `timed` and `lost_peer`. */
+/* rank(id) is the status table's entry, with `state`, `daemon`, `late`, `timed`, `lost_peer` and
+ * `requests`. Asked by one of the rank's tasks, it is the task's. */
 static int describe_rank(lua_State *L)
 {
-    push_rank(L, engine_check_rank(L, engine_check(L), 2));
+    struct engine *engine = engine_check(L);
+    struct rank *rank = engine_check_rank(L, engine, 2);
+    engine_push_rank(L, engine->current && engine->current->owner == rank ? engine->current : rank);
     return 1;
 }
 
@@ -193,7 +197,7 @@ static void set_ranks(lua_State *L, struct engine *engine)
             faults_retire(rank);
         if (rank->state == RANK_RETURNED)
             continue;
-        push_rank(L, rank);
+        engine_push_rank(L, rank);
         if (rank->polls.last > rank->polls.first)
             set_polls(L, &rank->polls);
         lua_rawseti(L, -2, rank->id);

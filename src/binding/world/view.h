@@ -67,6 +67,10 @@ extern const luaL_Reg VIEW_PRIMITIVES[];
 /* In rank_messages.c. */
 extern const luaL_Reg MESSAGE_METHODS[];
 extern const luaL_Reg MESSAGE_PRIMITIVES[];
+
+/* In requests.c. */
+extern const luaL_Reg REQUEST_METHODS[];
+extern const luaL_Reg REQUEST_PRIMITIVES[];
 void request_define(lua_State *L);
 
 #endif

@@ -9,10 +9,16 @@ struct arrival *arrival_of(struct engine *engine, const struct envelope *envelop
                            sizeof(struct arrival));
 }
 
+static struct explored_link *lane_of(struct engine *engine, uint32_t from, uint32_t to,
+                                     uint64_t lane)
+{
+    return explorer_obtain(engine, &explorer_of(engine)->links, (uint64_t)from << 32 | to, lane,
+                           sizeof(struct explored_link));
+}
+
 struct explored_link *explored_link_of(struct engine *engine, uint32_t from, uint32_t to)
 {
-    return explorer_obtain(engine, &explorer_of(engine)->links, from, to,
-                           sizeof(struct explored_link));
+    return lane_of(engine, from, to, 0);
 }
 
 static struct announcement *announcement_of(struct engine *engine, const struct envelope *news)
@@ -26,7 +32,7 @@ static struct announcement departure_of(struct engine *engine, const struct enve
 {
     if (envelope->kind != ENVELOPE_DATA)
         return *announcement_of(engine, envelope);
-    return (struct announcement){explorer_of(engine)->ranks[envelope->from].clock, engine->now};
+    return (struct announcement){explorer_of(engine)->running->clock, engine->now};
 }
 
 static struct choice offer_about(const struct envelope *envelope)
@@ -109,9 +115,12 @@ static bool place_on_link(struct engine *engine, struct explored_link *link,
     if (healed >= 0 && healed != NEVER)
         arrival = behind_last(engine, link, explorer_after(moment_at(0), healed, healed));
     if (engine->schedule->mode == MODE_RECORD) {
-        struct timing timing = {
-            question_key(engine, &explorer->counts, CHOICE_LATENCY, envelope->from, envelope->to),
-            due, moment_plus(sent, least * NANOSECOND), longest};
+        struct timing timing = {question_key(engine, &explorer->counts,
+                                             &(struct question){.kind = CHOICE_LATENCY,
+                                                                .lane = envelope_lane(envelope),
+                                                                .rank = envelope->from,
+                                                                .peer = envelope->to}),
+                                due, moment_plus(sent, least * NANOSECOND), longest};
         explorer_record_later(engine, timing);
         explorer_record_later(
             engine,
@@ -122,28 +131,8 @@ static bool place_on_link(struct engine *engine, struct explored_link *link,
     return healed != NEVER;
 }
 
-/* The first posting of each of those lives that asks for the message has had it now. */
-static void take_postings(struct rank *rank, const ranklab_message *message, uint32_t lives)
-{
-    struct explored_rank *state = explored(rank);
-    struct arrival *arrival = arrival_of(rank->engine, envelope_of(message));
-    uint32_t life = 0;
-    for (size_t at = 0; at < state->postings.count && life < lives;) {
-        struct posting *posting = &state->postings.items[at];
-        if (posting->life < life || posting->life >= lives ||
-            !match_accepts(&posting->match, message)) {
-            at++;
-            continue;
-        }
-        life = posting->life + 1;
-        arrival->posted = life == lives;
-        arrival->posted_at = posting->moment;
-        memmove(posting, posting + 1, (--state->postings.count - at) * sizeof *posting);
-    }
-}
-
-static bool precedes_life(struct rank *rank, const ranklab_message *message, struct moment change,
-                          enum outcome usually)
+bool arrivals_precede(struct rank *rank, const ranklab_message *message, struct moment change,
+                      enum outcome usually)
 {
     struct choice offer = explore_offer(rank, CHOICE_LIFE, 2);
     offer.peer = message->source;
@@ -161,27 +150,46 @@ static void lose(struct rank *rank, ranklab_message *message)
     if (!arrival->posted)
         arrival->posted_at = explored(rank)->died;
     arrival->posted = true;
-    requests_release_sender(rank->engine, envelope_of(message));
+    requests_note_loss(rank->engine, envelope_of(message));
     links_free_message(rank->engine, message);
 }
 
-/* The rank may have gone on, or ended, or restarted, past the time at which it arrives. */
+/* The rank may have restarted since the time at which it arrives. */
 static void deliver(struct rank *rank, ranklab_message *message)
 {
     struct explored_rank *state = explored(rank);
-    const struct envelope *envelope = envelope_of(message);
-    bool lost = rank->restarts && precedes_life(rank, message, state->restarted, OUTCOME_AFTER);
-    races_check_message(rank, message, rank->restarts + !lost);
-    take_postings(rank, message, rank->restarts + !lost);
-    if (lost) {
+    if (rank->restarts && arrivals_precede(rank, message, state->restarted, OUTCOME_AFTER)) {
+        races_check_message(rank, message, rank->restarts, false);
+        postings_consume(rank, message, rank->restarts);
+        if (arrival_of(rank->engine, envelope_of(message))->posted &&
+            (envelope_of(message)->flags & ENVELOPE_SYNCHRONOUS) &&
+            arrivals_precede(rank, message, state->died, OUTCOME_BEFORE))
+            requests_release_sender(rank->engine, envelope_of(message));
         lose(rank, message);
-        return;
+    } else if (engine_checked(rank->engine, VECTOR_PUSH(state->held))) {
+        state->held.items[state->held.count - 1] = message;
+        postings_flow(rank, NULL);
+    } else {
+        links_free_message(rank->engine, message);
     }
-    struct arrival *arrival = arrival_of(rank->engine, envelope);
-    if (rank->state == RANK_RETURNED && arrival->posted && (envelope->flags & ENVELOPE_AWAITED) &&
-        precedes_life(rank, message, state->clock, OUTCOME_BEFORE))
-        requests_release_sender(rank->engine, envelope);
-    receive_deliver(rank, message);
+}
+
+/* The news of a death is behind every lane, and every lane behind the news of a restart. */
+static struct explored_link *join_lane(struct engine *engine, const struct envelope *envelope)
+{
+    struct explored_link *link = explored_link_of(engine, envelope->from, envelope->to);
+    struct explored_link *lane =
+        lane_of(engine, envelope->from, envelope->to, envelope_lane(envelope));
+    struct moment ahead = moment_at(0);
+    if (envelope->kind != ENVELOPE_DATA)
+        ahead = link->last_of_tasks;
+    else if (lane != link && link->news.count)
+        ahead = link->news.items[link->news.count - 1].moment;
+    if (ahead.unknown) {
+        lane->last = timeline_later(timeline_of(engine), lane->last, ahead);
+        lane->used = true;
+    }
+    return lane;
 }
 
 bool arrivals_carry(struct engine *engine, ranklab_message *message)
@@ -189,36 +197,29 @@ bool arrivals_carry(struct engine *engine, ranklab_message *message)
     struct explorer *explorer = explorer_of(engine);
     struct envelope *envelope = envelope_of(message);
     struct rank *rank = engine_rank(engine, envelope->to);
-    struct explored_link *link = explored_link_of(engine, envelope->from, envelope->to);
-    explorer->ranks[envelope->from].clock_is_own = false;
+    struct explored_link *link = join_lane(engine, envelope);
+    explorer->running->clock_is_own = false;
     if (engine->failed || !place_on_link(engine, link, message)) {
         link->blocked = true;
         envelope->due = NEVER;
         return false;
     }
-    struct arrival arrival = {.moment = link->last, .serial = envelope->serial};
-    waits_mark_stale(rank);
+    struct arrival arrival = {
+        .moment = link->last, .serial = envelope->serial, .stamp = explorer->stamps++};
+    if (envelope_lane(envelope)) {
+        struct moment *last =
+            &explored_link_of(engine, envelope->from, envelope->to)->last_of_tasks;
+        *last = timeline_later(&explorer->timeline, *last, arrival.moment);
+    }
     if (envelope->kind != ENVELOPE_DATA) {
         APPEND(engine, link->news, arrival);
         links_free_message(engine, message);
+        waits_mark_all_stale(rank);
         return true;
     }
     *arrival_of(engine, envelope) = arrival;
     deliver(rank, message);
     return true;
-}
-
-void arrivals_post(struct rank *rank, struct request *request, const ranklab_message *found)
-{
-    struct explored_rank *state = explored(rank);
-    const ranklab_message *wanted = &request->posting;
-    request->serial = state->postings_made++;
-    state->clock_is_own = false;
-    struct match match = {wanted->context, wanted->tag, wanted->source, false,
-                          rank->engine->settings.ignore_tags};
-    if (!found)
-        APPEND(rank->engine, state->postings,
-               (struct posting){match, state->clock, request->serial, rank->restarts});
 }
 
 bool arrivals_keep(struct engine *engine, ranklab_message *message)
@@ -237,23 +238,15 @@ bool arrivals_keep(struct engine *engine, ranklab_message *message)
     return true;
 }
 
-static int by_serial(const void *one, const void *other)
-{
-    uint32_t first = envelope_of(*(ranklab_message *const *)one)->serial;
-    uint32_t second = envelope_of(*(ranklab_message *const *)other)->serial;
-    return (first > second) - (first < second);
-}
-
 void arrivals_sort_out(struct rank *rank)
 {
     struct engine *engine = rank->engine;
     struct explored_rank *state = explored(rank);
-    if (state->kept.count > 1)
-        qsort(state->kept.items, state->kept.count, sizeof(void *), by_serial);
+    messages_sort(state->kept.items, state->kept.count);
     state->restarted = state->deadline;
     for (size_t at = 0; at < state->kept.count; at++) {
         ranklab_message *message = state->kept.items[at];
-        if (precedes_life(rank, message, state->restarted, OUTCOME_AFTER)) {
+        if (arrivals_precede(rank, message, state->restarted, OUTCOME_AFTER)) {
             lose(rank, message);
             continue;
         }
@@ -274,25 +267,33 @@ bool arrivals_restart_precedes(struct rank *rank, uint32_t peer, size_t index, s
            explorer_precedes(rank->engine, link->news.items[index + 1].moment, start, offer);
 }
 
+void arrivals_complete(struct rank *rank, uint64_t serial, struct moment moment)
+{
+    struct explorer *explorer = explorer_of(rank->engine);
+    struct arrival *completion =
+        explorer_obtain(rank->engine, &explorer->completions, serial, 0, sizeof *completion);
+    *completion = (struct arrival){.moment = moment, .serial = serial, .stamp = explorer->stamps++};
+    races_check_completion(rank, completion);
+    waits_mark_all_stale(rank);
+}
+
 static void note_release(struct engine *engine, const struct envelope *envelope)
 {
     struct explorer *explorer = explorer_of(engine);
-    struct rank *sender = engine_rank(engine, envelope->from);
-    struct explored_rank *receiver = &explorer->ranks[envelope->to];
-    if (pair_map_find(&explorer->releases, envelope->serial, 0))
+    struct explored_rank *actor = explorer->running;
+    if (pair_map_find(&explorer->completions, envelope->serial, 0))
         return;
-    struct arrival release = {.moment = explored(sender)->clock, .serial = envelope->serial};
+    struct moment moment = actor->clock;
     if (pair_map_find(&explorer->arrivals, envelope->serial, 0)) { /* else it was dropped */
         struct arrival *arrival = arrival_of(engine, envelope);
+        if (rank_is_dead(engine_rank(engine, envelope->to)))
+            actor = &explorer->ranks[envelope->to];
         arrival->released = true;
-        release.moment = timeline_later(&explorer->timeline, arrival->moment,
-                                        arrival->posted ? arrival->posted_at : receiver->clock);
-        receiver->clock_is_own = false;
+        moment = timeline_later(&explorer->timeline, arrival->moment,
+                                arrival->posted ? arrival->posted_at : actor->clock);
     }
-    *(struct arrival *)explorer_obtain(engine, &explorer->releases, envelope->serial, 0,
-                                       sizeof release) = release;
-    races_check_release(sender, &release);
-    waits_mark_stale(sender);
+    actor->clock_is_own = false;
+    arrivals_complete(engine_rank(engine, envelope->from), envelope->serial, moment);
 }
 
 void arrivals_note(struct engine *engine, enum step step, const struct envelope *envelope)

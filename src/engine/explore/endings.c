@@ -20,23 +20,35 @@ static void add(struct rank *rank, struct ending ending)
         APPEND(engine, explorer->endings, ending);
 }
 
+static struct ending ending_of(const struct arrival *arrival, uint32_t peer)
+{
+    return (struct ending){.moment = arrival->moment,
+                           .serial = arrival->serial,
+                           .stamp = arrival->stamp,
+                           .peer = peer};
+}
+
 static void add_message(struct rank *rank, ranklab_message *message)
+{
+    struct ending ending =
+        ending_of(arrival_of(rank->engine, envelope_of(message)), message->source);
+    ending.message = message;
+    add(rank, ending);
+}
+
+static void add_if_first_of_sender(struct rank *rank, ranklab_message *message)
 {
     struct explorer *explorer = explorer_of(rank->engine);
     if (!message || explorer->ranks[message->source].mark == explorer->mark)
         return;
     explorer->ranks[message->source].mark = explorer->mark;
-    const struct envelope *envelope = envelope_of(message);
-    add(rank, (struct ending){.moment = arrival_of(rank->engine, envelope)->moment,
-                              .message = message,
-                              .peer = message->source,
-                              .serial = envelope->serial});
+    add_message(rank, message);
 }
 
 static int by_serial(const void *one, const void *other)
 {
-    uint32_t first = ((const struct ending *)one)->serial;
-    uint32_t second = ((const struct ending *)other)->serial;
+    uint64_t first = ((const struct ending *)one)->serial;
+    uint64_t second = ((const struct ending *)other)->serial;
     return (first > second) - (first < second);
 }
 
@@ -45,9 +57,10 @@ static void add_wildcard_messages(struct rank *rank, ranklab_message *message)
 {
     struct engine *engine = rank->engine;
     struct match match = receive_match(rank);
+    explorer_of(engine)->mark++;
     for (uint32_t seen = 0; message && seen < engine->size; seen++) {
         if (match_accepts(&match, message))
-            add_message(rank, message);
+            add_if_first_of_sender(rank, message);
         message = message->arrival.newer;
     }
     if (!message)
@@ -55,19 +68,20 @@ static void add_wildcard_messages(struct rank *rank, ranklab_message *message)
     /* In an inbox longer than the world is wide, asking for each sender is quicker. */
     match.any_source = false;
     for (match.source = 0; match.source < engine->size; match.source++)
-        add_message(rank, mailbox_find(&rank->inbox, &match));
+        add_if_first_of_sender(rank, mailbox_find(&rank->owner->inbox, &match));
     struct explorer *explorer = explorer_of(engine);
     if (explorer->endings.count > 1)
         qsort(explorer->endings.items, explorer->endings.count, sizeof(struct ending), by_serial);
 }
 
 /* Adds the death that comes before the message on its link, unless a restart has undone it. */
-static bool add_death(struct rank *rank, const ranklab_message *message)
+static bool add_death(struct rank *rank, const struct request *request,
+                      const ranklab_message *message)
 {
-    uint32_t peer = rank->wait.match.source;
-    if (!rank->engine->deaths || !receive_heeds_deaths(&rank->wait))
+    uint32_t peer = request ? request->match.source : rank->wait.match.source;
+    if (!rank->engine->deaths || !receive_heeds_deaths(&rank->wait, request))
         return false;
-    deaths_catch_up(rank, peer);
+    deaths_catch_up(rank->owner, peer);
     const struct explored_link *link = explored_link_of(rank->engine, peer, rank->id);
     for (size_t at = 0; at < link->news.count; at += 2) {
         struct arrival death = link->news.items[at];
@@ -75,33 +89,87 @@ static bool add_death(struct rank *rank, const ranklab_message *message)
             break;
         if (arrivals_restart_precedes(rank, peer, at, explored(rank)->start))
             continue;
-        add(rank, (struct ending){.moment = death.moment,
-                                  .peer = peer,
-                                  .serial = death.serial,
-                                  .outcome = OUTCOME_DEATH});
+        struct ending ending = ending_of(&death, peer);
+        ending.outcome = OUTCOME_DEATH;
+        add(rank, ending);
         return true;
     }
     return false;
 }
 
-static void add_arrivals(struct rank *rank)
+/* A link keeps its order, so nothing can overtake what a named receive has. */
+static void add_named(struct rank *rank, const struct request *request, ranklab_message *message)
+{
+    if (add_death(rank, request, message))
+        return;
+    if (message)
+        add_message(rank, message);
+    else
+        explorer_of(rank->engine)->open_ended = true;
+}
+
+static void add_completion(struct rank *rank, const struct request *request)
+{
+    static const struct arrival long_ago;
+    struct explorer *explorer = explorer_of(rank->engine);
+    bool took_time = request->open && (request->awaited || request->kind == REQUEST_TASK);
+    const struct pair_entry *entry =
+        took_time ? pair_map_find(&explorer->completions, completion_serial(request), 0) : NULL;
+    uint32_t peer = request->match.any_source ? rank->id : request->match.source;
+    if (request->complete)
+        add(rank, ending_of(entry && entry->pointer ? entry->pointer : &long_ago, peer));
+    explorer->open_ended |= !request->complete;
+    if (took_time)
+        add_death(rank, request, NULL);
+}
+
+/* Where several have happened by the time that the rank looks, it takes the first listed. */
+static void add_request(struct rank *rank, const struct request *request, uint32_t index)
 {
     struct explorer *explorer = explorer_of(rank->engine);
-    const struct request *request = rank->wait.request;
-    ranklab_message *message = receive_peek(rank);
-    explorer->mark++;
-    if (request && request->sending) {
-        const struct pair_entry *entry =
-            request->awaited ? pair_map_find(&explorer->releases, request->serial, 0) : NULL;
-        const struct arrival *release = entry ? entry->pointer : NULL;
-        if (request->matched)
-            add(rank, (struct ending){.moment = release ? release->moment : moment_at(0),
-                                      .peer = rank->wait.match.source,
-                                      .serial = request->serial});
-    } else if (rank->wait.match.any_source) {
-        add_wildcard_messages(rank, message);
-    } else if (!add_death(rank, message)) {
-        add_message(rank, message);
+    size_t first = explorer->endings.count;
+    if (request->kind == REQUEST_RECEIVE && request->open)
+        add_named(rank, request, request->message);
+    else
+        add_completion(rank, request);
+    if (rank->wait.activity != ACTIVITY_WAIT_ANY && !request->synchronous)
+        return;
+    for (size_t at = first; at < explorer->endings.count; at++) {
+        struct ending *ending = &explorer->endings.items[at];
+        ending->moment = timeline_later(&explorer->timeline, explored(rank)->start, ending->moment);
+        ending->index = index;
+        ending->yields = true;
+    }
+}
+
+static void add_held_messages(struct rank *chooser)
+{
+    const struct explored_rank *owner = explored(chooser->owner);
+    explorer_of(chooser->engine)->mark++;
+    for (size_t at = 0; at < owner->held.count; at++) {
+        ranklab_message *message = owner->held.items[at];
+        if (arrival_of(chooser->engine, envelope_of(message))->holder ==
+            explored(chooser)->chooses_for)
+            add_if_first_of_sender(chooser, message);
+    }
+}
+
+static void add_arrivals(struct rank *rank)
+{
+    const struct wait *wait = &rank->wait;
+    if (wait->activity == ACTIVITY_WAIT_ANY) {
+        for (uint32_t at = 0; at < wait->count; at++)
+            add_request(rank, wait->listed[at], at);
+    } else if (wait->request) {
+        add_request(rank, wait->request, 0);
+    } else if (!wait->match.any_source) {
+        add_named(rank, NULL, receive_peek(rank));
+    } else {
+        explorer_of(rank->engine)->open_ended = true;
+        if (explored(rank)->chooses_for)
+            add_held_messages(rank);
+        else
+            add_wildcard_messages(rank, receive_peek(rank));
     }
 }
 
@@ -109,6 +177,7 @@ void endings_find(struct rank *rank)
 {
     const struct explored_rank *state = explored(rank);
     explorer_of(rank->engine)->endings.count = 0;
+    explorer_of(rank->engine)->open_ended = false;
     if (wait_receives(rank))
         add_arrivals(rank);
     if (state->paused ? state->shown_pause_end != NEVER : state->has_deadline)
@@ -120,11 +189,20 @@ void endings_find(struct rank *rank)
                       .moment = state->crash_moment, .peer = NOBODY, .outcome = OUTCOME_CRASH});
 }
 
+static bool put_before(struct explorer *explorer, const struct ending *ending,
+                       const struct ending *other)
+{
+    bool wins_ties = other->yields && other > ending;
+    return timeline_order(&explorer->timeline,
+                          wins_ties ? moment_or_tie(ending->moment) : ending->moment,
+                          other->moment);
+}
+
 static bool put_first(struct explorer *explorer, const struct ending *ending)
 {
     for (size_t at = 0; at < explorer->endings.count; at++) {
         const struct ending *other = &explorer->endings.items[at];
-        if (other != ending && !timeline_order(&explorer->timeline, ending->moment, other->moment))
+        if (other != ending && !put_before(explorer, ending, other))
             return false;
     }
     return true;
@@ -147,9 +225,8 @@ static bool can_be_first(struct explorer *explorer, const struct ending *ending,
 {
     struct timeline *timeline = &explorer->timeline;
     size_t trial = timeline_begin_trial(timeline);
-    bool possible =
-        ending == earliest || timeline_order(timeline, ending->moment, earliest->moment);
-    if (possible && (ending == earliest || timeline->change_count != 1))
+    bool possible = ending == earliest || put_before(explorer, ending, earliest);
+    if (possible && (ending == earliest || timeline->change_count != 1 || ending->yields))
         possible = put_first(explorer, ending);
     timeline_roll_back(timeline, trial);
     return possible;
@@ -160,20 +237,43 @@ static bool is_arrival(const struct ending *ending)
     return ending->outcome <= OUTCOME_DEATH;
 }
 
+bool ending_is_passed_over(const struct rank *rank, const struct ending *ending)
+{
+    const struct explored_rank *state = explored(rank);
+    return state->deferred && (!is_arrival(ending) || ending->stamp < state->deferred_stamp);
+}
+
+/* Trying each of many messages would cost more than pruning the few runs that cannot happen. */
+enum { MOST_TRIED = 16 };
+
+static bool is_option(struct rank *rank, const struct ending *ending, const struct ending *earliest,
+                      bool surely)
+{
+    struct explorer *explorer = explorer_of(rank->engine);
+    if (ending_is_passed_over(rank, ending))
+        return false;
+    if (surely || !is_arrival(ending))
+        return can_be_first(explorer, ending, earliest);
+    return timeline_earliest(&explorer->timeline, ending->moment) <=
+           timeline_latest(&explorer->timeline, earliest->moment);
+}
+
 /* Sets `offered` on the endings that are options, and counts them. */
 static uint64_t offer_endings(struct rank *rank)
 {
     struct explorer *explorer = explorer_of(rank->engine);
-    const struct explored_rank *state = explored(rank);
     const struct ending *earliest = earliest_ending(explorer);
     bool may_miss = false;
     uint64_t count = 0;
-    for (size_t at = explorer->endings.count; at-- > 0;) {
+    size_t first = 0, endings = explorer->endings.count;
+    while (endings > MOST_TRIED && first < endings &&
+           !is_option(rank, &explorer->endings.items[first], earliest, true))
+        first++;
+    for (size_t at = endings; at-- > 0;) {
         struct ending *ending = &explorer->endings.items[at];
-        bool is_new = is_arrival(ending) &&
-                      (!rank->wait.match.any_source || ending->serial >= state->deferred_serial);
-        ending->possible = (!state->deferred || is_new) && can_be_first(explorer, ending, earliest);
-        may_miss |= ending->possible && ending->outcome == OUTCOME_TIMER && rank->wait.timeout == 0;
+        ending->possible = at >= first && is_option(rank, ending, earliest, endings <= MOST_TRIED);
+        may_miss |=
+            ending->possible && ending->outcome == OUTCOME_TIMER && wait_is_poll(&rank->wait);
         ending->offered = ending->possible && !(may_miss && is_arrival(ending) &&
                                                 *races_misses(rank->engine, ending->serial,
                                                               rank->where) > MOST_FREE_MISSES);
@@ -196,12 +296,12 @@ static void defer(struct rank *rank, struct moment bound, size_t position)
     struct explorer *explorer = explorer_of(rank->engine);
     struct explored_rank *state = explored(rank);
     if (!state->deferred) {
-        APPEND(rank->engine, explorer->deferred, rank->id);
+        APPEND(rank->engine, explorer->deferred, state);
         state->deferred_position = position;
         state->deferred_step = explorer->steps;
     }
     state->deferred = true;
-    state->deferred_serial = rank->engine->serial;
+    state->deferred_stamp = explorer->stamps;
     state->deferred_bound = bound;
 }
 
@@ -209,12 +309,12 @@ static void end_deferral(struct rank *rank, const struct ending *ending)
 {
     struct explorer *explorer = explorer_of(rank->engine);
     size_t at = 0;
-    while (at < explorer->deferred.count && explorer->deferred.items[at] != rank->id)
+    while (at < explorer->deferred.count && explorer->deferred.items[at] != explored(rank))
         at++;
     if (at == explorer->deferred.count)
         return;
-    uint32_t *place = &explorer->deferred.items[at];
-    memmove(place, place + 1, (--explorer->deferred.count - at) * sizeof *place);
+    struct explored_rank **place = &explorer->deferred.items[at];
+    memmove(place, place + 1, (--explorer->deferred.count - at) * sizeof(void *));
     struct choice *choice = &rank->engine->schedule->trail[explored(rank)->deferred_position];
     choice->peer = ending->peer;
     choice->outcome = ending->outcome;
@@ -243,12 +343,10 @@ const struct ending *endings_decide(struct rank *rank, size_t *position)
     if (!offer.options) {
         if (!explored(rank)->deferred)
             explorer_prune(engine);
-        explored(rank)->deferred_serial = engine->serial;
+        explored(rank)->deferred_stamp = explorer->stamps;
         return NULL;
     }
-    /* A link keeps its order, so what a named receive has cannot be overtaken. */
-    offer.has_extra = wait_receives(rank) &&
-                      (rank->wait.match.any_source || !is_arrival(explorer->endings.items)) &&
+    offer.has_extra = explorer->open_ended &&
                       races_are_possible(rank, timeline_latest(&explorer->timeline, bound));
     offer.detail = explored(rank)->blocked == WAITING ? rank->wait.activity : ACTIVITY_UNSTARTED;
     offer.usual_peer = option(explorer, 0)->peer;
@@ -270,9 +368,10 @@ const struct ending *endings_decide(struct rank *rank, size_t *position)
     choice->outcome = ending->outcome;
     if (explored(rank)->deferred)
         end_deferral(rank, ending);
-    if (ending->outcome == OUTCOME_TIMER && rank->wait.timeout == 0)
+    if (ending->outcome == OUTCOME_TIMER && wait_is_poll(&rank->wait))
         count_misses(rank);
     timeline_begin_trial(&explorer->timeline);
-    put_first(explorer, ending);
+    if (!put_first(explorer, ending))
+        explorer_prune(engine);
     return ending;
 }

@@ -16,10 +16,7 @@ static uint64_t answer(struct engine *engine, const struct question *question)
         return 0;
     uint64_t chosen = explore_answer(engine, question, question->options);
     if (engine->schedule->mode == MODE_RECORD)
-        recording_put(
-            engine,
-            question_key(engine, &explorer->counts, question->kind, question->rank, question->peer),
-            chosen);
+        recording_put(engine, question_key(engine, &explorer->counts, question), chosen);
     return chosen;
 }
 
@@ -39,9 +36,10 @@ static bool advance(struct engine *engine)
     struct explorer *explorer = explorer_of(engine);
     races_check_deaths(engine);
     for (size_t at = 0; at < explorer->stale.count; at++) {
-        struct rank *rank = &engine->ranks[explorer->stale.items[at]];
-        waits_arm(rank);
-        explored(rank)->stale = false;
+        struct explored_rank *state = explorer->stale.items[at];
+        if (state->rank)
+            waits_arm(state->rank);
+        state->stale = false;
     }
     explorer->stale.count = 0;
     explorer->steps++;
@@ -61,7 +59,7 @@ static void note_end(struct engine *engine)
     bool has_daemons = false;
     for (struct rank *rank = engine->ranks; rank < engine->ranks + engine->size; rank++) {
         has_daemons |= rank->daemon;
-        waits_mark_stale(rank);
+        waits_mark_all_stale(rank);
     }
     for (const struct rank *rank = engine->ranks; rank < engine->ranks + engine->size; rank++) {
         const struct explored_rank *state = explored(rank);
@@ -135,12 +133,45 @@ static void record(struct engine *engine)
     }
 }
 
+static void note_output(struct rank *rank)
+{
+    struct explored_rank *state = explored(rank);
+    state->output = state->unsure;
+    state->output_where = rank->where;
+    state->clock_is_own = false;
+}
+
+/* Daemons are run as far as they could get, which shows every error but not every report. */
+static void check_daemons(struct engine *engine)
+{
+    struct explorer *explorer = explorer_of(engine);
+    for (uint32_t at = 0; explorer->ended && at < engine->size; at++) {
+        const struct explored_rank *state = &explorer->ranks[at];
+        if (engine->ranks[at].daemon && state->output.unknown &&
+            timeline_can_order(&explorer->timeline, moment_or_tie(explorer->end), state->output))
+            schedule_note_gap(engine->schedule, GAP_DAEMON_OUTPUT, state->output_where);
+    }
+}
+
+/* For the report: a message that is held has arrived, or is on its way. */
+static void release_held(struct engine *engine)
+{
+    for (struct rank *rank = engine->ranks; rank < engine->ranks + engine->size; rank++) {
+        struct explored_rank *state = explored(rank);
+        for (size_t at = 0; at < state->held.count; at++)
+            mailbox_put(&rank->inbox, state->held.items[at]);
+        state->held.count = 0;
+    }
+}
+
 static void end(struct engine *engine)
 {
     struct explorer *explorer = explorer_of(engine);
     races_check_deaths(engine);
     if (explorer->deferred.count)
         explorer_prune(engine);
+    check_daemons(engine);
+    release_held(engine);
     engine->now = explorer->shown_end;
     for (uint32_t at = 0; !explorer->ended && at < engine->size; at++)
         engine->now =
@@ -166,6 +197,9 @@ static void release(struct engine *engine)
          state++) {
         for (size_t at = 0; at < state->kept.count; at++)
             links_free_message(engine, state->kept.items[at]);
+        for (size_t at = 0; at < state->held.count; at++)
+            links_free_message(engine, state->held.items[at]);
+        free(state->held.items);
         free(state->kept.items);
         free(state->postings.items);
         free(state->watches.items);
@@ -176,10 +210,14 @@ static void release(struct engine *engine)
     }
     pair_map_free_values(&explorer->links);
     pair_map_free_values(&explorer->arrivals);
-    pair_map_free_values(&explorer->releases);
+    pair_map_free_values(&explorer->completions);
     pair_map_free_values(&explorer->announcements);
     pair_map_clear(&explorer->misses);
     pair_map_clear(&explorer->counts);
+    for (size_t at = 0; at < explorer->helpers.count; at++)
+        free(explorer->helpers.items[at]);
+    free(explorer->helpers.items);
+    free(explorer->heads.items);
     free(explorer->timings.items);
     free(explorer->endings.items);
     free(explorer->stale.items);
@@ -197,7 +235,12 @@ bool explorer_attach(struct engine *engine)
                                                  .has_arrived = has_arrived,
                                                  .start = waits_start,
                                                  .park = waits_park,
-                                                 .post = arrivals_post};
+                                                 .post = postings_add,
+                                                 .cancel = postings_cancel,
+                                                 .add_task = helpers_add_task,
+                                                 .end_task = helpers_end_task,
+                                                 .end_life = helpers_end_life,
+                                                 .note_output = note_output};
     static const struct strategy strategy = {.explores = true,
                                              .timekeeper = &timekeeper,
                                              .choose = answer,
@@ -214,5 +257,10 @@ bool explorer_attach(struct engine *engine)
     if (!explorer)
         return false;
     engine->strategy = &strategy;
+    explorer->running = explorer->ranks;
+    for (uint32_t at = 0; at < engine->size; at++) {
+        explorer->ranks[at].rank = &engine->ranks[at];
+        engine->ranks[at].strategy_state = &explorer->ranks[at];
+    }
     return timeline_open(&explorer->timeline);
 }

@@ -1,9 +1,10 @@
 /* The strategy that searches. What its parts share is declared here.
  *
- * Each rank has its own clock, which is an unknown of the timeline. A message goes to its
- * inbox at once, with an unknown for when it arrives (arrivals.c). When a wait could end in
- * several ways, the schedule picks one of those that the timeline allows, and that becomes a
- * constraint (waits.c). So latency adds schedules only where it can change what a rank sees.
+ * Each rank, task and posted wildcard has its own clock, which is an unknown of the timeline. A
+ * message goes to its inbox at once, with an unknown for when it arrives (arrivals.c). When a wait
+ * could end in several ways, the schedule picks one of those that the timeline allows, and that
+ * becomes a constraint (waits.c). So latency adds schedules only where it can change what a rank
+ * sees.
  *
  * Waits are decided in the order of the latest solution. A message that is sent after a
  * decision might still have arrived in time for it. If so, that decision gains one more
@@ -18,6 +19,7 @@
 #include "engine/match/receive.h"
 #include "engine/match/requests.h"
 #include "engine/net/faults.h"
+#include "engine/tasks.h"
 #include "recording.h"
 #include "timeline.h"
 
@@ -28,12 +30,14 @@
 #define LATE_STEP ((instant)1 << 20)
 #define EARLY_STEP ((instant)1 << 42)
 
-/* A message, a piece of news, or the end of a send that waits for its receive. */
+/* A message, a piece of news, or the completion of a send or a task. */
 struct arrival {
     struct moment moment;
-    uint32_t serial;
-    bool released; /* a request has matched it, and its sender no longer waits */
-    bool posted;   /* a request asked for it, */
+    uint64_t serial; /* see completion_serial */
+    uint64_t stamp;  /* when it became known to the wait that it can end */
+    uint64_t holder; /* 1 + the number of the wildcard that it was last held for */
+    bool released;   /* a request has matched it, and its sender no longer waits */
+    bool posted;     /* a request asked for it, */
     struct moment posted_at;
 };
 
@@ -45,6 +49,7 @@ struct announcement {
 
 struct explored_link {
     struct moment last, busy_until; /* its latest arrival; the end of its latest transmission */
+    struct moment last_of_tasks;    /* on the other lanes, which news must follow too */
     VECTOR(struct arrival) news;    /* deaths and restarts in turn */
     size_t news_checked;            /* against the receiver's watches */
     bool used, blocked;             /* blocked: a fault holds a message for ever */
@@ -53,8 +58,10 @@ struct explored_link {
 /* A receive's request that no message has matched. It outlives the request, for the watches. */
 struct posting {
     struct match match;
-    struct moment moment;
-    uint32_t number, life;
+    struct moment moment; /* when it was posted; for a wildcard that was abandoned, when that was */
+    struct rank *chooser; /* of a wildcard, while its request is open */
+    uint64_t number;
+    uint32_t life;
 };
 
 /* A decided wait, which holds only if nothing that is sent later would have ended it first. */
@@ -63,10 +70,11 @@ struct watch {
     struct match match;
     site poll;         /* its site, if it is a poll */
     size_t position;   /* of its choice; NO_POSITION if it cannot wait instead */
-    uint32_t request;  /* the posting's number, or a send's serial number */
-    uint32_t postings; /* how many the rank had made */
+    uint64_t request;  /* the posting's number, or a completion's serial number */
+    uint64_t postings; /* those with lower numbers match first */
     uint32_t life;
-    enum { WATCH_RECEIVE, WATCH_POSTING, WATCH_SEND } kind;
+    enum { WATCH_RECEIVE, WATCH_POSTING, WATCH_COMPLETION } kind;
+    bool yields; /* to the ending that was chosen, if both are there when the rank looks */
     bool heeds_deaths, beatable;
 };
 
@@ -74,17 +82,20 @@ struct watch {
 struct ending {
     struct moment moment;
     ranklab_message *message;
-    uint32_t peer, serial;
+    uint64_t serial, stamp;
+    uint32_t peer, index;
     enum outcome outcome;
+    bool yields; /* to those listed before it, in a tie */
     bool possible, offered;
 };
 
 struct explored_rank {
+    struct rank *rank;          /* NULL once a task or a chooser has ended */
     struct moment clock, start; /* `start` of its wait */
     struct moment died, restarted;
-    nanos shown; /* what its code sees of `clock` */
-    uint64_t waits;
-    bool clock_is_own; /* nothing else depends on the unknown of `clock` */
+    nanos shown;          /* what its code sees of `clock` */
+    uint64_t chooses_for; /* 1 + a wildcard's number, if this only decides what that takes */
+    bool clock_is_own;    /* nothing else depends on the unknown of `clock` */
 
     /* What it is blocked on. */
     enum { UNBLOCKED, STARTING, WAITING } blocked;
@@ -96,11 +107,19 @@ struct explored_rank {
     struct fault *crash; /* the next that is timed */
     struct finding verdict;
     size_t deferred_position, early_position;
-    uint32_t deferred_serial; /* it has passed over all that has a lower one */
+    uint64_t deferred_stamp; /* it has passed over all that has a lower one */
     struct moment deferred_bound;
     uint64_t deferred_step;
 
-    uint32_t postings_made;
+    struct moment unsure; /* a daemon's latest step that the world's end could cut off */
+    struct moment output; /* that step, when it last put something in the report */
+    site output_where;
+
+    /* The rest is used only in a rank itself. */
+    size_t helpers; /* its tasks and choosers that have not ended */
+    bool had_helpers;
+    struct moment tasks_end;
+    VECTOR(ranklab_message *) held; /* in order: for a wildcard to decide, or behind such a one */
     VECTOR(struct posting) postings;
     VECTOR(struct watch) watches;
     VECTOR(ranklab_message *) kept; /* for it to lose or find when it restarts */
@@ -117,18 +136,22 @@ struct timing {
 struct explorer {
     struct timeline timeline;
     struct pair_map arrivals;      /* (serial, 0): struct arrival, until it is read or lost */
-    struct pair_map releases;      /* the same, for the end of its send */
+    struct pair_map completions;   /* the same, for sends and tasks */
     struct pair_map announcements; /* (serial, 0): struct announcement */
-    struct pair_map links;         /* (from, to): struct explored_link */
+    struct pair_map links;         /* (from and to, lane): struct explored_link */
     struct pair_map misses;        /* (serial, site): how often polls there could have seen it */
     struct pair_map counts;        /* see question_key */
     VECTOR(struct timing) timings;
-    VECTOR(struct ending) endings; /* of the wait being looked at */
-    VECTOR(uint32_t) stale;        /* ranks whose next event must be worked out */
-    VECTOR(uint32_t) died;         /* whose news the watches have yet to see */
-    VECTOR(uint32_t) deferred;
+    VECTOR(struct ending) endings;          /* of the wait being looked at */
+    VECTOR(struct explored_rank *) helpers; /* owned */
+    VECTOR(ranklab_message *) heads;
+    struct explored_rank *running;
+    bool open_ended;                      /* what is not known yet could end that wait too */
+    VECTOR(struct explored_rank *) stale; /* those whose next event must be worked out */
+    VECTOR(uint32_t) died;                /* whose news the watches have yet to see */
+    VECTOR(struct explored_rank *) deferred;
     nanos delay_span, copied_span; /* of the delays of the message being sent */
-    uint64_t steps, steps_after_end, work_before_end, mark;
+    uint64_t steps, steps_after_end, work_before_end, mark, stamps;
     bool ended; /* only daemons are left, since `end` */
     struct moment end;
     nanos shown_end;
@@ -147,7 +170,18 @@ static inline struct timeline *timeline_of(const struct engine *engine)
 
 static inline struct explored_rank *explored(const struct rank *rank)
 {
-    return &explorer_of(rank->engine)->ranks[rank->id];
+    return rank->strategy_state;
+}
+
+/* A send's is its message's, and a task's is above all of those. */
+static inline uint64_t completion_serial(const struct request *request)
+{
+    return request->kind == REQUEST_SEND ? request->serial : (request->number + 1) << 32;
+}
+
+static inline bool wait_is_poll(const struct wait *wait)
+{
+    return wait->timeout == 0 && wait->activity != ACTIVITY_CANCEL;
 }
 
 /* Appends to a VECTOR, or fails the engine. */
@@ -186,15 +220,45 @@ bool arrivals_sent_in_window(struct engine *engine, const struct fault *fault,
                              const struct envelope *envelope);
 bool arrivals_keep(struct engine *engine, ranklab_message *message);
 void arrivals_note(struct engine *engine, enum step step, const struct envelope *envelope);
-void arrivals_post(struct rank *rank, struct request *request, const ranklab_message *found);
+void arrivals_complete(struct rank *rank, uint64_t serial, struct moment moment);
+/* Whether the message arrives before a change in its rank's life. */
+bool arrivals_precede(struct rank *rank, const ranklab_message *message, struct moment change,
+                      enum outcome usually);
 /* The rank restarts now: what was kept for it is either lost or in its inbox. */
 void arrivals_sort_out(struct rank *rank);
 /* Whether a receive that begins at `start` finds the death at `index` of the news undone. */
 bool arrivals_restart_precedes(struct rank *rank, uint32_t peer, size_t index, struct moment start);
 
+/* postings.c */
+
+void postings_add(struct request *request);
+void postings_cancel(struct request *request);
+/* The first posting of that life that asks for the message, or NULL. */
+struct posting *postings_first(struct rank *rank, const ranklab_message *message, uint32_t life);
+/* The first posting of each of the rank's first `lives` lives has had the message. */
+void postings_consume(struct rank *rank, const ranklab_message *message, uint32_t lives);
+/* Hands on what no wildcard holds any longer. `chosen`, if not NULL, goes to its wildcard. */
+void postings_flow(struct rank *rank, const ranklab_message *chosen);
+/* The rank or task ends, and its wildcards take nothing more. */
+void postings_abandon(struct rank *rank);
+
+/* In the order sent. */
+void messages_sort(ranklab_message **messages, size_t count);
+
+/* helpers.c */
+
+/* A chooser waits as a wildcard receive would, from when the request was posted. */
+struct rank *helper_add_chooser(const struct request *request, struct moment posted);
+void helper_end(struct rank *rank);
+void helpers_add_task(struct task *task, const struct task *after);
+void helpers_end_task(struct task *task);
+void helpers_end_life(struct rank *rank);
+
 /* waits.c */
 
 void waits_mark_stale(struct rank *rank);
+/* The rank and its tasks. */
+void waits_mark_all_stale(struct rank *rank);
 void waits_start(struct rank *rank, nanos after);
 void waits_begin(struct rank *rank);
 void waits_park(struct rank *rank);
@@ -208,21 +272,26 @@ void waits_arm(struct rank *rank);
 void endings_find(struct rank *rank);
 /* Picks one, and constrains the rest to come later. NULL if the rank is to wait for another. */
 const struct ending *endings_decide(struct rank *rank, size_t *position);
+bool ending_is_passed_over(const struct rank *rank, const struct ending *ending);
 bool wait_receives(const struct rank *rank);
 
 /* races.c */
 
-void races_watch(struct rank *rank, struct moment bound, struct moment end, size_t position);
+/* After the rank's clock has moved to the ending. */
+void races_watch(struct rank *rank, const struct ending *ending, size_t position);
+/* A posting is gone. Its waits now watch for whatever no earlier posting takes. */
+bool races_forget_posting(struct rank *rank, uint64_t number);
 /* Only the waits of the rank's first `lives` lives could have seen it. */
-void races_check_message(struct rank *rank, const ranklab_message *message, uint32_t lives);
-void races_check_release(struct rank *sender, const struct arrival *release);
+void races_check_message(struct rank *rank, const ranklab_message *message, uint32_t lives,
+                         bool held);
+void races_check_completion(struct rank *rank, const struct arrival *completion);
 void races_check_deaths(struct engine *engine);
 /* Whether anything that is yet to be sent could end the rank's wait before `bound`. */
 bool races_are_possible(struct rank *rank, instant bound);
 /* Prunes the run if a rank waits for a later message that can no longer be in time. */
 void races_prune_hopeless(struct engine *engine);
 /* How often the polls at a site have missed a message that they could have seen. */
-uint64_t *races_misses(struct engine *engine, uint32_t serial, site poll);
+uint64_t *races_misses(struct engine *engine, uint64_t serial, site poll);
 
 /* One line's polls may take a message after this many such misses, and else only when they must. */
 enum { MOST_FREE_MISSES = 1 };

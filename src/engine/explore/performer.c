@@ -7,7 +7,6 @@
 struct performer {
     struct pair_map counts;   /* see question_key */
     struct pair_map arrivals; /* (receiver, serial): the tie */
-    uint64_t waits[];         /* by rank: how many it has begun */
 };
 
 /* What the recording lacks comes after all that has happened. */
@@ -22,8 +21,7 @@ static uint64_t answer(struct engine *engine, const struct question *question)
     struct performer *performer = engine->strategy_state;
     if (question->kind == CHOICE_BIT)
         return SEEDED_STRATEGY.choose(engine, question);
-    struct recording_key key =
-        question_key(engine, &performer->counts, question->kind, question->rank, question->peer);
+    struct recording_key key = question_key(engine, &performer->counts, question);
     if (question->kind != CHOICE_LATENCY) {
         uint64_t recorded = recording_get(engine, key, 0);
         return recorded < question->options ? recorded : 0;
@@ -42,15 +40,13 @@ static int64_t tie(struct engine *engine, enum tie_kind kind, uint32_t rank, uin
         const struct pair_entry *entry = pair_map_find(&performer->arrivals, rank, which);
         return entry ? (int64_t)entry->number : 0;
     }
-    which = kind == TIE_WAIT ? performer->waits[rank] : which;
     return (int64_t)recording_get(engine, tie_key(engine, kind, rank, which), next_tie(engine));
 }
 
 static void begin_wait(struct rank *rank)
 {
     struct engine *engine = rank->engine;
-    struct performer *performer = engine->strategy_state;
-    struct recording_key key = tie_key(engine, TIE_WAIT, rank->id, ++performer->waits[rank->id]);
+    struct recording_key key = tie_key(engine, TIE_WAIT, rank->id, rank->waits);
     rank->wait.expired |= recording_get(engine, early_key(key), false);
 }
 
@@ -70,7 +66,7 @@ bool performer_attach(struct engine *engine)
                                              .tie = tie,
                                              .begin_wait = begin_wait,
                                              .free = release};
-    engine->strategy_state = calloc(1, sizeof(struct performer) + engine->size * sizeof(uint64_t));
+    engine->strategy_state = calloc(1, sizeof(struct performer));
     if (engine->strategy_state)
         engine->strategy = &strategy;
     return engine->strategy_state;

@@ -6,31 +6,92 @@
 /* Ranks that keep each other busy in no time could always be about to send. */
 enum { MOST_STEPS_DEFERRED = 20000, STEPS_BETWEEN_LOOKS = 32 };
 
-void races_watch(struct rank *rank, struct moment bound, struct moment end, size_t position)
+/* A check stops at the first watch whose `end` is surely past, so those must only rise. */
+static void add(struct rank *rank, struct watch watch)
 {
-    struct explored_rank *state = explored(rank);
-    const struct request *request = rank->wait.request;
-    APPEND(rank->engine, state->watches,
-           (struct watch){.start = state->start,
-                          .bound = bound,
-                          .end = end,
-                          .match = receive_match(rank),
-                          .poll = rank->wait.timeout == 0 ? rank->where : NO_SITE,
-                          .position = position,
-                          .request = request ? request->serial : 0,
-                          .postings = state->postings_made,
-                          .life = rank->restarts,
-                          .kind = !request           ? WATCH_RECEIVE
-                                  : request->sending ? WATCH_SEND
-                                                     : WATCH_POSTING,
-                          .heeds_deaths = receive_heeds_deaths(&rank->wait)});
+    struct explored_rank *owner = explored(rank->owner);
+    if (owner->had_helpers && owner->watches.count)
+        watch.end = timeline_later(timeline_of(rank->engine), watch.end,
+                                   owner->watches.items[owner->watches.count - 1].end);
+    APPEND(rank->engine, owner->watches, watch);
 }
 
-uint64_t *races_misses(struct engine *engine, uint32_t serial, site poll)
+static void add_for_request(struct rank *rank, struct watch watch, const struct request *request)
+{
+    if (request->complete)
+        return;
+    bool posted = request->kind == REQUEST_RECEIVE;
+    watch.match = request_match(request);
+    watch.kind = posted ? WATCH_POSTING : WATCH_COMPLETION;
+    watch.request = posted ? request->number : completion_serial(request);
+    watch.heeds_deaths = receive_heeds_deaths(&rank->wait, request);
+    add(rank, watch);
+}
+
+void races_watch(struct rank *rank, const struct ending *ending, size_t position)
+{
+    const struct explored_rank *state = explored(rank);
+    const struct wait *wait = &rank->wait;
+    struct watch watch = {.start = state->start,
+                          .bound = ending->moment,
+                          .end = state->clock,
+                          .match = receive_match(rank),
+                          .poll = wait_is_poll(wait) ? rank->where : NO_SITE,
+                          .position = position,
+                          .postings =
+                              state->chooses_for ? state->chooses_for : rank->engine->requests_made,
+                          .life = rank->restarts,
+                          .heeds_deaths = receive_heeds_deaths(wait, NULL)};
+    if (wait->activity == ACTIVITY_WAIT_ANY) {
+        for (uint32_t at = 0; at < wait->count; at++) {
+            watch.yields = ending->outcome <= OUTCOME_DEATH && at > ending->index;
+            add_for_request(rank, watch, wait->listed[at]);
+        }
+    } else if (wait->request) {
+        add_for_request(rank, watch, wait->request);
+    } else {
+        add(rank, watch);
+    }
+}
+
+bool races_forget_posting(struct rank *rank, uint64_t number)
+{
+    const struct explored_rank *state = explored(rank);
+    bool found = false;
+    for (size_t at = 0; at < state->watches.count; at++) {
+        struct watch *watch = &state->watches.items[at];
+        if (watch->kind != WATCH_POSTING || watch->request != number)
+            continue;
+        watch->kind = WATCH_RECEIVE;
+        watch->postings = number;
+        found = true;
+    }
+    return found;
+}
+
+uint64_t *races_misses(struct engine *engine, uint64_t serial, site poll)
 {
     static _Thread_local uint64_t fallback;
     struct pair_entry *entry = pair_map_obtain(&explorer_of(engine)->misses, serial, poll);
     return engine_checked(engine, entry) ? &entry->number : &fallback;
+}
+
+/* When the wait would see it. That it came before the wait began counts only in a tie. */
+static struct moment as_seen(struct engine *engine, const struct watch *watch,
+                             struct moment arrival)
+{
+    return watch->yields ? timeline_later(timeline_of(engine), watch->start, arrival) : arrival;
+}
+
+/* A completion takes no time, so it may have to tie with an ending that led to it. */
+static void require_later(struct engine *engine, const struct watch *watch, struct moment arrival)
+{
+    struct timeline *timeline = timeline_of(engine);
+    struct moment seen = as_seen(engine, watch, arrival);
+    if (!timeline_can_order(timeline, seen, watch->bound))
+        return;
+    bool ties = watch->yields || !timeline_can_order(timeline, watch->bound, seen);
+    explorer_require(engine, ties ? moment_or_tie(watch->bound) : watch->bound, seen);
 }
 
 typedef bool concern(struct rank *rank, const struct watch *watch, const void *subject);
@@ -47,8 +108,9 @@ static void check(struct rank *rank, struct arrival arrival, concern *concerns, 
         first--;
     for (size_t at = first; at < count; at++) {
         struct watch *watch = &watches[at];
-        watch->beatable = concerns(rank, watch, subject) &&
-                          timeline_can_order(timeline, arrival.moment, watch->bound);
+        watch->beatable =
+            concerns(rank, watch, subject) &&
+            timeline_can_order(timeline, as_seen(engine, watch, arrival.moment), watch->bound);
         if (!watch->beatable || watch->position == NO_POSITION || engine->failed)
             continue;
         if (!watch->poll ||
@@ -56,48 +118,47 @@ static void check(struct rank *rank, struct arrival arrival, concern *concerns, 
             engine->schedule->trail[watch->position].extra_wanted = true;
     }
     for (size_t at = count; at-- > first;) {
-        if (watches[at].beatable && timeline_can_order(timeline, arrival.moment, watches[at].bound))
-            explorer_require(engine, watches[at].bound, arrival.moment);
+        if (watches[at].beatable)
+            require_later(engine, &watches[at], arrival.moment);
     }
 }
 
 struct delivery {
     const ranklab_message *message;
     uint32_t lives;
+    bool held;
 };
 
 /* Requests that were posted earlier match first. */
 static bool would_take(struct rank *rank, const struct watch *watch, const void *subject)
 {
-    const ranklab_message *message = ((const struct delivery *)subject)->message;
-    if (watch->life >= ((const struct delivery *)subject)->lives || watch->kind == WATCH_SEND ||
-        !match_accepts(&watch->match, message))
+    const struct delivery *delivery = subject;
+    if (watch->life >= delivery->lives || watch->kind == WATCH_COMPLETION ||
+        !match_accepts(&watch->match, delivery->message))
         return false;
-    const struct explored_rank *state = explored(rank);
-    for (size_t at = 0; at < state->postings.count; at++) {
-        const struct posting *posting = &state->postings.items[at];
-        if (posting->life == watch->life && match_accepts(&posting->match, message))
-            return watch->kind == WATCH_POSTING ? posting->number == watch->request
-                                                : posting->number >= watch->postings;
-    }
-    return watch->kind == WATCH_RECEIVE;
+    const struct posting *posting = postings_first(rank, delivery->message, watch->life);
+    if (watch->kind == WATCH_RECEIVE)
+        return !posting || posting->number >= watch->postings;
+    return posting && posting->number == watch->request && !(delivery->held && posting->chooser);
 }
 
-void races_check_message(struct rank *rank, const ranklab_message *message, uint32_t lives)
+void races_check_message(struct rank *rank, const ranklab_message *message, uint32_t lives,
+                         bool held)
 {
     check(rank, *arrival_of(rank->engine, envelope_of(message)), would_take,
-          &(struct delivery){message, lives});
+          &(struct delivery){message, lives, held});
 }
 
-static bool awaited_release(struct rank *rank, const struct watch *watch, const void *release)
+static bool awaited(struct rank *rank, const struct watch *watch, const void *completion)
 {
     (void)rank;
-    return watch->kind == WATCH_SEND && watch->request == ((const struct arrival *)release)->serial;
+    return watch->kind == WATCH_COMPLETION &&
+           watch->request == ((const struct arrival *)completion)->serial;
 }
 
-void races_check_release(struct rank *sender, const struct arrival *release)
+void races_check_completion(struct rank *rank, const struct arrival *completion)
 {
-    check(sender, *release, awaited_release, release);
+    check(rank, *completion, awaited, completion);
 }
 
 struct death {
@@ -134,6 +195,8 @@ static bool may_act_before(const struct rank *rank, instant bound)
 {
     const struct timeline *timeline = timeline_of(rank->engine);
     const struct explored_rank *state = explored(rank);
+    if (state->helpers)
+        return true;
     if (!state->blocked)
         return rank->state == RANK_READY;
     if (rank->restarting || wait_receives(rank))
@@ -149,6 +212,8 @@ static bool may_act_before(const struct rank *rank, instant bound)
 bool races_are_possible(struct rank *rank, instant bound)
 {
     struct engine *engine = rank->engine;
+    if (explored(rank->owner)->helpers)
+        return true;
     if (!rank->wait.match.any_source)
         return may_act_before(&engine->ranks[rank->wait.match.source], bound);
     for (const struct rank *other = engine->ranks; other < engine->ranks + engine->size; other++) {
@@ -161,7 +226,7 @@ bool races_are_possible(struct rank *rank, instant bound)
 static bool can_move_before(struct rank *rank, struct moment bound)
 {
     struct explorer *explorer = explorer_of(rank->engine);
-    if (!rank->timer.slot || !timeline_can_order(&explorer->timeline, explored(rank)->clock, bound))
+    if (!timeline_can_order(&explorer->timeline, explored(rank)->clock, bound))
         return false;
     endings_find(rank);
     for (size_t at = 0; at < explorer->endings.count; at++) {
@@ -176,11 +241,14 @@ void races_prune_hopeless(struct engine *engine)
     struct explorer *explorer = explorer_of(engine);
     if (!explorer->deferred.count || explorer->steps % STEPS_BETWEEN_LOOKS)
         return;
-    const struct rank *rank = &engine->ranks[explorer->deferred.items[0]];
-    const struct explored_rank *state = explored(rank);
+    const struct explored_rank *state = explorer->deferred.items[0];
+    const struct rank *rank = state->rank;
+    if (!rank)
+        return;
     bool hopeful = rank->timer.slot;
-    for (uint32_t other = 0; other < engine->size && !hopeful; other++)
-        hopeful = can_move_before(&engine->ranks[other], state->deferred_bound);
+    for (size_t at = 0; at < engine->timers.count && !hopeful; at++)
+        hopeful = can_move_before(TIMER_OWNER(engine->timers.heap[at].timer, struct rank),
+                                  state->deferred_bound);
     if (hopeful && explorer->steps - state->deferred_step < MOST_STEPS_DEFERRED)
         return;
     if (hopeful)

@@ -19,12 +19,13 @@ static inline struct recording_key tie_key(const struct engine *engine, enum tie
     return (struct recording_key){hash_combine(world, rank), which};
 }
 
-/* The key of the next question of that kind about those ranks, counted in `counts`. */
+/* The key of the next question of its kind about its ranks and lane, counted in `counts`. */
 static inline struct recording_key question_key(struct engine *engine, struct pair_map *counts,
-                                                enum choice_kind kind, uint32_t rank, uint32_t peer)
+                                                const struct question *question)
 {
-    uint64_t world = hash_combine(engine->schedule->worlds, kind);
-    uint64_t subject = hash_combine(world, (uint64_t)rank << 32 | peer);
+    uint64_t lane =
+        hash_combine(hash_combine(engine->schedule->worlds, question->kind), question->lane);
+    uint64_t subject = hash_combine(lane, (uint64_t)question->rank << 32 | question->peer);
     struct pair_entry *count = engine_checked(engine, pair_map_obtain(counts, subject, 0));
     return (struct recording_key){subject, count ? count->number++ : 0};
 }

@@ -52,11 +52,14 @@ enum { MOST_CHOICES = 1000000 };
 /* Why a search cannot vouch for all that the simulator can do. */
 enum gap {
     GAP_NONE,
-    GAP_PENDING,      /* what me:pending shows */
-    GAP_RELEASE,      /* whether a send is matched before its receiver ends */
-    GAP_ENDLESS,      /* ranks that go on without a pause, and might yet send */
-    GAP_TOO_LARGE,    /* the run's times */
-    GAP_BUSY_DAEMONS, /* how far daemons that never pause get before the end */
+    GAP_PENDING,        /* what me:pending shows */
+    GAP_RELEASE,        /* whether a send is matched before its receiver ends */
+    GAP_ENDLESS,        /* ranks that go on without a pause, and might yet send */
+    GAP_TOO_LARGE,      /* the run's times */
+    GAP_BUSY_DAEMONS,   /* how far daemons that never pause get before the end */
+    GAP_DAEMON_OUTPUT,  /* whether a daemon records something before the end */
+    GAP_TASKS,          /* how a rank's tasks meet its death, or faults that depend on order */
+    GAP_OPEN_WILDCARDS, /* what the wildcards that a rank never waits for would take */
 };
 
 enum schedule_mode {

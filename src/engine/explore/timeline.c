@@ -37,7 +37,8 @@ static instant later(instant one, instant other)
 
 static uint32_t add_unknown(struct timeline *timeline, instant earliest, instant latest)
 {
-    if (!EXTEND(timeline, unknowns, unknown))
+    timeline->too_large |= latest >= NEVER * NANOSECOND;
+    if (timeline->too_large || !EXTEND(timeline, unknowns, unknown))
         return 0;
     timeline->unknowns[timeline->unknown_count] =
         (struct unknown){.latest = latest, .earliest = earliest, .first_use = NONE};

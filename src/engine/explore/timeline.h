@@ -88,6 +88,12 @@ struct moment timeline_within_later(struct timeline *timeline, struct interval o
                                     struct interval other);
 struct moment timeline_later(struct timeline *timeline, struct moment one, struct moment other);
 
+/* As timeline_order takes it, this lets the moment tie with the other. */
+static inline struct moment moment_or_tie(struct moment moment)
+{
+    return moment_plus(moment, -LEAST_STEP);
+}
+
 /* Requires that `first` is before `second`. If that is impossible it returns false, and the
  * timeline must be rolled back. */
 bool timeline_order(struct timeline *timeline, struct moment first, struct moment second);

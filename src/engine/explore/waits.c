@@ -9,9 +9,17 @@
 void waits_mark_stale(struct rank *rank)
 {
     struct explored_rank *state = explored(rank);
-    if (state->blocked && !state->stale)
-        APPEND(rank->engine, explorer_of(rank->engine)->stale, rank->id);
-    state->stale |= state->blocked != UNBLOCKED;
+    if (!state || !state->blocked || state->stale)
+        return;
+    state->stale = true;
+    APPEND(rank->engine, explorer_of(rank->engine)->stale, state);
+}
+
+void waits_mark_all_stale(struct rank *rank)
+{
+    waits_mark_stale(rank);
+    for (struct task *task = rank->newest_task; task; task = task->older)
+        waits_mark_stale(&task->rank);
 }
 
 static struct interval at_time(nanos time)
@@ -114,7 +122,7 @@ static void look_again(struct rank *rank)
     state->start = state->clock;
     if (state->has_deadline &&
         explorer_precedes(rank->engine, state->deadline, state->clock, offer)) {
-        state->deadline = state->clock;
+        state->deadline = moment_plus(state->clock, LEAST_STEP);
         state->shown_deadline = state->shown;
     }
     rank_park(rank);
@@ -135,7 +143,8 @@ static void move_clock(struct rank *rank, const struct ending *ending)
         state->clock = timeline_later(timeline, state->clock, ending->moment);
     }
     state->clock_is_own = ending->outcome == OUTCOME_TIMER && state->blocked == WAITING &&
-                          !rank->faulted && explorer_of(rank->engine)->endings.count == 1;
+                          rank->wait.activity != ACTIVITY_CANCEL && !rank->faulted &&
+                          explorer_of(rank->engine)->endings.count == 1;
     state->shown = shown > state->shown ? shown : state->shown;
     rank->engine->now = state->shown;
 }
@@ -148,11 +157,19 @@ static bool take_ending(struct rank *rank, struct ending ending, size_t position
     if (state->early_position != NO_POSITION && wait_receives(rank) && ending.peer != NOBODY &&
         timeline_can_order(timeline_of(engine), state->start, ending.moment))
         engine->schedule->trail[state->early_position].extra_wanted = true;
+    explorer_of(engine)->running = state;
     if (rank->restarting)
         restart(rank);
     move_clock(rank, &ending);
     if (position != NO_POSITION)
-        races_watch(rank, ending.moment, state->clock, position);
+        races_watch(rank, &ending, position);
+    if (state->chooses_for) {
+        postings_flow(rank->owner, ending.message);
+        return false;
+    }
+    if (rank->daemon && state->blocked == WAITING &&
+        (ending.peer == NOBODY || engine->ranks[ending.peer].daemon))
+        state->unsure = state->clock;
     if (ending.outcome == OUTCOME_CRASH) {
         faults_crash(rank, state->crash);
         return false;
@@ -168,7 +185,8 @@ static bool take_ending(struct rank *rank, struct ending ending, size_t position
     }
     rank->wait.expired = ending.outcome == OUTCOME_TIMER;
     state->verdict = (struct finding){.message = ending.message,
-                                      .sent = ending.outcome == OUTCOME_MESSAGE && !ending.message,
+                                      .index = ending.index,
+                                      .complete = ending.outcome == OUTCOME_MESSAGE,
                                       .lost = ending.outcome == OUTCOME_DEATH,
                                       .expired = rank->wait.expired};
     state->decided = true;
@@ -206,9 +224,7 @@ void waits_arm(struct rank *rank)
     for (size_t at = 0; at < explorer->endings.count; at++) {
         const struct ending *ending = &explorer->endings.items[at];
         instant time = timeline_latest(&explorer->timeline, ending->moment);
-        if (state->deferred &&
-            (ending->peer == NOBODY ||
-             (rank->wait.match.any_source && ending->serial < state->deferred_serial)))
+        if (ending_is_passed_over(rank, ending))
             continue;
         next = !found || time < next ? time : next;
         found = true;
@@ -228,7 +244,7 @@ static void offer_early_timeout(struct rank *rank, struct recording_key key)
     struct explored_rank *state = explored(rank);
     const struct wait *wait = &rank->wait;
     if (!wait_receives(rank) || wait->timeout == 0 || !state->has_deadline ||
-        (wait->request && wait->request->sending) ||
+        (wait->request && wait->request->kind == REQUEST_SEND) ||
         schedule->early_timeouts_used == schedule->early_timeouts)
         return;
     endings_find(rank);
@@ -249,7 +265,8 @@ static void offer_early_timeout(struct rank *rank, struct recording_key key)
     schedule->early_timeouts_used++;
     for (size_t at = 0; at < explorer->endings.count; at++)
         explorer_require(engine, state->clock, endings[at].moment);
-    races_watch(rank, state->clock, state->clock, NO_POSITION);
+    races_watch(rank, &(struct ending){.moment = state->clock, .outcome = OUTCOME_TIMER},
+                NO_POSITION);
     if (schedule->mode == MODE_RECORD)
         recording_put(engine, early_key(key), true);
     state->verdict = (struct finding){.expired = true};
@@ -290,13 +307,15 @@ void waits_begin(struct rank *rank)
 {
     struct engine *engine = rank->engine;
     struct explored_rank *state = explored(rank);
-    struct recording_key key = tie_key(engine, TIE_WAIT, rank->id, ++state->waits);
+    struct recording_key key = tie_key(engine, TIE_WAIT, rank->id, rank->waits);
     state->decided = false;
     state->early_position = NO_POSITION;
     state->start = state->clock;
     state->shown_deadline = rank->wait.deadline;
     state->has_deadline = rank->wait.deadline != NEVER;
-    if (state->has_deadline)
+    if (rank->wait.activity == ACTIVITY_CANCEL)
+        state->deadline = moment_plus(state->clock, LEAST_STEP);
+    else if (state->has_deadline)
         state->deadline = rank->wait.activity == ACTIVITY_COLLECTIVE
                               ? collective_deadline(rank, key)
                               : own_deadline(rank, key);
@@ -317,17 +336,22 @@ struct finding waits_arbitrate(struct rank *rank, struct finding found)
     struct engine *engine = rank->engine;
     struct explored_rank *state = explored(rank);
     struct timeline *timeline = timeline_of(engine);
-    if (state->decided)
+    const struct request *request = rank->wait.request;
+    if (state->decided) {
+        /* A wait for all goes on from here. */
+        state->decided = false;
+        state->start = state->clock;
         return state->verdict;
-    if (found.sent && !rank->wait.request->awaited)
+    }
+    if (request && (!request->open || (request->kind == REQUEST_SEND && !request->awaited)))
         return found;
-    if (!found.message || rank->wait.match.any_source || state->has_deadline || rank->faulted ||
-        engine->deaths || explorer_of(engine)->ended)
+    if (!found.message || rank->wait.activity == ACTIVITY_WAIT_ANY || rank->wait.match.any_source ||
+        state->has_deadline || rank->faulted || engine->deaths || explorer_of(engine)->ended)
         return (struct finding){0};
     struct moment arrival = arrival_of(engine, envelope_of(found.message))->moment;
     if (timeline_latest(timeline, arrival) > timeline_latest(timeline, state->clock))
         return (struct finding){0};
-    state->clock = timeline_later(timeline, state->clock, arrival);
+    state->start = state->clock = timeline_later(timeline, state->clock, arrival);
     state->clock_is_own = false;
     return found;
 }

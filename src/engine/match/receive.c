@@ -8,6 +8,7 @@
 #include "engine/rank_state.h"
 #include "engine/run_queue.h"
 #include "engine/strategy.h"
+#include "engine/tasks.h"
 #include "requests.h"
 
 #include <math.h>
@@ -24,11 +25,11 @@ void receive_begin(struct rank *rank)
 {
     struct engine *engine = rank->engine;
     struct wait *wait = &rank->wait;
-    wait->expired = false;
+    wait->expired = wait->activity == ACTIVITY_CANCEL;
     wait->deadline = NEVER;
     if (!isinf(wait->timeout)) {
         nanos span = nanos_from_seconds(wait->timeout);
-        if (!span && engine->settings.virtual_time)
+        if (!span && engine->settings.virtual_time && !wait->expired)
             span = POLL_COST;
         wait->deadline = nanos_add(engine_now(engine), span);
     }
@@ -44,48 +45,83 @@ void receive_drop(struct engine *engine)
 static enum receive_outcome complete(struct rank *rank, ranklab_message *message)
 {
     struct engine *engine = rank->engine;
+    struct request *request = rank->wait.request;
+    rank->polls.last = 0;
+    rank_set_waiting(rank, false);
+    rank->wait.found = message;
+    if (rank->wait.peeks)
+        return RECEIVE_DONE;
     if (engine->in_hand)
         receive_drop(engine);
     engine->in_hand = message;
     engine->progress++;
-    rank->polls.last = 0;
-    rank_set_waiting(rank, false);
-    if (rank->wait.request)
-        requests_finish(rank, rank->wait.request);
-    else
-        mailbox_remove(&rank->inbox, message);
+    if (!request)
+        mailbox_remove(&rank->owner->inbox, message);
+    else if (request->open)
+        requests_close(request);
     if (!message)
         return RECEIVE_DONE;
     const struct envelope *envelope = envelope_of(message);
     event_of_message(engine, EVENT_RECEIVE, 0, envelope, message->data, message->length);
     strategy_note(engine, STEP_RECEIVED, envelope);
-    if (envelope->flags & ENVELOPE_AWAITED)
+    if (!request && (envelope->flags & ENVELOPE_AWAITED))
         requests_release_sender(engine, envelope);
-    if (rank->abandoned_receives)
-        abandoned_receives_note_receive(rank, message);
+    if (rank->owner->abandoned_receives)
+        abandoned_receives_note_receive(rank->owner, message);
     return RECEIVE_DONE;
 }
 
 static bool is_try(const struct wait *wait)
 {
-    return wait->activity == ACTIVITY_TRY_RECV || wait->activity == ACTIVITY_TRY_RECV_ANY;
+    return wait->activity == ACTIVITY_TRY_RECV || wait->activity == ACTIVITY_TRY_RECV_ANY ||
+           wait->activity == ACTIVITY_TRY_PROBE || wait->activity == ACTIVITY_CANCEL;
 }
 
-bool receive_heeds_deaths(const struct wait *wait)
+bool receive_heeds_deaths(const struct wait *wait, const struct request *request)
 {
-    return !wait->match.any_source && !is_try(wait) && !(wait->request && wait->request->sending);
-}
-
-static bool peer_is_lost(struct rank *rank)
-{
-    return rank->engine->deaths && receive_heeds_deaths(&rank->wait) &&
-           deaths_known(rank, rank->wait.match.source);
+    if (!request)
+        return !wait->match.any_source && !is_try(wait);
+    return !request->match.any_source && !is_try(wait) &&
+           (request->kind == REQUEST_RECEIVE || request->synchronous);
 }
 
 ranklab_message *receive_peek(struct rank *rank)
 {
     struct match match = receive_match(rank);
-    return rank->wait.request ? rank->wait.request->message : mailbox_find(&rank->inbox, &match);
+    return rank->wait.request ? rank->wait.request->message
+                              : mailbox_find(&rank->owner->inbox, &match);
+}
+
+static struct finding look_at(struct rank *rank, const struct request *request)
+{
+    struct finding found = {.message = request ? request->message : receive_peek(rank),
+                            .complete = request && request->complete};
+    uint32_t peer = request ? request->match.source : rank->wait.match.source;
+    found.lost = !found.message && !found.complete && rank->engine->deaths &&
+                 receive_heeds_deaths(&rank->wait, request) && deaths_known(rank, peer);
+    return found;
+}
+
+/* Of several requests, the first in the list that is complete or has lost its peer. */
+static struct finding look(struct rank *rank)
+{
+    const struct wait *wait = &rank->wait;
+    if (wait->activity != ACTIVITY_WAIT_ANY)
+        return look_at(rank, wait->request);
+    for (uint32_t at = 0; at < wait->count; at++) {
+        struct finding found = look_at(rank, wait->listed[at]);
+        found.index = at;
+        if (found.complete || found.lost)
+            return found;
+    }
+    return (struct finding){0};
+}
+
+void receive_turn_to(struct rank *rank, uint32_t index)
+{
+    rank->wait.index = index;
+    rank->wait.request = rank->wait.listed[index];
+    rank->wait.match = rank->wait.request->match;
 }
 
 static bool is_same_match(const struct match *one, const struct match *other)
@@ -111,30 +147,33 @@ static enum receive_outcome fail_wait(struct rank *rank, enum receive_outcome ou
     const struct wait *wait = &rank->wait;
     rank_set_waiting(rank, true);
     if (outcome == RECEIVE_PEER_LOST) {
-        if (rank->lost_peer == NOBODY)
-            rank->lost_peer = wait->match.source;
+        if (rank->owner->lost_peer == NOBODY)
+            rank->owner->lost_peer = wait->match.source;
         event_of_wait(rank, EVENT_PEER_LOST);
-    } else if (wait->timeout > 0 || !is_try(wait)) {
-        event_of_wait(rank, EVENT_TIMEOUT);
+        return outcome;
     }
-    if (outcome == RECEIVE_TIMED_OUT && !is_try(wait) && !wait->request &&
-        wait->activity != ACTIVITY_COLLECTIVE)
-        abandoned_receives_add(rank, receive_match(rank), false);
-    if (outcome == RECEIVE_TIMED_OUT && wait->activity != ACTIVITY_COLLECTIVE &&
-        !(wait->request && wait->request->sending))
+    if (wait->activity == ACTIVITY_CANCEL)
+        return outcome;
+    if (wait->timeout > 0 || !(is_try(wait) || wait->activity == ACTIVITY_TEST))
+        event_of_wait(rank, EVENT_TIMEOUT);
+    if (wait->activity == ACTIVITY_RECV || wait->activity == ACTIVITY_RECV_ANY ||
+        wait->activity == ACTIVITY_PROBE)
+        abandoned_receives_add(rank->owner, receive_match(rank), false);
+    if (wait->activity != ACTIVITY_COLLECTIVE &&
+        (wait->activity == ACTIVITY_TEST || !wait->request || wait->request->kind != REQUEST_SEND))
         note_empty_poll(rank);
     return outcome;
 }
 
 enum receive_outcome receive_try(struct rank *rank)
 {
-    const struct wait *wait = &rank->wait;
-    struct finding found = {.message = receive_peek(rank), .expired = wait->expired};
-    found.sent = wait->request && wait->request->sending && wait->request->matched;
-    found.lost = !found.message && peer_is_lost(rank);
+    struct finding found = look(rank);
+    found.expired = rank->wait.expired;
     if (strategy_arbitrates(rank->engine))
         found = rank->engine->strategy->arbitrate(rank, found);
-    if (found.message || found.sent)
+    if (rank->wait.activity == ACTIVITY_WAIT_ANY && (found.complete || found.lost))
+        receive_turn_to(rank, found.index);
+    if (found.message || found.complete)
         return complete(rank, found.message);
     if (found.lost)
         return fail_wait(rank, RECEIVE_PEER_LOST);
@@ -148,9 +187,19 @@ void receive_discard(struct engine *engine, ranklab_message *message)
         return;
     const struct envelope *envelope = envelope_of(message);
     event_of_message(engine, EVENT_DISCARD, 0, envelope, message->data, message->length);
-    requests_release_sender(engine, envelope);
+    requests_note_loss(engine, envelope);
     strategy_note(engine, STEP_DISCARDED, envelope);
     links_free_message(engine, message);
+}
+
+static void wake_if_wanted(struct rank *rank, const ranklab_message *message)
+{
+    if (rank->state != RANK_PARKED || rank->wait.activity < ACTIVITY_RECV || rank->wait.request ||
+        rank->wait.count)
+        return;
+    struct match match = receive_match(rank);
+    if (match_accepts(&match, message))
+        rank_wake(rank);
 }
 
 void receive_deliver(struct rank *rank, ranklab_message *message)
@@ -164,15 +213,17 @@ void receive_deliver(struct rank *rank, ranklab_message *message)
     }
     event_of_message(engine, EVENT_DELIVER, 0, envelope_of(message), message->data,
                      message->length);
-    if (rank->requests && requests_match(rank, message))
+    struct request *request = rank->posted ? requests_find(rank, message) : NULL;
+    if (request) {
+        requests_complete(request, message);
         return;
+    }
     mailbox_put(&rank->inbox, message);
     if (engine->proxies)
         proxy_note_delivery(rank);
-    if (rank->state != RANK_PARKED || engine->strategy->timekeeper ||
-        rank->wait.activity < ACTIVITY_RECV || rank->wait.request)
+    if (engine->strategy->timekeeper)
         return;
-    struct match match = receive_match(rank);
-    if (match_accepts(&match, message))
-        rank_wake(rank);
+    wake_if_wanted(rank, message);
+    for (struct task *task = rank->newest_task; task; task = task->older)
+        wake_if_wanted(&task->rank, message);
 }

@@ -1,68 +1,115 @@
+/* A rank's unmatched receives are in one mailbox for each shape of match, with zeros for
+ * what they leave open. So a message finds its receive in four looks, however many there are. */
 #include "requests.h"
 
 #include "abandoned_receives.h"
 #include "engine/failure.h"
 #include "engine/net/links.h"
+#include "engine/net/mesh.h"
 #include "engine/run_queue.h"
 #include "engine/strategy.h"
 #include "engine/warnings.h"
 
 #include <stdlib.h>
 
-struct requests {
-    struct mailbox posted; /* the `posting` of each unmatched receive */
-    struct request *newest;
-};
+enum { ANY_SOURCE = 1, ANY_TAG = 2 };
 
-static void fulfil(struct request *request, ranklab_message *message)
+struct match request_match(const struct request *request)
+{
+    struct match match = request->match;
+    match.any_tag |= request->rank->engine->settings.ignore_tags;
+    return match;
+}
+
+static struct mailbox *mailbox_of(const struct request *request)
+{
+    struct match match = request_match(request);
+    return &request->rank->owner->posted[match.any_source * ANY_SOURCE + match.any_tag * ANY_TAG];
+}
+
+static void post(struct request *request)
+{
+    struct match match = request_match(request);
+    request->posting = (ranklab_message){.context = match.context,
+                                         .source = match.any_source ? 0 : match.source,
+                                         .tag = match.any_tag ? 0 : match.tag};
+    mailbox_put(mailbox_of(request), &request->posting);
+}
+
+static bool is_posted(const struct request *request)
+{
+    return request->kind == REQUEST_RECEIVE && !request->complete;
+}
+
+struct request *requests_find(struct rank *rank, const ranklab_message *message)
+{
+    struct request *first = NULL;
+    for (int shape = 0; rank->posted && shape < MATCH_SHAPES; shape++) {
+        struct match key = {.context = message->context,
+                            .source = shape & ANY_SOURCE ? 0 : message->source,
+                            .tag = shape & ANY_TAG ? 0 : message->tag};
+        struct request *request = (struct request *)mailbox_find(&rank->posted[shape], &key);
+        if (request && (!first || request->number < first->number))
+            first = request;
+    }
+    return first;
+}
+
+void requests_complete(struct request *request, ranklab_message *message)
 {
     struct rank *rank = request->rank;
-    request->matched = true;
+    if (is_posted(request))
+        mailbox_remove(mailbox_of(request), &request->posting);
+    request->complete = true;
     request->message = message;
     if (message)
         requests_release_sender(rank->engine, envelope_of(message));
-    if (rank->state == RANK_PARKED && rank->wait.request == request &&
-        !rank->engine->strategy->timekeeper)
+    if (rank->state == RANK_PARKED && !rank->engine->strategy->timekeeper &&
+        (rank->wait.request == request || rank->wait.activity == ACTIVITY_WAIT_ANY))
         rank_wake(rank);
-}
-
-static struct match match_for(const struct engine *engine, const ranklab_message *message)
-{
-    return (struct match){message->context, message->tag, message->source, false,
-                          engine->settings.ignore_tags};
 }
 
 bool requests_open(struct rank *rank, struct request *request)
 {
-    if (!rank->requests && !(rank->requests = calloc(1, sizeof *rank->requests)))
+    struct rank *owner = rank->owner;
+    if (request->kind == REQUEST_RECEIVE && !owner->posted &&
+        !(owner->posted = calloc(MATCH_SHAPES, sizeof *owner->posted)))
         return false;
-    struct requests *requests = rank->requests;
     request->rank = rank;
-    request->older = requests->newest;
-    if (requests->newest)
-        requests->newest->newer = request;
-    requests->newest = request;
-    request->matched = request->sending;
-    if (request->sending)
+    request->life = rank->restarts;
+    request->number = rank->engine->requests_made++;
+    request->open = true;
+    request->older = rank->newest_request;
+    if (request->older)
+        request->older->newer = request;
+    rank->newest_request = request;
+    request->complete = request->kind == REQUEST_SEND;
+    if (request->kind != REQUEST_RECEIVE)
         return true;
-    struct match match = match_for(rank->engine, &request->posting);
-    ranklab_message *message = mailbox_take(&rank->inbox, &match);
-    if (rank->engine->strategy->timekeeper)
-        rank->engine->strategy->timekeeper->post(rank, request, message);
+
+    post(request);
+    if (rank->engine->strategy->timekeeper) {
+        rank->engine->strategy->timekeeper->post(request);
+        return true;
+    }
+    struct match match = request_match(request);
+    ranklab_message *message = mailbox_take(&owner->inbox, &match);
     if (message)
-        fulfil(request, message);
-    else
-        mailbox_put(&requests->posted, &request->posting);
+        requests_complete(request, message);
     return true;
 }
 
-bool requests_match(struct rank *rank, ranklab_message *message)
+void requests_unmatch(struct request *request)
 {
-    struct match match = match_for(rank->engine, message);
-    ranklab_message *posting = mailbox_take(&rank->requests->posted, &match);
-    if (posting)
-        fulfil((struct request *)posting, message);
-    return posting;
+    request->complete = false;
+    request->message = NULL;
+    post(request);
+    for (struct request *later = request->newer; later; later = later->newer) {
+        if (!is_posted(later))
+            continue;
+        mailbox_remove(mailbox_of(later), &later->posting);
+        post(later);
+    }
 }
 
 void requests_await_receipt(struct engine *engine, struct request *request,
@@ -73,9 +120,9 @@ void requests_await_receipt(struct engine *engine, struct request *request,
         return;
     entry->pointer = request;
     request->serial = envelope->serial;
-    request->matched = false;
+    request->complete = false;
     request->awaited = true;
-    envelope->flags |= ENVELOPE_AWAITED;
+    envelope->flags |= ENVELOPE_AWAITED | (request->synchronous ? ENVELOPE_SYNCHRONOUS : 0);
 }
 
 static struct request *stop_awaiting(struct engine *engine, uint32_t serial)
@@ -88,59 +135,76 @@ static struct request *stop_awaiting(struct engine *engine, uint32_t serial)
     return request;
 }
 
+void requests_complete_send(struct engine *engine, uint32_t serial)
+{
+    struct request *request = stop_awaiting(engine, serial);
+    if (request)
+        requests_complete(request, NULL);
+}
+
 void requests_release_sender(struct engine *engine, const struct envelope *envelope)
 {
     if (!(envelope->flags & ENVELOPE_AWAITED))
         return;
     strategy_note(engine, STEP_SENDER_RELEASED, envelope);
-    struct request *request = stop_awaiting(engine, envelope->serial);
-    if (request)
-        fulfil(request, NULL);
+    if (engine_rank(engine, envelope->from) && !engine->settings.sockets) {
+        requests_complete_send(engine, envelope->serial);
+        return;
+    }
+    struct envelope receipt = {.serial = envelope->serial, .kind = ENVELOPE_RECEIPT};
+    mesh_send(engine, status_table_worker_of(engine->status_table, envelope->from), &receipt, NULL,
+              0);
 }
 
-void requests_finish(struct rank *rank, struct request *request)
+void requests_close(struct request *request)
 {
-    struct engine *engine = rank->engine;
-    if (!request->matched && request->sending)
-        stop_awaiting(engine, request->serial);
-    else if (!request->matched)
-        mailbox_remove(&rank->requests->posted, &request->posting);
-    *(request->newer ? &request->newer->older : &rank->requests->newest) = request->older;
+    struct rank *rank = request->rank;
+    if (is_posted(request))
+        mailbox_remove(mailbox_of(request), &request->posting);
+    else if (request->awaited && !request->complete)
+        stop_awaiting(rank->engine, request->serial);
+    *(request->newer ? &request->newer->older : &rank->newest_request) = request->older;
     if (request->older)
         request->older->newer = request->newer;
-    request->rank = NULL;
+    request->open = false;
     request->message = NULL;
     if (rank->wait.request == request)
         rank->wait.request = NULL;
-    engine->host->release(engine, request);
-}
-
-static void close_all(struct rank *rank, bool ended)
-{
-    bool returned = ended && rank->state == RANK_RETURNED;
-    struct engine *engine = rank->engine;
-    for (struct request *request; rank->requests && (request = rank->requests->newest);) {
-        if (returned)
-            warning_add(engine, (struct warning){WARNING_UNWAITED_REQUEST, rank->id,
-                                                 request->posting.source, request->posting.tag,
-                                                 request->where, NO_SITE, 0});
-        /* The verdict must not depend on whether its message came before the return. */
-        if (returned && !request->matched && !request->sending)
-            abandoned_receives_add(rank, match_for(engine, &request->posting), true);
-        const struct timekeeper *timekeeper = ended ? engine->strategy->timekeeper : NULL;
-        if (!timekeeper || !request->message || !timekeeper->keep(engine, request->message))
-            links_free_message(engine, request->message);
-        requests_finish(rank, request);
-    }
+    /* An unfinished task lives in its request's memory. */
+    if (request->kind != REQUEST_TASK || request->complete)
+        rank->engine->host->release(rank->engine, request);
 }
 
 void requests_abandon(struct rank *rank)
 {
-    close_all(rank, true);
+    struct engine *engine = rank->engine;
+    const struct timekeeper *timekeeper = engine->strategy->timekeeper;
+    bool returned = rank->state == RANK_RETURNED && !rank_is_task(rank);
+    rank->wait.count = 0;
+    for (struct request *request; (request = rank->newest_request);) {
+        const struct match *match = &request->match;
+        if (returned)
+            warning_add(engine, (struct warning){WARNING_UNWAITED_REQUEST, rank->id,
+                                                 match->any_source ? NOBODY : match->source,
+                                                 match->tag, request->where, NO_SITE, 0});
+        /* The verdict must not depend on whether its message came before the return. */
+        if (returned && is_posted(request))
+            abandoned_receives_add(rank, request_match(request), true);
+        ranklab_message *message = request->message;
+        requests_close(request);
+        if (message && !(timekeeper && timekeeper->keep(engine, message)))
+            links_free_message(engine, message);
+    }
 }
 
 void requests_free(struct rank *rank)
 {
-    close_all(rank, false);
-    free(rank->requests);
+    for (struct request *request = rank->newest_request; request; request = request->older) {
+        ranklab_message_free(request->message);
+        request->message = NULL;
+        if (is_posted(request))
+            mailbox_remove(mailbox_of(request), &request->posting);
+        request->open = false;
+    }
+    rank->newest_request = NULL;
 }

@@ -5,6 +5,7 @@
 #include "engine/proxy.h"
 #include "engine/run_queue.h"
 #include "engine/strategy.h"
+#include "engine/tasks.h"
 #include "faults.h"
 #include "links.h"
 #include "mesh.h"
@@ -66,9 +67,17 @@ void deaths_learn(struct engine *engine, const struct envelope *news)
     list[lives->count++] = *news;
     if (engine->proxies)
         proxies_note_death(engine);
-    for (struct rank *rank = waiters_of(engine, news->from), *next; rank; rank = next) {
-        next = rank->next_waiter;
-        deaths_catch_up(rank, news->from);
+    const uint32_t lists[] = {news->from, NOBODY};
+    for (int at = 0; at < 2; at++) {
+        /* Catching up may wake, and so unlist, other waiters of the same rank. */
+        VECTOR(struct rank *) waiters = {0};
+        for (struct rank *rank = waiters_of(engine, lists[at]); rank; rank = rank->next_waiter) {
+            if (engine_checked(engine, VECTOR_PUSH(waiters)))
+                waiters.items[waiters.count - 1] = rank;
+        }
+        for (size_t next = 0; next < waiters.count; next++)
+            deaths_catch_up(waiters.items[next], news->from);
+        free(waiters.items);
     }
 }
 
@@ -95,6 +104,12 @@ void deaths_catch_up(struct rank *rank, uint32_t peer)
     }
 }
 
+static void wake_if_concerned(struct rank *rank, const struct envelope *news)
+{
+    if (rank->listed && (rank->wait.match.any_source || rank->wait.match.source == news->from))
+        rank_wake(rank);
+}
+
 void deaths_tell(struct rank *rank, const struct envelope *news)
 {
     struct pair_entry *heard = pair_map_find(&rank->engine->deaths->heard, rank->id, news->from);
@@ -102,8 +117,9 @@ void deaths_tell(struct rank *rank, const struct envelope *news)
     strategy_note(rank->engine, STEP_DELIVERED, news);
     if (rank->engine->proxies)
         proxy_note_delivery(rank);
-    if (rank->listed && rank->wait.match.source == news->from)
-        rank_wake(rank);
+    wake_if_concerned(rank, news);
+    for (struct task *task = rank->newest_task; task; task = task->older)
+        wake_if_concerned(&task->rank, news);
 }
 
 bool deaths_known(struct rank *rank, uint32_t peer)

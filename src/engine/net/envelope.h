@@ -6,7 +6,12 @@
 #include "engine/site.h"
 #include "transport/message.h"
 
-enum envelope_kind { ENVELOPE_DATA, ENVELOPE_DEATH, ENVELOPE_RESTART };
+enum envelope_kind {
+    ENVELOPE_DATA,
+    ENVELOPE_DEATH,
+    ENVELOPE_RESTART,
+    ENVELOPE_RECEIPT, /* tells another worker that its awaited message is matched or lost */
+};
 
 enum {
     ENVELOPE_COLLECTIVE = 1, /* made by a collective, not by the script */
@@ -14,6 +19,8 @@ enum {
     ENVELOPE_DELAYED = 4,    /* takes its turn among the timers, even if overdue */
     ENVELOPE_AWAITED = 8,    /* its sender waits for it to be received */
     ENVELOPE_FROM_DAEMON = 16,
+    ENVELOPE_SYNCHRONOUS = 32, /* awaited, and its loss does not release its sender */
+    ENVELOPE_FROM_TASK = 64,
 };
 
 struct envelope {
@@ -31,6 +38,12 @@ _Static_assert(sizeof(struct envelope) == 48, "no padding may cross a socket");
 
 /* Sets a collective's messages apart from those of the group that calls it. */
 #define COLLECTIVE_CONTEXT(context) ((context) ^ UINT64_C(0xC011EC71FE5C011E))
+
+/* A link carries several lanes in one order. Each is sent by one line of code at a time. */
+static inline uint64_t envelope_lane(const struct envelope *envelope)
+{
+    return envelope->flags & ENVELOPE_FROM_TASK ? envelope->context | 1 : 0;
+}
 
 /* In a world, a message's `data` points just past its envelope. */
 static inline struct envelope *envelope_of(const ranklab_message *message)

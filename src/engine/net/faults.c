@@ -87,6 +87,7 @@ static struct question question_about(const struct fault *fault, const struct en
 {
     return (struct question){.random = random,
                              .where = envelope->where,
+                             .lane = envelope_lane(envelope),
                              .rank = envelope->from,
                              .peer = envelope->to,
                              .detail = fault->kind};

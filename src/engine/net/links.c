@@ -142,6 +142,7 @@ static nanos latency_of(struct engine *engine, const struct envelope *envelope)
         .kind = CHOICE_LATENCY,
         .options = span + 1,
         .serial = envelope->serial,
+        .lane = envelope_lane(envelope),
         .rank = envelope->from,
         .peer = envelope->to,
         .random = hash_combine(settings->seed, (uint64_t)envelope->to << 32 | envelope->serial)};

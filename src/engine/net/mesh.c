@@ -2,6 +2,7 @@
 
 #include "deaths.h"
 #include "engine/failure.h"
+#include "engine/match/requests.h"
 #include "links.h"
 
 #include <stdio.h>
@@ -17,7 +18,10 @@ static void accept_message(struct engine *engine, ranklab_message *message)
         links_carry(engine, message);
         return;
     }
-    deaths_learn(engine, envelope);
+    if (envelope->kind == ENVELOPE_RECEIPT)
+        requests_complete_send(engine, envelope->serial);
+    else
+        deaths_learn(engine, envelope);
     links_free_message(engine, message);
 }
 
@@ -48,7 +52,7 @@ static bool is_well_formed(struct engine *engine, const ranklab_message *message
         message->source >= status_table_workers(engine->status_table))
         return false;
     const struct envelope *envelope = (const void *)message->data;
-    return envelope->kind <= ENVELOPE_RESTART && envelope->from < engine->size &&
+    return envelope->kind <= ENVELOPE_RECEIPT && envelope->from < engine->size &&
            envelope->due >= 0 &&
            (envelope->kind != ENVELOPE_DATA || engine_rank(engine, envelope->to));
 }

@@ -27,7 +27,7 @@ static void route_with_faults(struct engine *engine, struct envelope *envelope, 
     struct treatment treatment = faults_treat(engine, envelope, length);
     if (!treatment.copies) {
         strategy_note(engine, STEP_DISCARDED, envelope);
-        requests_release_sender(engine, envelope);
+        requests_note_loss(engine, envelope);
         return;
     }
     unsigned char *damaged = NULL;
@@ -59,7 +59,8 @@ void send_message(struct rank *rank, struct envelope *envelope, const void *payl
     struct engine *engine = rank->engine;
     bool scripted = !(envelope->flags & ENVELOPE_COLLECTIVE);
     envelope->from = rank->id;
-    envelope->flags |= rank->daemon ? ENVELOPE_FROM_DAEMON : 0;
+    envelope->flags |=
+        (rank->daemon ? ENVELOPE_FROM_DAEMON : 0) | (rank_is_task(rank) ? ENVELOPE_FROM_TASK : 0);
     envelope->serial = engine->serial++;
     if (engine->faults || engine->settings.virtual_time)
         envelope->due = engine_now(engine);
@@ -72,6 +73,7 @@ void send_message(struct rank *rank, struct envelope *envelope, const void *payl
         route(engine, envelope, payload, length);
     if (!scripted)
         return;
+    rank = rank->owner;
     rank->sends++;
     if (rank->abandoned_receives)
         abandoned_receives_note_send(rank, envelope->to);

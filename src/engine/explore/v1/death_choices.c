@@ -50,7 +50,7 @@ static bool may_be_on_its_way(const struct rank *rank, const struct pair_entry *
 
 static bool can_hear_news(const struct rank *rank)
 {
-    return rank->engine->deaths && receive_heeds_deaths(&rank->wait);
+    return rank->engine->deaths && receive_heeds_deaths(&rank->wait, rank->wait.request);
 }
 
 bool replay_is_sure_of_death(struct rank *rank)

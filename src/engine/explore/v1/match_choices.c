@@ -70,7 +70,7 @@ struct finding replay_arbitrate(struct rank *rank, struct finding found)
     struct replay *replay = replay_of(rank->engine);
     struct replayed_rank *state = &replay->ranks[rank->id];
     struct wait *wait = &rank->wait;
-    if (wait->request && wait->request->sending)
+    if (replay_leaves_alone(wait) || rank_is_task(rank))
         return found;
     /* What woke the rank may have tied with its timer, and cancelled it. */
     wait->expired |= rank->engine->now >= wait->deadline;

@@ -73,8 +73,7 @@ static bool may_fire_early(struct rank *rank)
 {
     const struct schedule *schedule = rank->engine->schedule;
     const struct wait *wait = &rank->wait;
-    if (wait->timeout == 0 || wait->deadline == NEVER ||
-        (wait->request && wait->request->sending) ||
+    if (wait->timeout == 0 || wait->deadline == NEVER || replay_leaves_alone(wait) ||
         schedule->early_timeouts_used == schedule->early_timeouts)
         return false;
     return !replay_has_sure_candidate(rank) && !replay_is_sure_of_death(rank);
@@ -83,7 +82,7 @@ static bool may_fire_early(struct rank *rank)
 /* A timeout fires early at the call. */
 static void begin_wait(struct rank *rank)
 {
-    if (rank->wait.activity < ACTIVITY_RECV)
+    if (rank->wait.activity < ACTIVITY_RECV || rank_is_task(rank))
         return;
     struct replay *replay = replay_of(rank->engine);
     struct replayed_rank *state = &replay->ranks[rank->id];

@@ -61,6 +61,13 @@ static inline struct replay *replay_of(const struct engine *engine)
     return engine->strategy_state;
 }
 
+/* It varied neither waits for sends, nor those that came with later versions. */
+static inline bool replay_leaves_alone(const struct wait *wait)
+{
+    return wait->activity > ACTIVITY_COLLECTIVE ||
+           (wait->request && wait->request->kind != REQUEST_RECEIVE);
+}
+
 uint64_t replay_epoch_of(const struct replay *replay, const ranklab_message *message);
 
 /* The rank's receive ends with this message or news, so all before it on the link has come. */
