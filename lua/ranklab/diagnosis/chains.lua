@@ -25,6 +25,12 @@ local WAITS = {
   try_recv_any = true,
   send = true,
   wait = true,
+  ssend = true,
+  probe = true,
+  try_probe = true,
+  test = true,
+  wait_any = true,
+  wait_all = true,
   collective = true,
 }
 

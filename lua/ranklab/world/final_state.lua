@@ -124,7 +124,8 @@ local STATUS = {
   failed = "failed",
   crashed = "crashed",
 }
-local PARKED_BUT_MOVING = { busy = true, sleep = true, try_recv = true, try_recv_any = true }
+local PARKED_BUT_MOVING =
+  { busy = true, sleep = true, try_recv = true, try_recv_any = true, try_probe = true, test = true }
 
 local NONE = {}
 
