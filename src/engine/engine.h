@@ -27,6 +27,7 @@ enum rank_state {
     RANK_RETURNED,
     RANK_FAILED,
     RANK_CRASHED, /* its timer, if armed, restarts it */
+    RANK_LEFT,
 };
 
 /* What a rank waits for. Any wait may be woken early, and then waits again. */
@@ -202,7 +203,7 @@ static inline bool rank_is_task(const struct rank *rank)
 
 static inline bool rank_is_dead(const struct rank *rank)
 {
-    return rank->state == RANK_FAILED || rank->state == RANK_CRASHED;
+    return rank->state >= RANK_FAILED;
 }
 
 static inline nanos engine_now(struct engine *engine)

@@ -19,6 +19,7 @@ enum event_kind {
     EVENT_RETURN,
     EVENT_FAIL,
     EVENT_CRASH,
+    EVENT_LEAVE,
 };
 
 enum { EVENT_PREVIEW = 82 };

@@ -15,6 +15,8 @@ static enum activity activity_of(const struct rank *rank)
         return ACTIVITY_RETURNED;
     case RANK_CRASHED:
         return ACTIVITY_CRASHED;
+    case RANK_LEFT:
+        return ACTIVITY_LEFT;
     case RANK_FAILED:
         return rank->waiting ? rank->wait.activity : ACTIVITY_FAILED;
     default:
@@ -33,7 +35,8 @@ void rank_change_state(struct rank *rank, enum rank_state state)
     static const enum event_kind events[] = {[RANK_PAUSED] = EVENT_PAUSE,
                                              [RANK_RETURNED] = EVENT_RETURN,
                                              [RANK_FAILED] = EVENT_FAIL,
-                                             [RANK_CRASHED] = EVENT_CRASH};
+                                             [RANK_CRASHED] = EVENT_CRASH,
+                                             [RANK_LEFT] = EVENT_LEAVE};
     if (state == RANK_RUNNING && !rank->started) {
         rank->started = true;
         rank->waiting = false;

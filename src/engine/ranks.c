@@ -90,6 +90,11 @@ void rank_return(struct rank *rank)
     end(rank, RANK_RETURNED, true);
 }
 
+void rank_leave(struct rank *rank)
+{
+    end(rank, RANK_LEFT, true);
+}
+
 void rank_fail(struct rank *rank, bool of_a_wait)
 {
     rank->waiting &= of_a_wait;

@@ -15,6 +15,8 @@ void rank_resume(struct rank *rank);
 
 /* Its code has ended. One that dies of a wait is still shown in it, as a link in a chain. */
 void rank_return(struct rank *rank);
+/* No failure, but to its peers a death. */
+void rank_leave(struct rank *rank);
 void rank_fail(struct rank *rank, bool of_a_wait);
 
 /* The rank dies without running any more of its code. If it is the current one, its

@@ -20,6 +20,7 @@ enum activity {
     ACTIVITY_RETURNED,
     ACTIVITY_FAILED,
     ACTIVITY_CRASHED,
+    ACTIVITY_LEFT,
     ACTIVITY_SLEEP,
     ACTIVITY_EXTERNAL, /* waiting on a transport from outside the world */
     /* The rest wait for another rank. */

@@ -101,13 +101,15 @@ static void fail_uncaught(struct rank *rank, lua_State *thread)
     rank_fail(rank, false);
 }
 
-/* The `main` hook returns whether the rank succeeded, and if not, whether it died of a wait. */
+/* The `main` hook returns whether the rank succeeded, or "left", and whether it died of a wait. */
 static void finish(struct rank *rank, lua_State *thread, int status, int results)
 {
     if (status == LUA_ERRMEM || (status == LUA_OK && results != 2))
         engine_out_of_memory(rank->engine);
     else if (status != LUA_OK)
         fail_uncaught(rank, thread);
+    else if (lua_type(thread, -2) == LUA_TSTRING)
+        rank_leave(rank);
     else if (lua_toboolean(thread, -2))
         rank_return(rank);
     else
@@ -128,6 +130,21 @@ static void finish_task(struct rank *rank, lua_State *thread, int status)
     task_finish(task_of(rank));
 }
 
+/* The rank goes on in a new thread, where the `leave` hook closes those that it was in. */
+static lua_State *begin_leaving(struct rank *rank, lua_State *old)
+{
+    struct host *host = host_of(rank->engine);
+    struct coroutine *coroutine = coroutine_of(rank);
+    lua_State *thread = coroutine->thread = coroutine->innermost = lua_newthread(host->L);
+    *parking_hold(thread) = true;
+    host_push_hook(host, thread, "leave");
+    lua_pushinteger(thread, rank->id);
+    lua_xmove(old, thread, 1);
+    anchor_thread(host, rank);
+    parking_enter(rank, thread);
+    return thread;
+}
+
 static void resume(struct rank *rank)
 {
     struct host *host = host_of(rank->engine);
@@ -142,6 +159,10 @@ static void resume(struct rank *rank)
     parking_enter(rank, thread);
     int results = 0;
     int status = lua_resume(thread, host->L, lua_status(thread) == LUA_OK ? 2 : 0, &results);
+    if (status == LUA_YIELD && parking_has_left(thread, results)) {
+        thread = begin_leaving(rank, thread);
+        status = lua_resume(thread, host->L, 2, &results);
+    }
     preempt_leave(host->preempt);
     determinism_select(NULL);
     host->engine.current = NULL;

@@ -5,8 +5,8 @@
 #include "fields.h"
 
 static const char *const KIND_NAMES[] = {
-    "start",   "send",      "deliver", "receive", "discard", "fault", "park",
-    "timeout", "peer_lost", "log",     "pause",   "return",  "fail",  "crash",
+    "start",     "send", "deliver", "receive", "discard", "fault", "park",  "timeout",
+    "peer_lost", "log",  "pause",   "return",  "fail",    "crash", "leave",
 };
 
 static void push_event(lua_State *L, const struct history *history, uint64_t index)

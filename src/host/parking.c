@@ -127,6 +127,34 @@ void parking_follow(struct lone_rank *rank)
     lone_rank = rank;
 }
 
+/* Its address is the mark. */
+static char leaving;
+
+/* With the mark and the list on top of the stack. */
+static int pass_on_leaving(lua_State *L)
+{
+    *parking_hold(L) = false;
+    lua_pushthread(L);
+    lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+    return lua_yield(L, 2);
+}
+
+int parking_leave(lua_State *L)
+{
+    if (lone_rank ? lone_rank->unyieldable || !lua_isyieldable(L) : !parking_possible(L))
+        raise_kind(L, "unsupported",
+                   "a rank cannot leave here: it is leaving already, or Lua cannot suspend a "
+                   "function that table.sort, string.gsub, require or another C function called");
+    lua_pushlightuserdata(L, &leaving);
+    lua_newtable(L);
+    return pass_on_leaving(L);
+}
+
+bool parking_has_left(lua_State *coroutine, int results)
+{
+    return results == 2 && lua_touserdata(coroutine, -2) == &leaving;
+}
+
 /* Makes `L` the coroutine that a signal interrupts, and returns the one that was. That is
  * not always the caller, which may be a finalizer's thread that nothing keeps alive. */
 static lua_State *switch_to(lua_State *L, int unyieldable)
@@ -221,6 +249,10 @@ static int resume_coroutine(lua_State *L, int arguments, enum style style)
         return lua_yieldk(L, 0, style, resume_again);
     }
     switch_to(previous, -barrier);
+    if (status == LUA_YIELD && parking_has_left(coroutine, results)) {
+        lua_xmove(coroutine, L, results);
+        return pass_on_leaving(L);
+    }
     if (status != LUA_OK && status != LUA_YIELD) {
         lua_xmove(coroutine, L, 1);
         return report_error(L, coroutine, style);

@@ -32,6 +32,13 @@ int parking_rest(lua_State *L, struct rank *rank, nanos span);
 /* Leaves a halted rank, which no pcall can prevent. */
 int parking_halt(lua_State *L);
 
+/* Suspends every coroutine that the rank is in, for good, which no pcall can prevent. The
+ * outermost yields a mark, and the list of them all, innermost first, for its resumer to close. */
+int parking_leave(lua_State *L);
+
+/* Whether the results of a yield are those. */
+bool parking_has_left(lua_State *coroutine, int results);
+
 /* Replaces coroutine.resume, wrap and close with versions that pass the engine's yields
  * on, and whose code can be interrupted. The rest of the library hides that a rank is itself
  * a coroutine. */

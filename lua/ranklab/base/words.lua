@@ -14,12 +14,16 @@ local STATES = {
   busy = { "is still busy", "are still busy" },
   paused = { "is paused by a fault", "are paused by a fault" },
   returned = { "has returned", "have returned" },
+  left = { "has left", "have left" },
   failed = { "has failed", "have failed" },
   crashed = { "has crashed", "have crashed" },
   sleep = { "is asleep", "are asleep" },
   external = { "waits on a transport of its own", "wait on transports of their own" },
   waiting = { "is waiting", "are waiting" },
 }
+
+---The states of a rank whose life is over.
+words.ENDED = { returned = true, left = true, failed = true, crashed = true }
 
 ---What each kind of fault does to a message.
 words.STRUCK = {

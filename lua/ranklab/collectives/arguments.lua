@@ -27,6 +27,20 @@ function arguments.refuse(format, ...)
   errors.raise("invalid_argument", format:format(...))
 end
 
+---@param value any
+---@param call string
+---@param option string
+---@return string|number|nil name in which 1.0 is 1
+function arguments.name(value, call, option)
+  if type(value) == "number" and value == value then
+    return math.tointeger(value) or value
+  elseif value ~= nil and type(value) ~= "string" then
+    local shown = arguments.show(value)
+    arguments.refuse("%s: %s must be a string or a number, not %s", call, option, shown)
+  end
+  return value
+end
+
 ---@param call string
 ---@param options any
 ---@return string|number|nil label
@@ -36,12 +50,7 @@ function arguments.options(call, options)
     return nil, nil
   end
   options = check.options(options, OPTIONS, call)
-  local label, timeout = options.label, options.timeout
-  if type(label) == "number" and label == label then
-    label = math.tointeger(label) or label
-  elseif label ~= nil and type(label) ~= "string" then
-    arguments.refuse("%s: label must be a string or a number, not %s", call, arguments.show(label))
-  end
+  local label, timeout = arguments.name(options.label, call, "label"), options.timeout
   if timeout ~= nil then
     timeout = check.seconds(timeout, "timeout")
   end

@@ -105,7 +105,10 @@ end
 function Exchange:begin(call, signature, site, timeout)
   self.call, self.site = call, site
   if self.lost then
-    self:raise_loss("the death of rank %d ended this handle's collectives; use a new group")
+    self:raise_loss(
+      "the death of rank %d ended this handle's collectives; use a new group, of other ranks "
+        .. "or with another name, as in me:group(ranks, { name = 2 })"
+    )
   end
   local calls = self.log
   log.append(calls, signature, site)

@@ -1,5 +1,5 @@
 ---Groups. Making one sends nothing: members that list the same ranks in the same order, on the
----same parent, work out the same context.
+---same parent and under the same name, work out the same context.
 local arguments = require("ranklab.collectives.arguments")
 local check = require("ranklab.base.check")
 local core = require("ranklab.core")
@@ -8,6 +8,8 @@ local words = require("ranklab.base.words")
 
 local groups = {}
 
+local OPTIONS = { "name" }
+
 ---One for each context and worker. The whole world is the group with context 0.
 ---@class ranklab.Group
 ---@field context integer
@@ -15,7 +17,7 @@ local groups = {}
 ---@field members? integer[] world ranks; nil for the whole world
 ---@field index_of? table<integer, integer> from world ranks to the group's
 ---@field roster? ranklab.Roster
----@field children table<string, ranklab.Group> by their encoded lists of ranks
+---@field children table<string, ranklab.Group> by their encoded names and lists of ranks
 ---@field exchanges table<integer, ranklab.Exchange> by world rank
 
 ---@param context integer
@@ -40,10 +42,18 @@ function groups.numbering(group, rank)
   )
 end
 
+---@param options any
+---@return string name encoded; empty if there is none
+function groups.read_name(options)
+  local name = arguments.name(check.options(options, OPTIONS, "group").name, "group", "name")
+  return name and core.values.encode(name) or ""
+end
+
 ---@param parent ranklab.Group
 ---@param ranks any
+---@param group_name string from `read_name`
 ---@return ranklab.Group
-function groups.build(parent, ranks)
+function groups.build(parent, ranks, group_name)
   if type(ranks) ~= "table" then
     arguments.refuse("group: ranks must be a list of ranks, not %s", arguments.show(ranks))
   end
@@ -62,6 +72,7 @@ function groups.build(parent, ranks)
     members[at], index_of[member] = member, at - 1
     context = hash.word(context, member)
   end
+  context = group_name == "" and context or hash.bytes(context, group_name)
   local group = groups.new(context == 0 and 1 or context, #members)
   group.members, group.index_of = members, index_of
   return group
@@ -71,12 +82,15 @@ end
 ---@param parent ranklab.Group
 ---@param ranks any as `parent` numbers them
 ---@param rank integer the caller's world rank
+---@param options any
 ---@return ranklab.Group
-function groups.obtain(known, parent, ranks, rank)
+function groups.obtain(known, parent, ranks, rank, options)
+  local name = groups.read_name(options)
   -- Every member brings the same list; going through it in Lua each time would cost n squared.
   local is_plain, key = pcall(core.values.encode, ranks)
   is_plain = is_plain and getmetatable(ranks) == nil
-  local group = is_plain and parent.children[key] or groups.build(parent, ranks)
+  key = is_plain and key .. name or ""
+  local group = is_plain and parent.children[key] or groups.build(parent, ranks, name)
   if not group.index_of[rank] then
     local index = parent.index_of and parent.index_of[rank]
     local alias = index and (", which is %d in the parent group,"):format(index) or ""

@@ -112,10 +112,11 @@ end
 
 ---@param handle ranklab.Rank
 ---@param ranks any
+---@param options any
 ---@return ranklab.Rank
-local function make_group(_, handle, ranks)
+local function make_group(_, handle, ranks, options)
   local rank = runtime.current() --[[@as integer]]
-  local group = groups.obtain(known, known[runtime.view(handle)], ranks, rank)
+  local group = groups.obtain(known, known[runtime.view(handle)], ranks, rank, options)
   return runtime.group(handle, group.roster, group.context)
 end
 
@@ -125,7 +126,7 @@ end
 ---@param ... any
 function collectives.check_arguments(name, handle, ...)
   if name == "group" then
-    groups.build(groups.new(0, handle.size), (...))
+    groups.build(groups.new(0, handle.size), ..., groups.read_name((select(2, ...))))
   elseif calls[name] then
     local group = groups.new(0, handle.size)
     local value, op, root, options = read_arguments(name, calls[name], group, ...)

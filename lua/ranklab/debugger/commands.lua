@@ -90,7 +90,7 @@ define("next", "n", "Run to the selected rank's next line, passing over calls.",
   end
   local rank = selected_rank(session)
   local state = questions.look(session.world)(rank).state
-  if state == "returned" or state == "failed" or state == "absent" then
+  if state == "returned" or state == "left" or state == "failed" or state == "absent" then
     fail("%s; select another with `rank R`, or use `step`", state_of(session, rank))
   end
   resume(session, { line = { rank = rank, frame = session.frame } })
@@ -287,7 +287,7 @@ define("send FROM TO TAG EXPR", nil, "Send a message by hand.", function(session
   local dead = ("rank %d is dead, and can send nothing"):format(question.rank)
   if question.rank == question.to then
     fail("a rank cannot send to itself")
-  elseif state == "failed" or state == "crashed" then
+  elseif state == "failed" or state == "crashed" or state == "left" then
     fail("%s", dead)
   end
   question.payload = session:ask_frame("payload", source)
@@ -306,7 +306,7 @@ define("crash R", nil, "Crash a rank.", function(session, rest)
   local rank = arguments.rank(session, rest)
   local state = questions.look(session.world)(rank).state
   local refusal = state_of(session, rank) .. ", so it cannot crash"
-  if state == "returned" or state == "failed" or state == "crashed" or state == "absent" then
+  if words.ENDED[state] or state == "absent" then
     fail("%s", refusal)
   end
   change(session, { about = "crash", rank = rank }, refusal)

@@ -58,7 +58,7 @@ local interrupted = core.interrupted
 local Probe = {}
 Probe.__index = Probe
 
-local ENDINGS = { ["return"] = true, fail = true, crash = true }
+local ENDINGS = { ["return"] = true, leave = true, fail = true, crash = true }
 
 ---@param rank integer
 ---@return thread[] threads its own, and each that the one before is resuming

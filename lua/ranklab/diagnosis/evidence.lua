@@ -107,7 +107,7 @@ function evidence.row(ranks, witness)
     row.note = note and (#ranks > 1 and ("at rank %d, "):format(ranks[1]) or "") .. note
   else
     local state = words.state_of(entry)
-    local over = row[2] ~= "" and (state == "returned" or state == "crashed" or state == "failed")
+    local over = row[2] ~= "" and words.ENDED[state]
     row[3] = words.state(state, #ranks) .. (over and "; that was the last call" or "")
   end
   return row

@@ -17,6 +17,7 @@ local ADVICE = {
   returned = "a send is missing, or a receive is one too many; compare the two sides' counts",
   paused = "the pause has no duration, so it never ends",
   crashed = "news of a death cannot cross a cut, and a wildcard ignores it; set a timeout",
+  left = "a wildcard does not notice a rank that leaves; let it say so first, or set a timeout",
   sends = "under eager_limit a send waits for its receive; receive first on one side, or use isend",
   unreceived = "under eager_limit a send waits for its receive, and this one has none",
   cycle = "each waits before it sends; let one of them send first",

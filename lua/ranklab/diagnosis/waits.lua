@@ -225,11 +225,11 @@ local function lost_peer(world, rank, entry)
   local message = ("rank %d lost rank %d, which %s, while it waited in %s"):format(
     rank,
     entry.peer,
-    peer.activity == "crashed" and "crashed" or "died",
+    (peer.activity == "crashed" or peer.activity == "left") and peer.activity or "died",
     entry.call or entry.activity
   )
   local where = core.site_text(peer.site)
-  if where and (peer.activity == "crashed" or peer.activity == "failed") then
+  if where and words.ENDED[peer.activity] and peer.activity ~= "returned" then
     message = ("%s\n  the last call of rank %d was at %s"):format(message, entry.peer, where)
   end
   return errors.new("peer_lost", message, { rank = rank, peer = entry.peer }, entry.site)

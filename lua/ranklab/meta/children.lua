@@ -96,6 +96,7 @@ function children.fork(channel, config, ...) end
 ---@field wrap_coroutines fun() as on a worker
 ---@field token fun(metatable: table): userdata an empty one
 ---@field blocking fun(method: function): function a stream's, which flushes standard output first
+---@field has_left fun(first: any, second: any): boolean whether `core.rank.leave` yielded these
 ---@field flush fun() all open files
 ---@field exit fun() at once, with status 0
 local child = {}

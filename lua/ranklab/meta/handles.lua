@@ -80,8 +80,19 @@ local Request = {}
 
 ---Completes the request. One that times out stays posted.
 ---@param timeout? number
----@return string? payload of a receive
+---@return any result a receive's payload, or a collective's result
+---@return integer source of `irecv_any`
+---@return integer tag of `irecv_any`
 function Request:wait(timeout) end
+
+---A poll, which completes the request if it can.
+---@return boolean complete
+---@return any ... what `wait` returns
+function Request:test() end
+
+---Withdraws a receive that has not matched.
+---@return boolean withdrawn
+function Request:cancel() end
 
 ---A rank of a world: the `me` that its function is given.
 ---@class ranklab.Rank: ranklab.Transport
@@ -122,10 +133,51 @@ function Rank:isend(peer, tag, payload) end
 ---@return ranklab.Request
 function Rank:irecv(peer, tag) end
 
----A handle with its own ranks, messages and collectives. Each member calls it with the same list.
+---@param match? {from: integer?, tag: integer?}
+---@return ranklab.Request
+function Rank:irecv_any(match) end
+
+---Returns once a receive has matched the message.
+---@param peer integer
+---@param tag integer
+---@param payload string
+function Rank:ssend(peer, tag, payload) end
+
+---@param peer integer
+---@param tag integer
+---@param payload string
+---@return ranklab.Request request complete once a receive has matched the message
+function Rank:issend(peer, tag, payload) end
+
+---Waits for a message that `recv_any` could take, and leaves it queued.
+---@param match? ranklab.Match
+---@return {from: integer, tag: integer, bytes: integer}
+function Rank:probe(match) end
+
+---@param match? ranklab.Match
+---@return {from: integer, tag: integer, bytes: integer}? found nil after the timeout, 0 by default
+function Rank:try_probe(match) end
+
+---@param requests ranklab.Request[]
+---@param timeout? number
+---@return integer index the lowest of those that are complete
+---@return any ... what its `wait` returns
+function Rank:wait_any(requests, timeout) end
+
+---@param requests ranklab.Request[]
+---@param timeout? number for them all
+---@return any[] results the first value of each `wait`
+function Rank:wait_all(requests, timeout) end
+
+---Ends the rank with the status `left`, and never returns. To its peers it has died.
+---@param result? any
+function Rank:leave(result) end
+
+---A handle with its own ranks, messages and collectives. Each member gives the same list and name.
 ---@param ranks integer[]
+---@param options? {name: string|number|nil}
 ---@return ranklab.Rank
-function Rank:group(ranks) end
+function Rank:group(ranks, options) end
 
 ---@class ranklab.CollectiveOptions
 ---@field label? string ranks must agree on it

@@ -24,6 +24,9 @@ function rank.current() end
 ---@return boolean whether the running rank has been crashed or stopped, and is leaving its code
 function rank.halted() end
 
+---Suspends the rank for good. Its host passes the coroutines that it was in to `ranks.leave`.
+function rank.leave() end
+
 ---@return thread thread in which the running rank's life began
 function rank.thread() end
 

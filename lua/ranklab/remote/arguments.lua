@@ -47,11 +47,32 @@ local function receive_any(name, handle, options, surplus)
   check_timeout(options.timeout)
 end
 
+local function post_any(name, handle, options, surplus)
+  if type(options) == "table" and options.timeout ~= nil then
+    errors.raise("invalid_argument", "irecv_any takes no timeout; give it to the wait")
+  end
+  receive_any(name, handle, options, surplus)
+end
+
+local function wait_for_list(_, _, list, timeout)
+  check_timeout(timeout)
+  if type(list) ~= "table" then
+    check.refuse(list, "requests", "a list of requests")
+  end
+end
+
 ---@type table<string, fun(name: string, handle: ranklab.Rank, ...: any)>
 local CHECKS = {
   send = send,
   isend = send,
+  ssend = send,
+  issend = send,
   irecv = address,
+  irecv_any = post_any,
+  probe = receive_any,
+  try_probe = receive_any,
+  wait_any = wait_for_list,
+  wait_all = wait_for_list,
   recv = receive,
   try_recv = receive,
   recv_any = receive_any,

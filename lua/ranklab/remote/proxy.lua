@@ -16,7 +16,7 @@ local runtime, proxy, need = core.rank, core.proxy, forkserver.need
 ---@field made integer how many numbers it has given out
 ---@field site ranklab.Site of the latest call
 ---@field in_call? boolean so the process is waiting for an answer
----@field outcome? [boolean, boolean] for the engine, once the rank has left
+---@field outcome? [ranklab.Ending, boolean] for the engine, once the rank has ended
 ---@field changed? string a captured variable that the rank changed
 local Proxy = {}
 Proxy.__index = Proxy
@@ -61,16 +61,28 @@ function Proxy:tell(...)
   self.channel:send(table.pack(...))
 end
 
+---@param object any a handle or a request
+---@return integer number by which the process knows it
+function Proxy:keep(object)
+  self.made = self.made + 1
+  self.objects[self.made] = object
+  return self.made
+end
+
 ---@param ok boolean
 ---@param ... any
 function Proxy:answer(ok, ...)
   local value = ...
   local is_handle = debug.getmetatable(value) == runtime.metatable
   if ok and (is_handle or type(value) == "userdata") then
-    self.made = self.made + 1
-    self.objects[self.made] = value
     local fields = is_handle and { rank = value.rank, size = value.size, restarts = value.restarts }
-    self:tell(is_handle and "handle" or "request", self.made, fields)
+    self:tell(is_handle and "handle" or "request", self:keep(value), fields)
+  elseif ok and type(value) == "table" and type(value[1]) == "userdata" then
+    local numbers = {}
+    for at, request in ipairs(value) do
+      numbers[at] = self:keep(request)
+    end
+    self:tell("requests", numbers)
   else
     self:tell(ok and "values" or "error", ...)
   end
@@ -125,6 +137,14 @@ function HANDLERS.call(self, name, site, can_wait, number, ...)
   self.in_call = false
 end
 
+---A call whose first argument is a list of requests, by number.
+function HANDLERS.call_with_list(self, name, site, can_wait, number, list, ...)
+  for at = 1, #list do
+    list[at] = self.objects[list[at]]
+  end
+  HANDLERS.call(self, name, site, can_wait, number, list, ...)
+end
+
 function HANDLERS.failure(self, failure)
   ranks.fail(self.rank, errors.restore(failure.error), failure.skip)
 end
@@ -133,13 +153,13 @@ function HANDLERS.finalizer_errors(_, first, count)
   ranks.add_finalizer_errors(nil, first, count)
 end
 
-function HANDLERS.leave(self, ok, died_of_a_wait, result, changed)
+function HANDLERS.ended(self, ending, died_of_a_wait, result, changed)
   if type(result) == "string" then
     ranks.keep_result(self.rank, core.values.decode(result))
   elseif result ~= nil then
     ranks.keep_result(self.rank, result)
   end
-  self.outcome, self.changed = { ok, died_of_a_wait }, changed
+  self.outcome, self.changed = { ending, died_of_a_wait }, changed
 end
 
 ---Fails the rank, whose process has gone without a word.
@@ -161,7 +181,7 @@ function Proxy:died_in_call()
 end
 
 ---@param me ranklab.Rank
----@return boolean ok
+---@return ranklab.Ending
 ---@return boolean died_of_a_wait
 function Proxy:run(me)
   self.objects[0] = me

@@ -70,6 +70,21 @@ local function release(object)
 end
 
 local Request = { __uncopyable = "a request", __name = "ranklab.request", __gc = release }
+Request.__metatable = Request.__name
+
+---@param number integer
+---@return userdata
+local function new_request(number)
+  local request = child.token(Request)
+  numbers[request] = number
+  return request
+end
+
+---@param value any
+---@return boolean
+local function is_request(value)
+  return rawequal(debug.getmetatable(value), Request)
+end
 
 ---@param answer table
 ---@param site ranklab.Site
@@ -83,11 +98,16 @@ local function conclude(answer, site)
       value.where = value.where or core.site_text(site)
     end
     error(value, 0)
+  elseif kind == "request" then
+    return new_request(value)
+  elseif kind == "requests" then
+    for at = 1, #value do
+      value[at] = new_request(value[at])
+    end
+    return value
   end
-  local made = kind == "request" and child.token(Request)
-    or setmetatable(answer[3], Handle)
-  numbers[made] = value
-  return made
+  numbers[answer[3]] = value
+  return setmetatable(answer[3], Handle)
 end
 
 ---@type any the handle or request of the call that is being sent
@@ -106,13 +126,14 @@ local function make_plain(message)
   end
 end
 
+---@param handler string the proxy's
 ---@param name string
 ---@param site ranklab.Site
 ---@param can_wait boolean
 ---@param object any a handle or a request
 ---@param ... any
 ---@return any ...
-local function call(name, site, can_wait, object, ...)
+local function call(handler, name, site, can_wait, object, ...)
   introduce(site)
   if released[1] then
     local list = released
@@ -120,7 +141,7 @@ local function call(name, site, can_wait, object, ...)
     tell("release", list)
   end
   calling = object
-  channel:send(table.pack("call", name, site, can_wait, numbers[object] or 0, ...), make_plain)
+  channel:send(table.pack(handler, name, site, can_wait, numbers[object] or 0, ...), make_plain)
   return conclude(listen(), site)
 end
 
@@ -130,15 +151,20 @@ local function is_handle(value)
   return rawequal(debug.getmetatable(value), Handle)
 end
 
+---@param handle any
+local function check_handle(handle)
+  if not is_handle(handle) then
+    local wanted = "a rank's handle (call methods with a colon, as in me:send)"
+    check.refuse(handle, "the first argument", wanted)
+  end
+end
+
 ---@param name string
 ---@return function
 local function forwarder(name)
   return function(site, can_wait, handle, ...)
-    if not is_handle(handle) then
-      local wanted = "a rank's handle (call methods with a colon, as in me:send)"
-      check.refuse(handle, "the first argument", wanted)
-    end
-    return call(name, site, can_wait, handle, ...)
+    check_handle(handle)
+    return call("call", name, site, can_wait, handle, ...)
   end
 end
 
@@ -182,18 +208,47 @@ function OWN_METHODS.log(site, can_wait, handle, ...)
   forwarder("log")(site, can_wait, handle, table.concat(words, " "))
 end
 
-Request.__index = {
-  wait = child.method(function(site, can_wait, request, ...)
-    if not rawequal(debug.getmetatable(request), Request) then
+for _, name in ipairs({ "wait_any", "wait_all" }) do
+  OWN_METHODS[name] = function(site, can_wait, handle, list, timeout)
+    if not is_handle(handle) or closed[handle] or type(list) ~= "table" then
+      return forwarder(name)(site, can_wait, handle, list, timeout)
+    end
+    local numbered = {}
+    for _ in core.values.raw_next, list do
+      local at = #numbered + 1
+      local request = rawget(list, at)
+      if not is_request(request) then
+        check.refuse(request, ("requests[%d]"):format(at), "a request, in a list with no holes")
+      end
+      numbered[at] = numbers[request]
+    end
+    check_arguments(name, handle, list, timeout)
+    -- No tail call: `list` must keep its requests from being released first.
+    local results =
+      table.pack(call("call_with_list", name, site, can_wait, handle, numbered, timeout))
+    return table.unpack(results, 1, results.n)
+  end
+end
+
+Request.__index = {}
+for _, name in ipairs({ "wait", "test", "cancel" }) do
+  Request.__index[name] = child.method(function(site, can_wait, request, ...)
+    if not is_request(request) then
       check.refuse(request, "the first argument", "a request (call methods with a colon)")
     end
-    return call("wait", site, can_wait, request, ...)
-  end),
-}
+    return call("call", name, site, can_wait, request, ...)
+  end)
+end
 
----@param ok boolean
+---The proxy is asked first, so that it checks the handle, and knows the line.
+function OWN_METHODS.leave(site, can_wait, handle, result)
+  forwarder("with_timeout")(site, can_wait, handle, 0)
+  ranks.suspend(result)
+end
+
+---@param ending ranklab.Ending
 ---@param died_of_a_wait boolean
-local function leave(ok, died_of_a_wait)
+local function finish(ending, died_of_a_wait)
   local changed = find_changed_copy()
   world.watched = {} -- which would keep what the rank captured from its finalizers
   core.values.run_finalizers()
@@ -204,7 +259,7 @@ local function leave(ok, died_of_a_wait)
   if first_error then
     tell("finalizer_errors", first_error, count)
   end
-  tell("leave", ok, died_of_a_wait, result, changed)
+  tell("ended", ending, died_of_a_wait, result, changed)
   child.exit()
 end
 
@@ -224,7 +279,7 @@ function remote.install()
       return world.rank
     end,
     abort = function()
-      leave(false, false)
+      finish(false, false)
     end,
     thread = function()
       return world.thread
@@ -256,12 +311,15 @@ function remote.live(config, stream)
   local thread = coroutine.create(ranks.run)
   world.thread = thread
   child.become_rank(thread, start.random, start.key_shuffle)
-  local resumed, ok, died_of_a_wait = resume(thread, config.rank, start.restarts, 1)
+  local resumed, first, second = resume(thread, config.rank, start.restarts, 1)
   while status(thread) == "suspended" do
-    resumed, ok, died_of_a_wait = resume(thread)
+    if child.has_left(first, second) then
+      finish(ranks.leave(config.rank, second))
+    end
+    resumed, first, second = resume(thread)
   end
-  assert(resumed, ok)
-  leave(ok, died_of_a_wait)
+  assert(resumed, first)
+  finish(first, second)
 end
 
 return remote

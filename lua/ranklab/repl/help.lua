@@ -49,6 +49,11 @@ me:send(peer, tag, payload)            `me` is a transport, with me.rank and me.
 me:recv(peer, tag [, timeout])         also recv_any, try_recv, try_recv_any and pending
 me:isend(peer, tag, payload)           a request, which :wait() completes
 me:irecv(peer, tag)                    a request, whose :wait() gives the payload
+me:irecv_any([{from, tag}])            likewise; requests also have :test() and :cancel()
+me:ssend(peer, tag, payload)           waits until a receive has matched; issend gives a request
+me:probe([{from, tag, timeout}])       {from, tag, bytes} of a message that stays; also try_probe
+me:wait_any(requests [, timeout])      the index of a complete one, and its results; also wait_all
+me:leave([result])                     ends the rank in good order; to its peers it has died
 me:sleep(seconds)                      lets the other ranks run
 me:now()                               the world's clock
 me:log(...)                            a line for the report

@@ -8,7 +8,7 @@ const FONT = "12px system-ui, sans-serif";
 
 const MARKS = {
   send: ["dot", "message"], receive: ["ring", "message"], log: ["box", "faint"],
-  start: ["bar", "faint"], return: ["bar", "good"], end: ["bar", "bad"],
+  start: ["bar", "faint"], return: ["bar", "good"], leave: ["bar", "good"], end: ["bar", "bad"],
   fail: ["cross", "bad"], crash: ["cross", "bad"], discard: ["cross", "fault"],
   fault: ["diamond", "fault"], timeout: ["diamond", "bad"], peer_lost: ["diamond", "bad"],
 };

@@ -45,7 +45,7 @@ function findLives(events, laneOf) {
   for (const event of events) {
     if (PASSIVE.has(event.kind)) continue;
     const lane = laneOf.get(event.rank);
-    const dead = !lane.last || ["return", "fail", "crash"].includes(lane.last.kind);
+    const dead = !lane.last || ["return", "leave", "fail", "crash"].includes(lane.last.kind);
     event.alone = event.kind === "end" && !lane.last;
     if (event.alone && !event.action.includes("waiting")) {
       lane.last = event;

@@ -12,6 +12,7 @@ local PLAIN = {
   log = "logs",
   pause = "is paused",
   ["return"] = "returns",
+  leave = "leaves",
   fail = "fails",
   crash = "crashes",
 }

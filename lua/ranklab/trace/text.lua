@@ -26,11 +26,12 @@ local MARKS = {
   log = "#",
   pause = "z",
   ["return"] = "=",
+  leave = "=",
   fail = "X",
   crash = "X",
   ["end"] = "?",
 }
-local LAST = { ["return"] = true, fail = true, crash = true, ["end"] = true }
+local LAST = { ["return"] = true, leave = true, fail = true, crash = true, ["end"] = true }
 local NOT_RECEIVED = { unread = "  [unread]", ["in flight"] = "  [in flight]" }
 
 ---@class ranklab.trace.DiagramOptions

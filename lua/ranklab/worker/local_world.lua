@@ -29,6 +29,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---@class ranklab.Hooks
 ---@field main fun(rank: integer, restarts: integer): boolean, boolean ok, and died of a wait
 ---@field task fun(fn: function): table runs a task, and packs what `pcall` gives
+---@field leave fun(rank: integer, threads: thread[]): ranklab.Ending, boolean in place of `main`
 ---@field uncaught fun(rank: integer, value: any) `main` itself raised
 ---@field ended fun(rank: integer) of a rank that was halted or had handles
 ---@field wait_error fun(kind: string, rank: integer, timeout: number): ranklab.Error
@@ -85,6 +86,7 @@ local HOOKS = {
   task = function(fn)
     return pack(pcall(fn))
   end,
+  leave = ranks.leave,
   uncaught = ranks.fail_uncaught,
   ended = function(rank)
     runner_of(rank):kill(rank)

@@ -32,6 +32,9 @@ local world
 ---@field failed? fun(failure: ranklab.Failure) takes each in place of the world
 local host
 
+---@type fun(thread: thread): boolean, any
+local close_thread
+
 ---@param served ranklab.LocalWorld?
 function ranks.serve(served)
   world = served --[[@as ranklab.LocalWorld]]
@@ -108,6 +111,17 @@ function ranks.keep_result(rank, result)
   world.results[rank] = result
 end
 
+---@param rank integer
+---@param result any
+local function give_result(rank, result)
+  if result ~= nil then
+    ranks.keep_result(rank, result)
+    if runtime.current() then
+      runtime.note_output()
+    end
+  end
+end
+
 ---@param me ranklab.Rank
 ---@param instance ranklab.Instance
 ---@param fn function
@@ -136,13 +150,7 @@ local function live(rank, restarts, number)
     collectives.restarted(rank)
   end
   local me = { rank = rank, size = config.size, restarts = restarts }
-  local result = call(setmetatable(me, host.metatable), isolation.instantiate(program))
-  if result ~= nil then
-    ranks.keep_result(rank, result)
-    if runtime.current() then
-      runtime.note_output()
-    end
-  end
+  give_result(rank, (call(setmetatable(me, host.metatable), isolation.instantiate(program))))
 end
 
 ---@param rank integer
@@ -274,6 +282,35 @@ function ranks.run(rank, restarts, number)
   return last.ok, last.of_a_wait
 end
 
+---Begins `me:leave`. The result is taken now, and counts only if the rank does leave.
+---@param result any
+function ranks.suspend(result)
+  world.parting = world.parting or {}
+  world.parting[host.current()] = encode(result, "the result")
+  runtime.leave()
+end
+
+---Ends `me:leave`, in a new coroutine.
+---@param rank integer
+---@param threads thread[] that the rank was in, innermost first
+---@return ranklab.Ending
+---@return boolean died_of_a_wait
+function ranks.leave(rank, threads)
+  local result = decode(world.parting[rank])
+  for _, thread in ipairs(threads) do
+    local closed, value = close_thread(thread)
+    if not closed and not host.halted() and not is_recorded(rank, value) then
+      record_raising(rank, raised.caught(value))
+    end
+  end
+  local last = world.raising and world.raising[rank]
+  if last and not last.ok then
+    return false, last.of_a_wait
+  end
+  give_result(rank, result)
+  return "left", false
+end
+
 ---@return {rank: integer, name: string}? first a rank that changed a captured variable
 function ranks.find_changed_copy()
   for _, watched in ipairs(world.watched) do
@@ -361,6 +398,7 @@ end
 ---@param own_host? ranklab.RankHost by default the engine
 function ranks.install(own_host)
   host = own_host or runtime --[[@as ranklab.RankHost]]
+  close_thread = coroutine.close
   core.values.make_deterministic()
   core.keep_finalizer_errors()
   runtime.watch_wraps(catch_wrapped)
@@ -368,6 +406,9 @@ function ranks.install(own_host)
   runtime.methods.log = runtime.method(log)
   runtime.methods.record = runtime.method(record)
   runtime.methods.records = runtime.method(records)
+  runtime.methods.leave = runtime.method(function(_, _, result)
+    ranks.suspend(result)
+  end)
   rawset(os, "exit", exit)
 end
 

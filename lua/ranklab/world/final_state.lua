@@ -123,6 +123,7 @@ local STATUS = {
   returned = "returned",
   failed = "failed",
   crashed = "crashed",
+  left = "left",
 }
 local PARKED_BUT_MOVING =
   { busy = true, sleep = true, try_recv = true, try_recv_any = true, try_probe = true, test = true }

@@ -18,7 +18,7 @@ local text = require("ranklab.base.text")
 ---@field prepare? fun(plan: ranklab.Plan) before the world starts
 ---@field conclude? fun(plan: ranklab.Plan, final: ranklab.FinalState, report: ranklab.Report)
 
----@alias ranklab.Status "returned"|"failed"|"crashed"|"blocked"|"running"|"absent"
+---@alias ranklab.Status "returned"|"left"|"failed"|"crashed"|"blocked"|"running"|"absent"
 
 ---@class ranklab.Report
 ---@field ok boolean

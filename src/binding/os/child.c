@@ -137,6 +137,13 @@ static int become_rank(lua_State *L)
     return 0;
 }
 
+static int return_all(lua_State *L, int status, lua_KContext context)
+{
+    (void)status, (void)context;
+    return lua_gettop(L);
+}
+
+/* Only `me:leave` yields. */
 static int call_method(lua_State *L)
 {
     if (lua_gc(L, LUA_GCISRUNNING) < 0)
@@ -145,7 +152,7 @@ static int call_method(lua_State *L)
     lua_pushinteger(L, (lua_Integer)site_find(L, 1));
     lua_pushboolean(L, !lone.unyieldable && lua_isyieldable(L));
     lua_rotate(L, 1, 3);
-    lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
+    lua_callk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, return_all);
     return lua_gettop(L);
 }
 
@@ -185,6 +192,12 @@ static int make_token(lua_State *L)
     return 1;
 }
 
+static int has_left(lua_State *L)
+{
+    lua_pushboolean(L, parking_has_left(L, lua_gettop(L)));
+    return 1;
+}
+
 static int flush_files(lua_State *L)
 {
     (void)L;
@@ -208,6 +221,7 @@ void child_register(lua_State *L)
                                          {"become_rank", become_rank},
                                          {"method", wrap_method},
                                          {"blocking", wrap_blocking},
+                                         {"has_left", has_left},
                                          {"flush", flush_files},
                                          {"exit", leave},
                                          {NULL, NULL}};

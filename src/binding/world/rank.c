@@ -180,19 +180,14 @@ void rank_register(lua_State *L)
 {
     static const luaL_Reg methods[] = {
         {"sleep", rank_sleep}, {"now", world_now}, {"choose", rank_choose}, {NULL, NULL}};
-    static const luaL_Reg primitives[] = {{"method", wrap_method},
-                                          {"current", current},
-                                          {"note_loss", note_loss},
-                                          {"now", world_now},
-                                          {"speak_for", speak_for},
-                                          {"abort", abort_rank},
-                                          {"note", note},
-                                          {"show_mark", show_mark},
-                                          {"note_output", note_output},
-                                          {"halted", halted},
-                                          {"thread", own_thread},
-                                          {"watch_wraps", watch_wraps},
-                                          {NULL, NULL}};
+    static const luaL_Reg primitives[] = {
+        {"method", wrap_method},      {"current", current},
+        {"note_loss", note_loss},     {"now", world_now},
+        {"speak_for", speak_for},     {"abort", abort_rank},
+        {"leave", parking_leave},     {"note", note},
+        {"show_mark", show_mark},     {"note_output", note_output},
+        {"halted", halted},           {"thread", own_thread},
+        {"watch_wraps", watch_wraps}, {NULL, NULL}};
     request_define(L);
     luaL_newlib(L, primitives);
     luaL_setfuncs(L, VIEW_PRIMITIVES, 0);

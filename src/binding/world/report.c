@@ -14,7 +14,7 @@
 enum { MOST_UNREAD = 100000 };
 
 static const char *const STATE_NAMES[] = {"absent", "unstarted", "ready",  "running", "parked",
-                                          "paused", "returned",  "failed", "crashed"};
+                                          "paused", "returned",  "failed", "crashed", "left"};
 
 void engine_push_message(lua_State *L, const ranklab_message *message)
 {
