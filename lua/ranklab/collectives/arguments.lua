@@ -6,7 +6,7 @@ local values = require("ranklab.core").values
 
 local arguments = {}
 
-local OPTIONS = { "label", "timeout" }
+local OPTIONS = { "async", "label", "timeout" }
 local LONGEST_SHOWN = 60
 
 ---@param value any
@@ -45,6 +45,7 @@ end
 ---@param options any
 ---@return string|number|nil label
 ---@return number? timeout
+---@return boolean? async
 function arguments.options(call, options)
   if options == nil then
     return nil, nil
@@ -54,7 +55,10 @@ function arguments.options(call, options)
   if timeout ~= nil then
     timeout = check.seconds(timeout, "timeout")
   end
-  return label, timeout
+  if options.async ~= nil and type(options.async) ~= "boolean" then
+    check.refuse(options.async, call .. ": async", "true or false")
+  end
+  return label, timeout, options.async
 end
 
 ---Refuses a table with any key but 1 to `length`, whose value would be lost without a word.

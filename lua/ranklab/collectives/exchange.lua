@@ -5,7 +5,6 @@
 ---apart, so a rank that learns of a death can warn everyone who may ever wait for it.
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
-local stragglers = require("ranklab.collectives.stragglers")
 local log = require("ranklab.collectives.log")
 
 local runtime = core.rank
@@ -25,7 +24,11 @@ local SITES_DIFFER = 0
 ---@field lost? integer the world rank whose death ended the group's collectives
 ---@field warned? boolean whether the neighbours were told of it
 ---@field early? table<integer, table<integer, [string, integer]>> for later calls, by peer, tag
+---@field queue? ranklab.Queue from its first asynchronous call
+---@field unfinished? integer how many calls in a queue have taken their positions, and not ended
+---@field drifted? boolean whether sites differed in a call that the log has yet to drop
 ---@field call string the current or last call; the fields below belong to it
+---@field position integer
 ---@field needs? "all"|integer see ranklab.CollectiveCall
 ---@field site ranklab.Site
 ---@field timeout? number
@@ -78,7 +81,8 @@ end
 ---Ends the group's collectives on this rank for good.
 ---@param lost integer
 function Exchange:mark_broken(lost)
-  self.lost, self.log.broken, self.log.failed = lost, true, true
+  self.lost, self.log.failed = lost, true
+  self.log.broken = self.log.broken or self.position or 0
 end
 
 ---@private
@@ -98,24 +102,45 @@ function Exchange:raise_loss(cause)
   errors.raise("peer_lost", message, { rank = self.rank, peer = lost }, self.site)
 end
 
----@param call string
+---Gives a call its position. Earlier calls may still be running.
 ---@param signature string
 ---@param site ranklab.Site
----@param timeout number?
-function Exchange:begin(call, signature, site, timeout)
-  self.call, self.site = call, site
+---@param synchronises boolean?
+---@return integer position
+---@return integer tag
+---@return integer sites
+function Exchange:enter(signature, site, synchronises)
+  local calls = self.log
+  log.append(calls, signature, site)
+  local sites = calls.sites % SITES_MASK + 1
+  if synchronises then
+    calls.sites = 0
+  end
+  return calls.position, calls.history << HISTORY_SHIFT | calls.position & POSITION_MASK, sites
+end
+
+---@param call string
+---@param site ranklab.Site
+function Exchange:refuse_if_broken(call, site)
   if self.lost then
+    self.call, self.site = call, site
     self:raise_loss(
       "the death of rank %d ended this handle's collectives; use a new group, of other ranks "
         .. "or with another name, as in me:group(ranks, { name = 2 })"
     )
   end
-  local calls = self.log
-  log.append(calls, signature, site)
-  runtime.show_mark(stragglers.mark(self.group.context, calls.position))
+end
+
+---Makes a call the current one. The last three arguments are what `enter` gave.
+---@param call string
+---@param site ranklab.Site
+---@param timeout number?
+---@param position integer
+---@param tag integer
+---@param sites integer
+function Exchange:begin(call, site, timeout, position, tag, sites)
+  self.call, self.site, self.position, self.tag, self.sites = call, site, position, tag, sites
   self.timeout, self.deadline = timeout, timeout and runtime.now() + timeout
-  self.tag = calls.history << HISTORY_SHIFT | calls.position & POSITION_MASK
-  self.sites = calls.sites % SITES_MASK + 1
 end
 
 ---Starts one of a call's three phases at most. A phase uses each link once at most.
@@ -125,7 +150,12 @@ end
 
 ---After a call in which every member heard from every other, directly or not.
 function Exchange:drop_agreed()
-  log.drop_agreed(self.log, self.sites == SITES_DIFFER)
+  local drifted = self.drifted or self.sites == SITES_DIFFER
+  if self.position == self.log.position then
+    log.drop_agreed(self.log, drifted)
+    drifted = false
+  end
+  self.drifted = drifted or nil
 end
 
 ---@param index integer in the group, modulo its size

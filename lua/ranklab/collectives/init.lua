@@ -1,13 +1,16 @@
 ---Collectives and groups as methods of a rank's handles, and what a worker knows about them.
 local Exchange = require("ranklab.collectives.exchange")
+local Queue = require("ranklab.collectives.queue")
 local algorithms = require("ranklab.collectives.algorithms")
 local arguments = require("ranklab.collectives.arguments")
+local batch = require("ranklab.collectives.batch")
 local calls = require("ranklab.collectives.calls")
 local check = require("ranklab.base.check")
 local report = require("ranklab.collectives.report")
 local groups = require("ranklab.collectives.groups")
 local reduction = require("ranklab.collectives.reduction")
 local signature = require("ranklab.collectives.signature")
+local stragglers = require("ranklab.collectives.stragglers")
 
 local core = require("ranklab.core")
 local runtime = core.rank
@@ -16,7 +19,7 @@ local collectives = {}
 
 ---@type table<integer, ranklab.Group> by context
 local known = {}
----@type table<integer, ranklab.Exchange> by world rank, while it is in a collective
+---@type table<integer|ranklab.Request, ranklab.Exchange> by world rank or task, in a collective
 local inside = {}
 ---@type table<integer, true>
 local restarted = {}
@@ -41,9 +44,6 @@ end
 ---@return any
 local function run(exchange, collective, communicate)
   local synchronises = collective.synchronises or synchronous
-  if synchronises then
-    exchange.log.sites = 0
-  end
   if synchronous and not collective.synchronises then
     algorithms.barrier(exchange)
   end
@@ -52,6 +52,33 @@ local function run(exchange, collective, communicate)
     exchange:drop_agreed()
   end
   return result
+end
+
+---Communicates for the exchange's current call.
+---@param line integer|ranklab.Request the rank, or its task
+---@param exchange ranklab.Exchange
+---@param collective ranklab.Collective
+---@param communicate function
+---@return any
+local function perform(line, exchange, collective, communicate)
+  inside[line] = exchange
+  local ok, result = pcall(run, exchange, collective, communicate)
+  inside[line] = nil
+  if exchange.position == exchange.log.position then
+    exchange.log.failed = not ok or nil
+  end
+  if not ok then
+    error(result, 0)
+  end
+  return result
+end
+
+---@param exchange ranklab.Exchange
+---@param call ranklab.QueuedCall
+---@return any
+local function submit_to_own_queue(exchange, call)
+  exchange.queue = exchange.queue or Queue.new()
+  return exchange.queue:submit(call)
 end
 
 ---@param name string
@@ -84,30 +111,66 @@ local function read_arguments(name, collective, group, ...)
   return value, op, root, options
 end
 
----@param name string
----@param collective ranklab.Collective
----@return function
-local function method_for(name, collective)
-  return function(site, handle, ...)
+---@param exchange ranklab.Exchange
+---@param call ranklab.QueuedCall gains `run` and `give_up`
+---@param communicate function
+---@param tag integer
+---@param sites integer
+local function defer(exchange, call, communicate, tag, sites)
+  local name, entered = call.detail.call, assert(call.detail.collective)
+  local function leave()
+    exchange.unfinished = exchange.unfinished - 1
+  end
+  local leaving = setmetatable({}, { __close = leave })
+  exchange.unfinished = (exchange.unfinished or 0) + 1
+  function call.give_up()
+    exchange.log.failed = true
+    leave()
+  end
+  function call.run(timeout)
+    local _ <close> = leaving
+    exchange:refuse_if_broken(name, call.site)
+    exchange:begin(name, call.site, timeout, entered.position, tag, sites)
+    exchange.needs, exchange.timeout = entered.needs, call.timeout
+    return perform(runtime.current_task() or exchange.rank, exchange, calls[name], communicate)
+  end
+end
+
+---@param name string of a collective
+---@param submit? fun(exchange: ranklab.Exchange, call: ranklab.QueuedCall): any takes every call
+---@return function method
+function collectives.method(name, submit)
+  local collective = calls[name]
+  return runtime.method(function(site, handle, ...)
     local rank = runtime.current() --[[@as integer]]
     local context, default_timeout = runtime.view(handle)
     local exchange = exchange_of(rank, known[context])
     local value, op, root, options = read_arguments(name, collective, exchange.group, ...)
-    local label, timeout = arguments.options(name, options)
+    local label, timeout, async = arguments.options(name, options)
     local communicate, shape = collective.prepare(exchange, value, op, root)
     local packed = signature.pack(name, root and exchange:world_rank(root), op, shape, label)
-    exchange:begin(name, packed, site, timeout or default_timeout)
-
-    local needs_all = collective.synchronises or synchronous or root == exchange.index
-    exchange.needs = needs_all and "all" or collective.spreads and exchange:world_rank(root) or nil
-    inside[rank] = exchange
-    local ok, result = pcall(run, exchange, collective, communicate)
-    inside[rank], exchange.log.failed = nil, not ok or nil
-    if not ok then
-      error(result, 0)
+    local queued = async or submit or exchange.queue and exchange.queue.last
+    if not queued then
+      exchange:refuse_if_broken(name, site)
     end
-    return result
-  end
+    local synchronises = collective.synchronises or synchronous
+    local position, tag, sites = exchange:enter(packed, site, synchronises)
+    runtime.show_mark(stragglers.mark(context, position))
+    local needs = (synchronises or root == exchange.index) and "all"
+      or collective.spreads and exchange:world_rank(root)
+      or nil
+    timeout = timeout or default_timeout
+    if not queued then
+      exchange:begin(name, site, timeout, position, tag, sites)
+      exchange.needs = needs
+      return perform(rank, exchange, collective, communicate)
+    end
+    local entered = { context = context, position = position, needs = needs }
+    local call = { site = site, timeout = timeout, async = async }
+    call.detail = { call = name, collective = entered }
+    defer(exchange, call, communicate, tag, sites)
+    return (submit or submit_to_own_queue)(exchange, call)
+  end)
 end
 
 ---@param handle ranklab.Rank
@@ -127,6 +190,8 @@ end
 function collectives.check_arguments(name, handle, ...)
   if name == "group" then
     groups.build(groups.new(0, handle.size), ..., groups.read_name((select(2, ...))))
+  elseif name == "batch" then
+    batch.read(handle, (...))
   elseif calls[name] then
     local group = groups.new(0, handle.size)
     local value, op, root, options = read_arguments(name, calls[name], group, ...)
@@ -137,9 +202,10 @@ end
 
 ---Adds the methods to this state's rank handles.
 function collectives.install()
-  for name, collective in pairs(calls) do
-    runtime.methods[name] = runtime.method(method_for(name, collective))
+  for name in pairs(calls) do
+    runtime.methods[name] = collectives.method(name)
   end
+  runtime.methods.batch = runtime.method(batch.start)
   runtime.methods.group = runtime.method(make_group)
   runtime.metatable.__numbering = function(handle, rank)
     return runtime.current() and groups.numbering(known[runtime.view(handle)], rank) or ""
@@ -164,7 +230,10 @@ function collectives.restarted(rank)
   for _, group in core.values.raw_next, known do
     local exchange = group.exchanges[rank]
     if exchange then
-      exchange.early = nil
+      if (exchange.unfinished or 0) > 0 then
+        exchange:mark_broken(rank)
+      end
+      exchange.early, exchange.queue, exchange.unfinished = nil, nil, nil
       exchange.log.restarted_at = exchange.log.restarted_at or exchange.log.position
     end
   end
@@ -177,15 +246,27 @@ function collectives.current(rank)
 end
 
 ---@param rank integer
----@return ranklab.Exchange? exchange of the collective that the rank is inside
+---@return ranklab.Exchange? exchange of the collective that the rank or its running task is in
 function collectives.exchange(rank)
-  return inside[rank]
+  return inside[runtime.current_task() or rank]
 end
 
 ---@param context integer
 ---@return integer[]? members
 function collectives.members(context)
   return known[context].members
+end
+
+---@param entry ranklab.Entry
+local function annotate_tasks(entry)
+  for _, request in ipairs(entry.requests) do
+    local entered = request.task and request.detail and request.detail.collective
+    if entered then
+      request.task.call = request.detail.call
+      request.task.collective =
+        { context = entered.context, position = entered.position, needs = entered.needs }
+    end
+  end
 end
 
 ---Adds what this worker knows of collectives and groups to its ranks' entries. Of the ranks whose
@@ -195,8 +276,11 @@ function collectives.annotate(entries)
   local listed = {}
   for rank, entry in core.values.raw_next, entries do
     local exchange = inside[rank]
+    if entry.requests then
+      annotate_tasks(entry)
+    end
     if exchange then
-      local context, position = exchange.group.context, exchange.log.position
+      local context, position = exchange.group.context, exchange.position
       entry.call = exchange.call
       entry.collective = { context = context, position = position, needs = exchange.needs }
     elseif entry.context and not entry.peer and not listed[entry.context] then

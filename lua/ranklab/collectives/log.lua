@@ -24,7 +24,7 @@ local SITE_BYTES = 8
 ---@field last_drift? ranklab.CallSegment the latest such one that followed one where they were
 ---@field drifting? boolean whether they differed in the last segment
 ---@field failed? boolean whether the last call raised an error
----@field broken? boolean whether a death ended the last call
+---@field broken? integer the position from which a death ended its calls
 ---@field restarted_at? integer the position at the rank's first restart
 
 local SEGMENTS = { "first_drift", "last_drift", "live" }
@@ -80,7 +80,7 @@ end
 ---@field position integer
 ---@field history integer
 ---@field segments ranklab.CallSegment[] in order; the last is the live one
----@field broken? boolean
+---@field broken? integer
 ---@field restarted_at? integer
 
 ---@param calls ranklab.CallLog

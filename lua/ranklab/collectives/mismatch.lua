@@ -48,7 +48,7 @@ local function add_cohorts(history, class, chunks, ending_of)
     table.insert(by_ending[ending].ranks, rank)
     history.logged[rank] = true
   end
-  history.broken = history.broken or class.log.broken
+  history.broken = history.broken or class.log.broken ~= nil
 end
 
 ---@param history ranklab.GroupHistory
@@ -126,7 +126,7 @@ end
 ---@return boolean
 local function is_owed_an_answer(cohort, position)
   return not MAY_GO_ON[cohort.ending]
-    and not (cohort.log.broken and position == cohort.log.position)
+    and position < (cohort.log.broken or math.huge)
 end
 
 ---@param history ranklab.GroupHistory

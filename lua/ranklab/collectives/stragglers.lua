@@ -12,6 +12,7 @@ local stragglers = {}
 ---@field members? integer[] of its group, in the group's order, once the world has stopped
 
 local POSITION_MASK = 0xFFFFFFFF
+local NONE = {}
 
 ---What the status table shows of a rank's latest collective. It is 0 before the first.
 ---@param context integer
@@ -52,13 +53,13 @@ function stragglers.on_status_table(exchange, peer, look)
   if not exchange.needs or (exchange.index - 1) * exchange.size > MOST_LOOKS then
     return nil
   end
-  local own, unsure = stragglers.mark(exchange.group.context, exchange.log.position), false
+  local own, unsure = stragglers.mark(exchange.group.context, exchange.position), false
   local late = select_late(exchange.needs, exchange.group.members, exchange.size, function(rank)
     local entry = look(rank)
     local mark = entry.mark or 0
     local known = entry.activity ~= "unknown" and (mark == 0 or (mark ~ own) >> 32 == 0)
     unsure = unsure or (rank == peer and not known)
-    return known and mark & POSITION_MASK < own & POSITION_MASK
+    return rank ~= exchange.rank and known and mark & POSITION_MASK < own & POSITION_MASK
   end)
   return not unsure and late or nil
 end
@@ -89,8 +90,7 @@ function stragglers.add_to(final)
     return
   end
   local groups, lists = positions_reached(final.collectives), {}
-  for _, rank in ipairs(final.unfinished) do
-    local entry = final.ranks[rank]
+  local function add(entry)
     local call = entry.collective
     local group = call and groups[call.context]
     if call and group then
@@ -105,6 +105,14 @@ function stragglers.add_to(final)
       end
       entry.stragglers = lists[key] or nil
     end
+    for _, request in ipairs(entry.requests or NONE) do
+      if request.task then
+        add(request.task)
+      end
+    end
+  end
+  for _, rank in ipairs(final.unfinished) do
+    add(final.ranks[rank])
   end
 end
 

@@ -190,7 +190,7 @@ local function timed_out(world, rank, entry, timeout, exchange)
   if exchange then
     timeout = exchange.timeout or timeout -- the whole call's, and not what was left of it
     entry.stragglers = stragglers.on_status_table(exchange, entry.peer, look)
-    within = (" in %s (collective %d),"):format(exchange.call, exchange.log.position)
+    within = (" in %s (collective %d),"):format(exchange.call, exchange.position)
   end
   local trail = follow(world, rank, look)
   local note, reason = find_miss(world, rank, entry)

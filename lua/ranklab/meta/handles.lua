@@ -133,6 +133,11 @@ function Rank:isend(peer, tag, payload) end
 ---@return ranklab.Request
 function Rank:irecv(peer, tag) end
 
+---Starts them all, or none if an entry is bad.
+---@param entries {to: integer?, from: integer?, tag: integer, payload: string?}[]
+---@return ranklab.Request[] requests one for each entry
+function Rank:batch(entries) end
+
 ---@param match? {from: integer?, tag: integer?}
 ---@return ranklab.Request
 function Rank:irecv_any(match) end
@@ -181,6 +186,7 @@ function Rank:group(ranks, options) end
 
 ---@class ranklab.CollectiveOptions
 ---@field label? string ranks must agree on it
+---@field async? boolean the call returns a request, whose `wait` gives the result
 ---@field timeout? number
 
 ---@alias ranklab.Op "sum"|"prod"|"min"|"max"

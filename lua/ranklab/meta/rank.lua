@@ -81,6 +81,16 @@ function rank.start_task(fn, site, detail, after) end
 ---@return ranklab.Request? task the one now running; nil in a rank's own code
 function rank.current_task() end
 
+---@param request ranklab.Request gives no warning if nobody waits for it
+function rank.excuse(request) end
+
+---Raises what `send` would for these arguments, and sends nothing.
+---@param handle ranklab.Rank
+---@param peer any
+---@param tag any
+---@param payload any
+function rank.check_send(handle, peer, tag, payload) end
+
 ---Notes that the running rank was told of `peer`'s death, so that its own later error is reported
 ---as a consequence. Receives do this themselves.
 ---@param peer integer

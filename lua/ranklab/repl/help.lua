@@ -49,6 +49,7 @@ me:send(peer, tag, payload)            `me` is a transport, with me.rank and me.
 me:recv(peer, tag [, timeout])         also recv_any, try_recv, try_recv_any and pending
 me:isend(peer, tag, payload)           a request, which :wait() completes
 me:irecv(peer, tag)                    a request, whose :wait() gives the payload
+me:batch{{to, tag, payload}, ...}      starts sends and {from, tag} receives; their requests
 me:irecv_any([{from, tag}])            likewise; requests also have :test() and :cancel()
 me:ssend(peer, tag, payload)           waits until a receive has matched; issend gives a request
 me:probe([{from, tag, timeout}])       {from, tag, bytes} of a message that stays; also try_probe
@@ -60,7 +61,7 @@ me:log(...)                            a line for the report
 me:choose(n)                           1 to n, from the seed
 me:record(value)                       appends to a journal that survives a crash
 me:records()                           reads it back
-me:barrier()                           waits for every rank
+me:barrier([{async, label, timeout}])  waits for every rank; all collectives take these options
 me:broadcast(value, root)              the root's value, on every rank
 me:reduce(value, op, root)             op is "sum", "prod", "min" or "max"
 me:allreduce(value, op)                the same, on every rank

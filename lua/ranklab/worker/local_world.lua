@@ -6,6 +6,7 @@ local errors = require("ranklab.base.errors")
 local find_block = require("ranklab.base.find_block")
 local raised = require("ranklab.base.raised")
 local ranks = require("ranklab.worker.ranks")
+local tasks = require("ranklab.worker.tasks")
 local waits = require("ranklab.diagnosis.waits")
 
 ---The module that a plug-in names. `attach` runs before the engine is made, and may change the
@@ -49,6 +50,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field results? table<integer, any>
 ---@field records? table<integer, string[]>
 ---@field failures? ranklab.Failure[]
+---@field failed_tasks? table<integer, ranklab.TaskResults[]> by rank
 ---@field logs? table<integer, table> the latest, by their number
 ---@field log_count integer
 ---@field culprit_lists? {lists: integer[][], numbers: table<integer[], integer>}
@@ -63,8 +65,6 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field subscription? table to `raised`
 local LocalWorld = {}
 LocalWorld.__index = LocalWorld
-
-local pack, pcall = table.pack, pcall
 
 ---@type ranklab.LocalWorld
 local current
@@ -81,10 +81,13 @@ end
 local HOOKS = {
   main = function(rank, restarts)
     local runner, block = runner_of(rank)
+    if current.failed_tasks then
+      current.failed_tasks[rank] = nil -- they were an earlier life's
+    end
     return runner:run(rank, restarts, block)
   end,
   task = function(fn)
-    return pack(pcall(fn))
+    return tasks.run(current, fn)
   end,
   leave = ranks.leave,
   uncaught = ranks.fail_uncaught,
@@ -197,6 +200,7 @@ function LocalWorld:conclude(ending)
   for _, runner in ipairs(self.runners) do
     runner:final_status(report)
   end
+  tasks.report_unheard(self, report.ranks)
   report.ending, report.failures = ending, self.failures
   report.finalizer_errors = self.finalizer_errors
   report.results, report.records = self.results, self.records

@@ -130,8 +130,8 @@ static struct envelope check_address(lua_State *L, const struct rank *rank, cons
                              .to = peer};
 }
 
-static const char *check_outgoing(lua_State *L, struct rank *rank, const struct envelope *envelope,
-                                  size_t *length)
+static inline const char *check_payload(lua_State *L, const struct rank *rank,
+                                        const struct envelope *envelope, size_t *length)
 {
     const char *payload = check_bytes(L, 4, "payload", length);
     bool refused = envelope->to == rank->id && !rank->engine->settings.allow_self_send;
@@ -143,6 +143,23 @@ static const char *check_outgoing(lua_State *L, struct rank *rank, const struct 
             error_payload_too_large(&error, RANKLAB_DEFAULT_MAX_PAYLOAD, *length);
         raise_library(L, &error);
     }
+    return payload;
+}
+
+static int check_send(lua_State *L)
+{
+    const struct view *view = NULL;
+    const struct rank *rank = view_enter(L, &view);
+    struct envelope envelope = check_address(L, rank, view);
+    size_t length = 0;
+    check_payload(L, rank, &envelope, &length);
+    return 0;
+}
+
+static const char *check_outgoing(lua_State *L, struct rank *rank, const struct envelope *envelope,
+                                  size_t *length)
+{
+    const char *payload = check_payload(L, rank, envelope, length);
     rank_set_waiting(rank, false);
     offer_crash(L, rank, ACTIVITY_SEND);
     return payload;
@@ -319,4 +336,4 @@ const luaL_Reg MESSAGE_METHODS[] = {{"send", rank_send},
                                     {NULL, NULL}};
 
 const luaL_Reg MESSAGE_PRIMITIVES[] = {
-    {"post", collective_post}, {"take", collective_take}, {NULL, NULL}};
+    {"post", collective_post}, {"take", collective_take}, {"check_send", check_send}, {NULL, NULL}};

@@ -74,8 +74,11 @@ static int unpack_results(lua_State *L)
     luaL_checkstack(L, count, "too many results");
     for (int at = 1; at <= count; at++)
         lua_rawgeti(L, list, at);
-    if (!lua_toboolean(L, list + 1))
+    if (!lua_toboolean(L, list + 1)) {
+        lua_pushboolean(L, true);
+        lua_setfield(L, list, "raised");
         lua_error(L);
+    }
     lua_rotate(L, list, -2);
     lua_pop(L, 2);
     return count - 1;
@@ -349,6 +352,12 @@ static int current_task(lua_State *L)
     return 1;
 }
 
+static int excuse(lua_State *L)
+{
+    check_request(L, 1, view_running_rank(L), "request", "a request")->excused = true;
+    return 0;
+}
+
 void request_define(lua_State *L)
 {
     static const luaL_Reg methods[] = {
@@ -364,4 +373,4 @@ void request_define(lua_State *L)
 const luaL_Reg REQUEST_METHODS[] = {
     {"wait_any", rank_wait_any}, {"wait_all", rank_wait_all}, {NULL, NULL}};
 const luaL_Reg REQUEST_PRIMITIVES[] = {
-    {"start_task", start_task}, {"current_task", current_task}, {NULL, NULL}};
+    {"start_task", start_task}, {"current_task", current_task}, {"excuse", excuse}, {NULL, NULL}};

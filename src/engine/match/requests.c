@@ -183,7 +183,7 @@ void requests_abandon(struct rank *rank)
     rank->wait.count = 0;
     for (struct request *request; (request = rank->newest_request);) {
         const struct match *match = &request->match;
-        if (returned)
+        if (returned && !request->excused)
             warning_add(engine, (struct warning){WARNING_UNWAITED_REQUEST, rank->id,
                                                  match->any_source ? NOBODY : match->source,
                                                  match->tag, request->where, NO_SITE, 0});
