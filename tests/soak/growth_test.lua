@@ -63,3 +63,18 @@ ranklab.scenario("s", function()
   world:run()
 end)]], 10)
 end
+
+-- Each spawn still looks at every global, which shows from about a thousand of them. It must not
+-- read their code again.
+function test_a_file_of_many_long_test_functions()
+  check_growth("seconds", 80, ([[
+local ranklab = require("ranklab")
+for number = 1, n do
+  _G["test_" .. number] = function()
+    local world, sum = ranklab.world(2), 0
+    %s
+    world:spawn_all(function(me) me:barrier() end)
+    world:run()
+  end
+end]]):format(("sum = sum + number\n"):rep(1000)), 20)
+end

@@ -308,6 +308,52 @@ function test_the_globals_have_the_scripts_metatable_or_none()
   lu.assertEquals(result.output, "none\tnil\nmarked\tfound\n")
 end
 
+function test_each_snapshot_has_a_global_function_as_it_is_then()
+  local count, list = 1, { "a" }
+  local function read()
+    return count .. list[1]
+  end
+  local _ <close> = override(_G, { GLOBAL_7 = read })
+  local fn = load("return _ENV['GLOBAL_' .. 7]()")
+  local programs = { program(fn) }
+  count = 2
+  programs[2] = program(fn)
+  list[1] = "b"
+  programs[3] = program(fn)
+  debug.upvaluejoin(read, 1, load("local other = 3 return function() return other end")(), 1)
+  programs[4] = program(fn)
+  rawset(_G, "GLOBAL_7", load("return 'new'"))
+  programs[5] = program(fn)
+  for at, expected in ipairs({ "1a", "2a", "2b", "3b", "new" }) do
+    lu.assertEquals(start(programs[at]), expected)
+  end
+end
+
+function test_a_snapshot_keeps_no_global_function_alive()
+  local weak = setmetatable({}, { __mode = "v" })
+  do
+    local _ <close> = override(_G, { GLOBAL_7 = load("return 1") })
+    weak[1] = rawget(_G, "GLOBAL_7")
+    program(print)
+  end
+  collectgarbage()
+  lu.assertNil(weak[1])
+end
+
+function test_a_global_set_to_nil_is_found_wherever_it_is_among_many()
+  local many = {}
+  for at = 100, 299 do
+    many["MANY_" .. at] = at
+  end
+  local _ <close> = override(_G, many)
+  local clear = load("_ENV[...] = nil")
+  for name in pairs(many) do
+    local instance, fn = isolation.instantiate(program(clear))
+    fn(name)
+    lu.assertEquals(isolation.changed(instance), name)
+  end
+end
+
 function test_handles_are_revived_and_kept_alive()
   local _ <close> = override(_G, { HANDLE = handle("global"), BROKEN = handle(nil) })
   local link = handle("link")

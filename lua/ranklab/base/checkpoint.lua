@@ -60,35 +60,7 @@ function Checkpoint.include(shared)
   end
 end
 
----@param source table
----@return table
-function Checkpoint.copy(source)
-  local fields = {}
-  for key, value in next, source do
-    fields[key] = value
-  end
-  return fields
-end
-
----@param target table
----@param fields table
----@return boolean changed
-function Checkpoint.refill(target, fields)
-  local changed = false
-  for key in next, target do
-    if fields[key] == nil then
-      changed = true
-      rawset(target, key, nil)
-    end
-  end
-  for key, value in next, fields do
-    if not rawequal(rawget(target, key), value) then
-      changed = true
-      rawset(target, key, value)
-    end
-  end
-  return changed
-end
+Checkpoint.copy, Checkpoint.refill = values.raw_copy, values.raw_refill
 
 -- The collector tells its mode only when it is given one, and a change costs a full collection.
 local likely_mode = "incremental"

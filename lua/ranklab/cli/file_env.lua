@@ -75,7 +75,7 @@ function FileEnv:call(fn, ...)
   local outside, saved = capture(), self.saved
   local _ <close> = finally(function()
     execution.start_from(nil)
-    saved.globals = Checkpoint.copy(_G)
+    Checkpoint.refill(saved.globals, _G)
     restore(outside)
   end)
   restore(saved)

@@ -18,6 +18,7 @@ local METATABLE <const>, PRELOAD <const> = 1, 2
 local policy = {
   references = library.references,
   origins = library.origins,
+  codes = setmetatable({}, { __mode = "k" }),
   find_patch = library.find_patch,
   standard = library.standard,
   standard_names = library.standard_names,
@@ -41,44 +42,42 @@ local isolation = {
 ---@class (private) ranklab.GlobalsSurvey
 ---@field fingerprint? integer
 ---@field names string[] of the globals that are not standard, and the standard ones that are nil
+---@field replaced string[] the standard names among those
 ---@field kept table every name and standard value, so that no other gets its address
 
 ---@type ranklab.GlobalsSurvey
-local survey = { names = {}, kept = {} }
+local survey = { names = {}, replaced = {}, kept = {} }
 
----Every spawn asks, and the answer seldom changes.
----@return string[]
-local function unusual_names()
-  local fingerprint = snapshots.fingerprint(globals)
-  if fingerprint ~= survey.fingerprint then
-    local names, kept = {}, {}
-    for name, value in raw_next, globals do
-      kept[name] = standard_name[value] == name and value
-      names[#names + 1] = not kept[name] and type(name) == "string" and name or nil
+---A replacement may have been found to be a library's since the survey.
+local function replacement_became_standard()
+  local replaced = survey.replaced
+  for at = 1, #replaced do
+    if standard_name[rawget(globals, replaced[at])] == replaced[at] then
+      return true
     end
-    for _, name in ipairs(library.standard_names) do
-      names[#names + 1] = kept[name] == nil and name or nil
-    end
-    survey = { fingerprint = fingerprint, names = names, kept = kept }
   end
-  return survey.names
+  return false
 end
 
----The globals that differ from a fresh state's. The table stands in it for nil.
----@return table
-local function script_globals()
-  local found = {}
-  for _, name in ipairs(unusual_names()) do
-    local value = rawget(globals, name)
-    if value == nil then
-      found[name] = found
-    elseif standard_name[value] ~= name then
-      found[name] = value
+---The globals that differ from a fresh state's. Every spawn asks, and the answer seldom changes.
+---@return string[] names sorted
+local function unusual_names()
+  local fingerprint = snapshots.fingerprint(globals)
+  if fingerprint ~= survey.fingerprint or replacement_became_standard() then
+    local unusual, replaced, kept = {}, {}, {}
+    for name, value in raw_next, globals do
+      kept[name] = standard_name[value] == name and value
+      unusual[name] = not kept[name] and type(name) == "string" or nil
     end
+    for _, name in ipairs(library.standard_names) do
+      if not kept[name] then
+        unusual[name], replaced[#replaced + 1] = true, name
+      end
+    end
+    local names = snapshots.sort_names(unusual)
+    survey = { fingerprint = fingerprint, names = names, replaced = replaced, kept = kept }
   end
-  found[METATABLE] = debug.getmetatable(globals)
-  found[PRELOAD] = library.script_preload()
-  return found
+  return survey.names
 end
 
 ---Takes a snapshot of a function, its arguments and the script's globals.
@@ -89,7 +88,8 @@ end
 function isolation.capture(fn, ...)
   library.refresh()
   policy.path, policy.cpath = package.path, package.cpath
-  return snapshots.capture(script_globals(), fn, ...)
+  local hidden = { [METATABLE] = debug.getmetatable(globals), [PRELOAD] = library.script_preload() }
+  return snapshots.capture(unusual_names(), hidden, fn, ...)
 end
 
 return isolation

@@ -50,6 +50,17 @@ function values.expects_finalizers() end
 ---@return boolean collected
 function values.run_finalizers(anyway) end
 
+---A shallow copy, without the metatable.
+---@param source table
+---@return table
+function values.raw_copy(source) end
+
+---Makes `target` hold exactly what `fields` does, with no metamethod.
+---@param target table
+---@param fields table
+---@return boolean changed
+function values.raw_refill(target, fields) end
+
 ---A snapshot that is loaded in a worker.
 ---@class ranklab.Program
 ---@field path? string
@@ -71,6 +82,7 @@ function values.run_finalizers(anyway) end
 ---@field references table<any, string|false>
 ---@field origins table<any, string>
 ---@field member fun(at: string, program: ranklab.Program, rank: ranklab.Instance, env: table): ...
+---@field codes table<function, string> where `capture` keeps bytecode for later snapshots
 ---@field find_patch fun(fn: function): string|false
 ---@field standard table<string, integer> at most 63 names
 ---@field standard_names string[]
@@ -86,7 +98,8 @@ function values.run_finalizers(anyway) end
 ---@field set_policy fun(policy: ranklab.IsolationPolicy)
 ---@field is_library_code fun(fn: function): boolean whether it is C, ranklab's or LuaUnit's
 ---@field fingerprint fun(table: table): integer changes with a key, or a value that is an object
----@field capture fun(globals: table, fn: function, ...: any): string, ranklab.SharedHandles
+---@field sort_names fun(set: table<string, true>): string[]
+---@field capture fun(names: string[], hidden: table, ...: any): string, ranklab.SharedHandles
 ---@field load fun(bytes: string, revive?: fun(text: string): any): ranklab.Program
 ---@field paths fun(program: ranklab.Program): string, string
 ---@field instantiate fun(program: ranklab.Program): ranklab.Instance, function, ...: any

@@ -16,12 +16,16 @@
 /* Lua interns strings up to this length. Longer ones are stored and made once. */
 enum { LONGEST_INLINE = 40, OWN_MARK = 'o' };
 
+/* The arguments of `capture`. */
+enum { NAMES = 1, HIDDEN, FIRST_OF_CALL };
+
 struct capture {
     lua_State *L;
     /* Stack indexes. */
     int globals;
     int references; /* the policy's: from a library's value to its reference */
     int origins;    /* the policy's: the same for what the user's modules made as they loaded */
+    int codes;      /* from a function that a global has reached to its bytecode; keys are weak */
     int numbers;    /* from an object to its number, and from an upvalue's id to its cell field */
     int queue;      /* from a number to its object */
     int shared;     /* what handles keep alive */
@@ -184,7 +188,9 @@ static int append_code(lua_State *L, const void *bytes, size_t length, void *wri
     return 0;
 }
 
-static void write_function(struct capture *capture, int function, int upvalues)
+/* A function's bytecode never changes, and every spawn meets the functions of the globals again.
+ * Only upvalues have to be read each time. */
+static struct item number_code(struct capture *capture, int function)
 {
     lua_State *L = capture->L;
     size_t start = capture->out.length;
@@ -193,6 +199,20 @@ static void write_function(struct capture *capture, int function, int upvalues)
     lua_pushlstring(L, capture->out.bytes + start, capture->out.length - start);
     capture->out.length = start;
     struct item code = number_top(capture, RECORD_CODE);
+    if (capture->on_demand) {
+        /* The queue's string is the one that all closures of this code share. */
+        lua_rawgeti(L, capture->queue, (lua_Integer)code.object);
+        lua_rawset(L, capture->codes);
+    }
+    return code;
+}
+
+static void write_function(struct capture *capture, int function, struct item code)
+{
+    lua_State *L = capture->L;
+    int upvalues = 0;
+    while (lua_upvalueid(L, function, upvalues + 1))
+        upvalues++;
     begin_record(capture, RECORD_FUNCTION);
     writer_item(&capture->out, &code);
     write_counts(capture, 0, upvalues, 0);
@@ -235,10 +255,13 @@ static void write_handle(struct capture *capture, int handle)
     write_leaf(capture, RECORD_HANDLE);
 }
 
-static bool is_users(lua_Debug *function)
+static bool is_users(lua_State *L, int index)
 {
-    function->currentline = 1;
-    return function->what[0] != 'C' && site_of_frame(function) != NO_SITE;
+    lua_Debug function;
+    lua_pushvalue(L, index);
+    lua_getinfo(L, ">S", &function);
+    function.currentline = 1;
+    return function.what[0] != 'C' && site_of_frame(&function) != NO_SITE;
 }
 
 /* Writes the object if it belongs to a library. `patch` is for a function that
@@ -265,20 +288,31 @@ static bool is_error_metatable(lua_State *L, int index)
     return lua_rawequal(L, -1, index);
 }
 
+/* Writes the object if it is a function whose bytecode an earlier snapshot kept. */
+static bool write_known_function(struct capture *capture, int function)
+{
+    lua_State *L = capture->L;
+    lua_pushvalue(L, function);
+    if (lua_rawget(L, capture->codes) == LUA_TNIL)
+        return false;
+    if (!write_reference(capture, function, false)) {
+        lua_pop(L, 1);
+        write_function(capture, function, number_top(capture, RECORD_CODE));
+    }
+    return true;
+}
+
 /* Leaves values on the stack. */
 static void write_object(struct capture *capture, int object)
 {
     lua_State *L = capture->L;
-    lua_Debug function = {.nups = 0};
     bool callable = lua_isfunction(L, object);
-    if (callable) {
-        lua_pushvalue(L, object);
-        lua_getinfo(L, ">Su", &function);
-    }
-    if (write_reference(capture, object, callable && !is_users(&function)))
+    if (callable && write_known_function(capture, object))
+        return;
+    if (write_reference(capture, object, callable && !is_users(L, object)))
         return;
     if (callable && !lua_iscfunction(L, object)) {
-        write_function(capture, object, function.nups);
+        write_function(capture, object, number_code(capture, object));
     } else if (luaL_getmetafield(L, object, "__share") != LUA_TNIL) {
         write_handle(capture, object);
     } else if (!lua_istable(L, object) && push_origin(capture, object)) {
@@ -316,41 +350,45 @@ static void write_call(struct capture *capture, int count)
     enqueue(capture, RECORD_CALL);
     writer_byte(&capture->out, WIRE_NIL);
     write_counts(capture, count, 0, 0);
-    for (int index = 1; index <= count; index++) {
-        lua_pushvalue(capture->L, 1 + index);
+    for (int index = 0; index < count; index++) {
+        lua_pushvalue(capture->L, FIRST_OF_CALL + index);
         write_top(capture);
     }
 }
 
-/* The table on top holds the globals to write, and itself for one that is nil.
- * Returns how many there are. */
-static uint32_t write_globals(struct capture *capture)
+/* Writes the key on top, which it pops, and what `table` has there. */
+static void write_global(struct capture *capture, int table)
+{
+    write_stack_item(capture, -1);
+    lua_rawget(capture->L, table);
+    write_top(capture);
+}
+
+/* Returns how many entries the record has. */
+static uint32_t write_globals(struct capture *capture, int names)
 {
     lua_State *L = capture->L;
-    int globals = lua_gettop(L);
     lua_pushnil(L);
     begin_record(capture, RECORD_GLOBALS);
     enqueue(capture, RECORD_GLOBALS);
     writer_byte(&capture->out, WIRE_NIL);
-    struct keys keys;
-    keys_open(L, globals, &keys);
-    write_counts(capture, 0, keys.run + keys.count, 0);
-    for (lua_Integer position = -keys.run; position < keys.count; position++) {
-        if (position < 0)
-            lua_pushinteger(L, position + keys.run + 1);
-        else
-            keys_push(L, &keys, position);
-        write_stack_item(capture, -1);
-        lua_rawget(L, globals);
-        if (lua_rawequal(L, -1, globals))
-            lua_pushnil(L);
-        else
-            lua_pushvalue(L, -1);
-        write_top(capture);
+    int keys[HIDDEN_PRELOAD];
+    int hidden = 0;
+    for (int key = HIDDEN_METATABLE; key <= HIDDEN_PRELOAD; key++) {
+        if (lua_rawgeti(L, HIDDEN, key) != LUA_TNIL)
+            keys[hidden++] = key;
         lua_pop(L, 1);
     }
-    keys_close(L, &keys);
-    return (uint32_t)(keys.run + keys.count);
+    write_counts(capture, 0, hidden + names, 0);
+    for (int at = 0; at < hidden; at++) {
+        lua_pushinteger(L, keys[at]);
+        write_global(capture, HIDDEN);
+    }
+    for (int at = 1; at <= names; at++) {
+        lua_rawgeti(L, NAMES, at);
+        write_global(capture, capture->globals);
+    }
+    return (uint32_t)(hidden + names);
 }
 
 static void push_snapshot(struct capture *capture, struct snapshot_header *header)
@@ -374,11 +412,13 @@ static int push_table(lua_State *L, int list, int others)
     return lua_gettop(L);
 }
 
-/* capture(globals, fn, ...) -> bytes, shared */
+/* capture(names, hidden, fn, ...) -> bytes, shared */
 static int capture_call(lua_State *L)
 {
-    int count = lua_gettop(L) - 1;
-    luaL_checktype(L, 1, LUA_TTABLE);
+    int count = lua_gettop(L) - HIDDEN;
+    luaL_checktype(L, NAMES, LUA_TTABLE);
+    luaL_checktype(L, HIDDEN, LUA_TTABLE);
+    int names = (int)lua_rawlen(L, NAMES);
     luaL_checkstack(L, 2 * LUA_MINSTACK, "taking a snapshot");
     struct capture capture;
     capture.L = L;
@@ -390,8 +430,10 @@ static int capture_call(lua_State *L)
     capture.references = lua_gettop(L);
     policy_push(L, "origins");
     capture.origins = lua_gettop(L);
-    capture.numbers = push_table(L, 0, 16);
-    capture.queue = push_table(L, 16, 0);
+    policy_push(L, "codes");
+    capture.codes = lua_gettop(L);
+    capture.numbers = push_table(L, 0, names < 8 ? 16 : 8 + names);
+    capture.queue = push_table(L, 16 + names, 0);
     capture.shared = push_table(L, 0, 0);
     writer_open(&capture.out, L);
     writer_open(&capture.offsets, L);
@@ -405,8 +447,7 @@ static int capture_call(lua_State *L)
     header.globals = capture.records;
     if (!refused) {
         capture.on_demand = true;
-        lua_pushvalue(L, 1);
-        header.names = write_globals(&capture);
+        header.names = write_globals(&capture, names);
         write_queue(&capture);
     }
     push_snapshot(&capture, &header);
@@ -423,10 +464,22 @@ static int capture_call(lua_State *L)
 static int is_library_code(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TFUNCTION);
-    lua_settop(L, 1);
-    lua_Debug function;
-    lua_getinfo(L, ">S", &function);
-    lua_pushboolean(L, !is_users(&function));
+    lua_pushboolean(L, !is_users(L, 1));
+    return 1;
+}
+
+/* sort_names(set) -> its keys, which are strings, in the order of keys.h */
+static int sort_names(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TTABLE);
+    struct keys keys;
+    keys_open(L, 1, &keys);
+    luaL_checkstack(L, 2, "sorting names");
+    lua_createtable(L, (int)keys.count, 0);
+    for (lua_Integer position = 0; position < keys.count; position++) {
+        keys_push(L, &keys, position);
+        lua_rawseti(L, -2, position + 1);
+    }
     return 1;
 }
 
@@ -443,6 +496,7 @@ void capture_register(lua_State *L)
     static const luaL_Reg functions[] = {{"capture", capture_call},
                                          {"is_library_code", is_library_code},
                                          {"set_policy", set_policy},
+                                         {"sort_names", sort_names},
                                          {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
 }

@@ -154,10 +154,11 @@ static bool find_in_globals(const struct instance *instance)
     }
     keys_close(L, &keys);
     /* Those set to nil are not among the keys. */
+    lua_Integer last = globals_last_touched(instance);
     struct record record;
     struct entry entry;
     record_open(&instance->snapshot, instance->snapshot.header.globals, &record);
-    while (record_next(&record, &entry)) {
+    while ((lua_Integer)WORD_BITS + record.done <= last && record_next(&record, &entry)) {
         if (!globals_touched(instance, (lua_Integer)WORD_BITS + record.done - 1))
             continue;
         item_push(L, &entry.key);

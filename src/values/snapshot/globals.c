@@ -78,6 +78,14 @@ bool globals_touched(const struct instance *instance, lua_Integer bit)
     return touched_word(instance, bit) >> bit % WORD_BITS & 1;
 }
 
+lua_Integer globals_last_touched(const struct instance *instance)
+{
+    lua_Integer bit = (lua_Integer)WORD_BITS + instance->snapshot.header.names - 1;
+    while (bit >= 0 && !globals_touched(instance, bit))
+        bit -= touched_word(instance, bit) ? 1 : bit % WORD_BITS + 1;
+    return bit;
+}
+
 static void mark_touched(const struct instance *instance, lua_Integer bit)
 {
     uint64_t word = touched_word(instance, bit) | UINT64_C(1) << bit % WORD_BITS;

@@ -60,6 +60,9 @@ bool instance_cell_is_modules(const struct instance *instance, uint32_t cell);
 bool globals_find(const struct instance *instance, int name, struct global *global);
 bool globals_touched(const struct instance *instance, lua_Integer bit);
 
+/* The highest bit that is touched, or -1. */
+lua_Integer globals_last_touched(const struct instance *instance);
+
 /* Whether the script's globals had a metatable. */
 bool globals_have_metatable(const struct instance *instance);
 
