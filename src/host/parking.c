@@ -8,11 +8,13 @@
 
 int parking_wait(lua_State *L, struct rank *rank, lua_KContext context, lua_KFunction resume)
 {
-    if (!parking_possible(L))
+    if (!parking_possible(L)) {
+        rank->wait.count = 0; /* the list goes with the stack */
         raise_kind(L, "unsupported",
                    "rank %d cannot wait here: Lua cannot suspend a function that table.sort, "
                    "string.gsub, require or another C function called; wait before or after it",
                    (int)rank->id);
+    }
     rank_park(rank);
     running_host->parking = true;
     return lua_yieldk(L, 0, context, resume);

@@ -78,3 +78,31 @@ for number = 1, n do
   end
 end]]):format(("sum = sum + number\n"):rep(1000)), 20)
 end
+
+-- Rank 0 has `n` requests open at once. Rank 1 serves them, in the order that is hardest to search.
+for name, programs in pairs({
+  named_receives = { "me:irecv(1, at)", "me:send(0, n + 1 - at, '')" },
+  wildcards = { "me:irecv_any()", "me:send(0, at, '')" },
+  wildcards_with_tags = { "me:irecv_any({ tag = at })", "me:send(0, n + 1 - at, '')" },
+  synchronous_sends = { "me:issend(1, at, '')", "me:recv(0, n + 1 - at)" },
+}) do
+  for order, delay in pairs({ before_the_peer = 0, after_the_peer = 2 }) do
+    _G[("test_wait_all_on_%s_made_%s"):format(name, order)] = function()
+      check_growth("seconds", 5000, ([[
+ranklab.scenario("s", function()
+  local world = ranklab.world(2)
+  world:spawn(0, function(me)
+    me:sleep(%d)
+    local requests = {}
+    for at = 1, n do requests[at] = %s end
+    me:wait_all(requests)
+  end)
+  world:spawn(1, function(me)
+    me:sleep(1)
+    for at = 1, n do %s end
+  end)
+  world:run()
+end)]]):format(delay, programs[1], programs[2]))
+    end
+  end
+end

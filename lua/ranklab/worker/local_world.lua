@@ -28,7 +28,7 @@ local waits = require("ranklab.diagnosis.waits")
 
 ---What the engine calls.
 ---@class ranklab.Hooks
----@field main fun(rank: integer, restarts: integer): boolean, boolean ok, and died of a wait
+---@field main fun(rank: integer, restarts: integer): ranklab.Ending, boolean died of a wait
 ---@field task fun(fn: function): table runs a task, and packs what `pcall` gives
 ---@field leave fun(rank: integer, threads: thread[]): ranklab.Ending, boolean in place of `main`
 ---@field uncaught fun(rank: integer, value: any) `main` itself raised

@@ -149,6 +149,8 @@ static enum receive_outcome fail_wait(struct rank *rank, enum receive_outcome ou
     if (outcome == RECEIVE_PEER_LOST) {
         if (rank->owner->lost_peer == NOBODY)
             rank->owner->lost_peer = wait->match.source;
+        if (wait->request)
+            wait->request->excused = true;
         event_of_wait(rank, EVENT_PEER_LOST);
         return outcome;
     }

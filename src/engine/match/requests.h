@@ -23,7 +23,7 @@ struct request {
     bool open, complete;
     bool awaited;     /* a send that was not complete at once */
     bool synchronous; /* a send that only a receive completes */
-    bool excused;     /* ranklab made it for itself, so nobody need wait for it */
+    bool excused;     /* nobody need wait: it is ranklab's own, or has raised peer_lost */
 };
 
 /* Opens the zeroed request, whose `kind`, `match`, `call` and `where` are set. A receive
