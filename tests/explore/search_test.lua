@@ -473,3 +473,34 @@ function test_an_infinite_latency_delivers_nothing()
     world:run()
   end), 1)
 end
+
+-- The second wildcard accepts a message that came before the one that the first is about to take.
+function test_wildcards_posted_over_queued_messages_take_every_pair_that_they_can()
+  local function pair(tag)
+    local world = ranklab.world(3, { unread = "allow" })
+    world:spawn(0, function(me)
+      me:recv(1, 3)
+      return table.concat(me:wait_all({ me:irecv_any({ tag = 2 }), me:irecv_any() }))
+    end)
+    world:spawn(1, function(me)
+      me:send(0, 1, "a")
+      me:send(0, 2, "b")
+      me:send(0, 3, "")
+    end)
+    world:spawn(2, function(me)
+      me:send(0, tag, "c")
+    end)
+    return world:run()[0]
+  end
+  for tag, possible in ipairs({ { ba = true, bc = true }, { ba = true, ca = true } }) do
+    count(function()
+      lu.assertTrue(possible[pair(tag)])
+    end)
+    for outcome in pairs(possible) do
+      local found = failure(function()
+        assert(pair(tag) ~= outcome, "found it")
+      end)
+      lu.assertStrContains(tostring(found.error), "found it")
+    end
+  end
+end

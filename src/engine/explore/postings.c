@@ -108,6 +108,19 @@ static void hold_for(struct rank *rank, ranklab_message *message, const struct p
     races_check_message(rank, message, rank->restarts + 1, true);
 }
 
+/* A wildcard that was posted later can make a head of what came before a held message. */
+static void withhold(struct rank *rank, const ranklab_message *message)
+{
+    struct arrival *arrival = arrival_of(rank->engine, envelope_of(message));
+    const struct explored_rank *state = explored(rank);
+    for (size_t at = 0; arrival->holder && at < state->postings.count; at++) {
+        const struct posting *posting = &state->postings.items[at];
+        if (posting->chooser && posting->number + 1 == arrival->holder)
+            waits_mark_stale(posting->chooser);
+    }
+    arrival->holder = 0;
+}
+
 static void flow_once(struct rank *rank, const ranklab_message *chosen)
 {
     struct explorer *explorer = explorer_of(rank->engine);
@@ -123,6 +136,8 @@ static void flow_once(struct rank *rank, const ranklab_message *chosen)
                 continue;
             }
             hold_for(rank, message, posting);
+        } else {
+            withhold(rank, message);
         }
         state->held.items[kept++] = message;
     }
