@@ -12,7 +12,8 @@ int parking_wait(lua_State *L, struct rank *rank, lua_KContext context, lua_KFun
         rank->wait.count = 0; /* the list goes with the stack */
         raise_kind(L, "unsupported",
                    "rank %d cannot wait here: Lua cannot suspend a function that table.sort, "
-                   "string.gsub, require or another C function called; wait before or after it",
+                   "string.gsub, require or another C function called, or a __close method "
+                   "that me:leave or coroutine.close runs; wait before or after it",
                    (int)rank->id);
     }
     rank_park(rank);

@@ -110,6 +110,30 @@ scenario("survivors of a leaver regroup, with no collective_mismatch", function(
   lu.assertEquals(suite.passes(world).results, { [0] = 4, [2] = 4 })
 end)
 
+-- Under --launched, the status of a rank on another host may lag behind the news.
+scenario("a collective's error says that its member left", suite.except("tcp"), function()
+  local world = ranklab.world(4)
+  world:spawn_all(function(me)
+    if me.rank == 2 then
+      me:leave()
+    end
+    lu.assertStrContains(ranklab.expect("peer_lost", me.barrier, me).message, "rank 2 left")
+  end)
+  suite.passes(world)
+end)
+
+scenario("a leaver's variables cannot wait as they close", function()
+  local failure = suite.fails("unsupported", suite.world({
+    function(me)
+      local _ <close> = on_close(function()
+        me:sleep(1)
+      end)
+      me:leave()
+    end,
+  }))
+  lu.assertStrContains(failure.message, "me:leave")
+end)
+
 scenario("a wildcard that waits for a leaver is a deadlock that says so", function()
   local failure = suite.fails("deadlock", suite.world({
     suite.collects(1),
@@ -159,8 +183,8 @@ scenario("after a restart the same ranks go on under a new name", suite.SIM, fun
     function(me)
       local group = me:group({ 0, 1 })
       ranklab.expect("peer_lost", group.barrier, group)
-      lu.assertStrContains(ranklab.expect("peer_lost", group.barrier, group).message, "name =")
       me:recv_any({ tag = 1 })
+      lu.assertStrContains(ranklab.expect("peer_lost", group.barrier, group).message, "name =")
       return me:group({ 0, 1 }, { name = "again" }):allreduce(1, "sum")
     end,
     function(me)
@@ -168,6 +192,8 @@ scenario("after a restart the same ranks go on under a new name", suite.SIM, fun
         me:send(2, 0, "")
       end
       me:send(0, 1, "back")
+      local group = me:group({ 0, 1 })
+      lu.assertStrContains(ranklab.expect("peer_lost", group.barrier, group).message, "name =")
       return me:group({ 0, 1 }, { name = "again" }):allreduce(1, "sum")
     end,
     suite.idles,

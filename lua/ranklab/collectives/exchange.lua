@@ -78,6 +78,9 @@ function Exchange:warn_neighbours()
   self.warned = true
 end
 
+local ENDED = "the death of rank %d ended this handle's collectives; use a new group, of other "
+  .. "ranks or with another name, as in me:group(ranks, { name = 2 })"
+
 ---Ends the group's collectives on this rank for good.
 ---@param lost integer
 function Exchange:mark_broken(lost)
@@ -124,10 +127,7 @@ end
 function Exchange:refuse_if_broken(call, site)
   if self.lost then
     self.call, self.site = call, site
-    self:raise_loss(
-      "the death of rank %d ended this handle's collectives; use a new group, of other ranks "
-        .. "or with another name, as in me:group(ranks, { name = 2 })"
-    )
+    self:raise_loss(ENDED)
   end
 end
 
@@ -198,7 +198,8 @@ function Exchange:take(peer)
       error(tag, 0)
     elseif not payload or tag >> PHASE_SHIFT & PHASE_MASK == 0 then
       self:mark_broken(payload and tag >> HISTORY_SHIFT or peer)
-      self:raise_loss("rank %d died")
+      local cause = runtime.has_left(self.lost) and "rank %d left" or "rank %d died"
+      self:raise_loss(self.lost == self.rank and ENDED or cause)
     else
       local sites = tag >> SITES_SHIFT & SITES_MASK
       tag = tag & ~(SITES_MASK << SITES_SHIFT)

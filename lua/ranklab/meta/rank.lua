@@ -27,6 +27,10 @@ function rank.halted() end
 ---Suspends the rank for good. Its host passes the coroutines that it was in to `ranks.leave`.
 function rank.leave() end
 
+---@param peer integer
+---@return boolean as far as the status table knows
+function rank.has_left(peer) end
+
 ---@return thread thread in which the running rank's life began
 function rank.thread() end
 

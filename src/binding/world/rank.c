@@ -130,6 +130,15 @@ static int note_loss(lua_State *L)
     return 0;
 }
 
+static int has_left(lua_State *L)
+{
+    const struct engine *engine = view_running_rank(L)->engine;
+    uint32_t peer = check_rank(L, 1, "peer", engine->size);
+    uint64_t summary = status_table_entry(engine->status_table, peer)->summary;
+    lua_pushboolean(L, (summary & ACTIVITY_MASK) == ACTIVITY_LEFT);
+    return 1;
+}
+
 static int show_mark(lua_State *L)
 {
     atomic_store_explicit(&view_running_rank(L)->entry->mark, (uint64_t)luaL_checkinteger(L, 1),
@@ -181,13 +190,11 @@ void rank_register(lua_State *L)
     static const luaL_Reg methods[] = {
         {"sleep", rank_sleep}, {"now", world_now}, {"choose", rank_choose}, {NULL, NULL}};
     static const luaL_Reg primitives[] = {
-        {"method", wrap_method},      {"current", current},
-        {"note_loss", note_loss},     {"now", world_now},
-        {"speak_for", speak_for},     {"abort", abort_rank},
-        {"leave", parking_leave},     {"note", note},
-        {"show_mark", show_mark},     {"note_output", note_output},
-        {"halted", halted},           {"thread", own_thread},
-        {"watch_wraps", watch_wraps}, {NULL, NULL}};
+        {"method", wrap_method},  {"current", current},         {"note_loss", note_loss},
+        {"has_left", has_left},   {"now", world_now},           {"speak_for", speak_for},
+        {"abort", abort_rank},    {"leave", parking_leave},     {"note", note},
+        {"show_mark", show_mark}, {"note_output", note_output}, {"halted", halted},
+        {"thread", own_thread},   {"watch_wraps", watch_wraps}, {NULL, NULL}};
     request_define(L);
     luaL_newlib(L, primitives);
     luaL_setfuncs(L, VIEW_PRIMITIVES, 0);
