@@ -133,13 +133,27 @@ void parking_follow(struct lone_rank *rank)
 /* Its address is the mark. */
 static char leaving;
 
-/* With the mark and the list on top of the stack. */
+static int yield_both(lua_State *L)
+{
+    return lua_yield(L, 2);
+}
+
+static int never_resumed(lua_State *L, int status, lua_KContext context)
+{
+    (void)status, (void)context;
+    return lua_error(L);
+}
+
+/* With the mark and the list on top of the stack. It yields under a pcall, because Lua would
+ * keep a closing coroutine's message handler, even once its slot has been overwritten. */
 static int pass_on_leaving(lua_State *L)
 {
     *parking_hold(L) = false;
     lua_pushthread(L);
     lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
-    return lua_yield(L, 2);
+    lua_pushcfunction(L, yield_both);
+    lua_insert(L, -3);
+    return never_resumed(L, lua_pcallk(L, 2, 0, 0, 0, never_resumed), 0);
 }
 
 int parking_leave(lua_State *L)

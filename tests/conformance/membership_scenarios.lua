@@ -68,7 +68,7 @@ scenario("leaving hides no error, raised before it or while its variables close"
   local programs = {
     function(me)
       local _ <close> = on_close(suite.raises)
-      me:leave(1)
+      xpcall(me.leave, suite.idles, me, 1)
     end,
     function(me)
       local _ <close> = on_close(function()

@@ -16,7 +16,7 @@ local runtime, proxy, need = core.rank, core.proxy, forkserver.need
 ---@field made integer how many numbers it has given out
 ---@field site ranklab.Site of the latest call
 ---@field in_call? boolean so the process is waiting for an answer
----@field outcome? [ranklab.Ending, boolean] for the engine, once the rank has ended
+---@field outcome? [ranklab.LifeEnd, boolean] for the engine, once the rank has ended
 ---@field changed? string a captured variable that the rank changed
 local Proxy = {}
 Proxy.__index = Proxy
@@ -181,7 +181,7 @@ function Proxy:died_in_call()
 end
 
 ---@param me ranklab.Rank
----@return ranklab.Ending
+---@return ranklab.LifeEnd
 ---@return boolean died_of_a_wait
 function Proxy:run(me)
   self.objects[0] = me

@@ -246,7 +246,7 @@ function OWN_METHODS.leave(site, can_wait, handle, result)
   ranks.suspend(result)
 end
 
----@param ending ranklab.Ending
+---@param ending ranklab.LifeEnd
 ---@param died_of_a_wait boolean
 local function finish(ending, died_of_a_wait)
   local changed = find_changed_copy()

@@ -12,7 +12,7 @@ local raw_next = core.values.raw_next
 ---@field rank integer
 ---@field child? ranklab.Child
 ---@field pauses ranklab.Pauses once it runs
----@field run fun(self: self, me: ranklab.Rank): ranklab.Ending, boolean an error fails the rank
+---@field run fun(self: self, me: ranklab.Rank): ranklab.LifeEnd, boolean an error fails the rank
 ---@field close fun(self: self) kills the process
 
 ---@class ranklab.ProcessRunner: ranklab.Runner
@@ -34,7 +34,7 @@ function ProcessRunner.start() end
 ---@param rank integer
 ---@param restarts integer
 ---@param block ranklab.ConfigBlock
----@return ranklab.Ending
+---@return ranklab.LifeEnd
 ---@return boolean died_of_a_wait
 local function live(self, rank, restarts, block)
   local life = self.lives[rank] or self:new_life(rank, block)

@@ -28,9 +28,9 @@ local waits = require("ranklab.diagnosis.waits")
 
 ---What the engine calls.
 ---@class ranklab.Hooks
----@field main fun(rank: integer, restarts: integer): ranklab.Ending, boolean died of a wait
+---@field main fun(rank: integer, restarts: integer): ranklab.LifeEnd, boolean died of a wait
 ---@field task fun(fn: function): table runs a task, and packs what `pcall` gives
----@field leave fun(rank: integer, threads: thread[]): ranklab.Ending, boolean in place of `main`
+---@field leave fun(rank: integer, threads: thread[]): ranklab.LifeEnd, boolean in place of `main`
 ---@field uncaught fun(rank: integer, value: any) `main` itself raised
 ---@field ended fun(rank: integer) of a rank that was halted or had handles
 ---@field wait_error fun(kind: string, rank: integer, timeout: number): ranklab.Error
@@ -59,6 +59,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field finalizer_errors? ranklab.FinalizerErrors in its ranks' processes
 ---@field has_daemons? boolean
 ---@field raising? table<integer, ranklab.Raising> by rank, while its `__close` methods run
+---@field parting? table<integer, string> by rank, the encoded result of its `me:leave`
 ---@field answer? fun(question: any): any an observer's; it keeps the ranks until the next world
 ---@field runners ranklab.Runner[]
 ---@field observers ranklab.Observer[] one for each plug-in

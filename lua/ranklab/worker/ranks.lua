@@ -293,7 +293,7 @@ end
 ---Ends `me:leave`, in a new coroutine.
 ---@param rank integer
 ---@param threads thread[] that the rank was in, innermost first
----@return ranklab.Ending
+---@return ranklab.LifeEnd
 ---@return boolean died_of_a_wait
 function ranks.leave(rank, threads)
   local result = decode(world.parting[rank])

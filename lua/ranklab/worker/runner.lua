@@ -1,11 +1,11 @@
 ---The interface between a worker and whatever runs a rank's code, and the runner of coroutines.
 local ranks = require("ranklab.worker.ranks")
 
----@alias ranklab.Ending boolean|"left" true if the rank returned, and false if it failed
+---@alias ranklab.LifeEnd boolean|"left" true if the rank returned, and false if it failed
 
 ---One life of a rank. Also gives whether it died of a failed wait.
 ---@alias ranklab.Runner.run
----| fun(_, rank: integer, restarts: integer, block: ranklab.ConfigBlock): ranklab.Ending, boolean
+---| fun(_, rank: integer, restarts: integer, block: ranklab.ConfigBlock): ranklab.LifeEnd, boolean
 
 ---Runs one world's ranks of one sort. To the engine every rank is a coroutine, in which `run` is
 ---called. A runner whose ranks are elsewhere makes their calls from there.
