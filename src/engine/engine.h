@@ -45,12 +45,13 @@ struct wait {
     bool internal; /* not the script's: a sender's rest, or a proxy's wait for its process */
 };
 
-/* A run of receives, all for the same message, that found nothing. At the time
+/* A run of receives, for requests or for one message, that found nothing. At the time
  * limit it tells what a rank that never blocks for good has been waiting for. */
 struct polls {
     struct match match;
     site where;
     nanos first, last; /* their deadlines; `last` is 0 if there is no such run */
+    nanos asked;       /* that of the last one for `match`, or 0 */
     enum activity activity;
     bool overtime; /* the last came after the time limit */
 };

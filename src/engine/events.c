@@ -77,6 +77,19 @@ void events_add_message(struct engine *engine, enum event_kind kind, unsigned de
         keep_preview(event, payload, length);
 }
 
+void events_add_request(struct rank *rank, enum event_kind kind, unsigned detail, site where,
+                        const struct match *match, uint32_t serial)
+{
+    struct event *event = append(rank->engine, kind, rank->id, where);
+    if (!event)
+        return;
+    event->detail = (uint8_t)detail;
+    event->peer = match->any_source ? NOBODY : match->source;
+    event->has_tag = !match->any_tag;
+    event->tag = match->tag;
+    event->serial = serial;
+}
+
 void event_of_log(struct rank *rank, const char *text, size_t length)
 {
     struct event *event = append(rank->engine, EVENT_LOG, rank->id, rank->where);

@@ -19,6 +19,9 @@ enum event_kind {
     EVENT_RETURN,
     EVENT_FAIL,
     EVENT_CRASH,
+    EVENT_POST,  /* a receive or a task is opened; `detail` is its kind, here and in the next two */
+    EVENT_MATCH, /* a posted receive takes a message; the site is the receive's */
+    EVENT_CANCEL,
     EVENT_LEAVE,
 };
 
@@ -59,6 +62,10 @@ static inline void event_of_message(struct engine *engine, enum event_kind kind,
     if (engine->settings.history)
         events_add_message(engine, kind, detail, envelope, payload, length);
 }
+
+/* Use `requests_note_event`. */
+void events_add_request(struct rank *rank, enum event_kind kind, unsigned detail, site where,
+                        const struct match *match, uint32_t serial);
 
 void event_of_log(struct rank *rank, const char *text, size_t length);
 

@@ -11,6 +11,8 @@ enum warning_kind {
     WARNING_DROPPED,          /* `where` sent it, and `other` declared the fault */
     WARNING_BUSY_DAEMON,      /* `other`, if set, sent what it had yet to poll for */
     WARNING_UNORDERED_KEYS,
+    WARNING_UNWAITED_WILDCARD,
+    WARNING_UNWAITED_TASK,
 };
 
 struct warning {

@@ -1,12 +1,13 @@
 #include "event_tables.h"
 
 #include "engine/events.h"
+#include "engine/match/requests.h"
 #include "engine/net/faults.h"
 #include "fields.h"
 
 static const char *const KIND_NAMES[] = {
-    "start",     "send", "deliver", "receive", "discard", "fault", "park",  "timeout",
-    "peer_lost", "log",  "pause",   "return",  "fail",    "crash", "leave",
+    "start", "send",  "deliver", "receive", "discard", "fault", "park",  "timeout", "peer_lost",
+    "log",   "pause", "return",  "fail",    "crash",   "post",  "match", "cancel",  "leave",
 };
 
 static void push_event(lua_State *L, const struct history *history, uint64_t index)
@@ -24,7 +25,9 @@ static void push_event(lua_State *L, const struct history *history, uint64_t ind
         set_integer(L, "peer", event->peer);
     if (event->has_tag)
         set_integer(L, "tag", (lua_Integer)event->tag);
-    if (of_message)
+    if (event->kind >= EVENT_POST && event->kind <= EVENT_CANCEL)
+        set_text(L, "request", event->detail == REQUEST_TASK ? "task" : "receive");
+    if (of_message || event->kind == EVENT_MATCH)
         set_integer(L, "serial", event->serial);
     if (of_message || event->kind == EVENT_LOG)
         set_integer(L, "bytes", event->bytes);

@@ -23,7 +23,7 @@ scenario("a deadlock gives each rank's call, peer, tag and line", function()
       return me:recv_any({ from = 0 }) -- @wildcard
     end,
     function(me)
-      local request = me:irecv(0, 3)
+      local request = me:irecv(0, 3) -- @irecv
       return request:wait() -- @wait
     end,
     function(me)
@@ -35,11 +35,12 @@ scenario("a deadlock gives each rank's call, peer, tag and line", function()
       pcall(me.recv, me, 0, 6) -- @pcall
     end,
   })
+  local requests = { { call = "irecv", peer = 0, tag = 3, where = suite.line("irecv") } }
   lu.assertEquals(failure.waits, {
     [0] = { call = "recv", peer = 1, tag = 5, where = suite.line("statement") },
     { call = "recv", peer = 0, tag = -1, where = suite.line("tail_call") },
     { call = "recv_any", peer = 0, where = suite.line("wildcard") },
-    { call = "wait", peer = 0, tag = 3, where = suite.line("wait") },
+    { call = "wait", peer = 0, tag = 3, where = suite.line("wait"), requests = requests },
     { call = "recv", peer = 0, tag = 4, where = suite.line("coroutine") },
     { call = "recv", peer = 0, tag = 6, where = suite.line("pcall") },
   })

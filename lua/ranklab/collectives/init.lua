@@ -274,17 +274,27 @@ end
 ---@param entries table<integer, ranklab.Entry>
 function collectives.annotate(entries)
   local listed = {}
+  local function list_members(wait, daemon)
+    if wait.context and not wait.peer and not listed[wait.context] then
+      wait.members, listed[wait.context] = known[wait.context].members, not daemon
+    end
+  end
   for rank, entry in core.values.raw_next, entries do
     local exchange = inside[rank]
     if entry.requests then
       annotate_tasks(entry)
+      for _, request in ipairs(entry.requests) do
+        if request.waited and not request.complete then
+          list_members(request, entry.daemon)
+        end
+      end
     end
     if exchange then
       local context, position = exchange.group.context, exchange.position
       entry.call = exchange.call
       entry.collective = { context = context, position = position, needs = exchange.needs }
-    elseif entry.context and not entry.peer and not listed[entry.context] then
-      entry.members, listed[entry.context] = known[entry.context].members, not entry.daemon
+    elseif entry.activity ~= "wait_any" then
+      list_members(entry, entry.daemon)
     end
   end
 end

@@ -224,7 +224,15 @@ define("print EXPR", "p", "Evaluate a Lua expression in that frame.", function(s
   say(session:ask_frame("print", rest))
 end)
 
-define("mail [R]", "m", "Show the messages in flight and in inboxes.", function(session, rest)
+---@param session ranklab.debugger.Session
+---@param rank integer?
+local function say_requests(session, rank)
+  for _, line in ipairs(views.requests(session, rank)) do
+    say(line)
+  end
+end
+
+define("mail [R]", "m", "Show unread messages and open requests.", function(session, rest)
   local plan = arguments.world(session).plan
   if not session.world.workers[1] then
     fail("the world's messages cannot be inspected: its workers are stuck, or in other processes")
@@ -234,11 +242,13 @@ define("mail [R]", "m", "Show the messages in flight and in inboxes.", function(
   local lines = views.mail(messages, plan.workers == 1)
   lines[#lines + 1] = count > #messages and ("  and %d more"):format(count - #messages) or nil
   say_lines(lines, "no message is in flight or in an inbox")
+  say_requests(session, rank)
 end)
 
 define("why [R]", "w", "Follow the chain of waits from the rank.", function(session, rest)
   local rank = rest ~= "" and arguments.rank(session, rest) or selected_rank(session)
   say(views.why(session, rank))
+  say_requests(session, rank)
 end)
 
 define("trace [N]", "t", "Draw the latest events as a sequence diagram.", function(session, rest)

@@ -121,6 +121,9 @@ function VIEWS.ranks(self)
     local frame = entry.state == "running" and self:stack_of(rank)[1]
     entry.where = frame and ("%s:%d"):format(frame.place.file, frame.place.line) or nil
     entries[rank] = entry
+    if entry.requests and not entry.call then
+      collectives.annotate({ [rank] = entry })
+    end
   end
   return entries
 end

@@ -3,6 +3,7 @@ local chains = require("ranklab.diagnosis.chains")
 local core = require("ranklab.core")
 local evidence = require("ranklab.diagnosis.evidence")
 local near_misses = require("ranklab.diagnosis.near_misses")
+local needs = require("ranklab.diagnosis.needs")
 local phrases = require("ranklab.trace.phrases")
 local questions = require("ranklab.debugger.questions")
 local words = require("ranklab.base.words")
@@ -70,18 +71,65 @@ local function note_finder(session, look)
   end
   return function(rank)
     local box, entry = boxes[rank], look(rank)
-    if not box or entry.activity == "send" then
-      return nil
-    end
-    for _, kind in ipairs({ "late", "held" }) do
-      local time = kind == "late" and latest.time or math.huge
-      local note, reason = near_misses.on_the_way(entry, box[kind], faults, time)
+    return near_misses.first(entry, function(need)
+      for _, kind in ipairs(box and not needs.is_send(need) and { "late", "held" } or {}) do
+        local time = kind == "late" and latest.time or math.huge
+        local note, reason = near_misses.on_the_way(need, box[kind], faults, time)
+        if note then
+          return note, reason
+        end
+      end
+      local note, reason = near_misses.taken(need, entry)
       if note then
         return note, reason
       end
-    end
-    return near_misses.in_inbox(entry, box.inbox)
+      return near_misses.in_inbox(need, box and box.inbox or {})
+    end)
   end
+end
+
+---@param request ranklab.OpenRequest
+---@return string
+local function describe_request(request)
+  local message, what = request.message, needs.call_of(request)
+  if request.kind ~= "task" then
+    local need = needs.of_message(request)
+    need.request = nil
+    what = evidence.need(need)
+  end
+  local took = "has taken %s from %d, sent at %s"
+  local state = message and took:format(words.tag(message), message.from, words.place(message.site))
+    or request.complete and "complete"
+    or request.behind and "queued"
+    or request.kind == "task" and "under way"
+    or "not matched"
+  return ("%s; %s"):format(what, state)
+end
+
+---@param session ranklab.debugger.Session
+---@param only integer? the rank; by default all
+---@return string[] lines none if no request is open
+function views.requests(session, only)
+  local look, rows, count = questions.look(session.world), {}, 0
+  for rank = only or 0, only or session.world.plan.size - 1 do
+    local entry = look(rank)
+    count = count + (entry.unlisted_requests or 0)
+    for _, request in ipairs(entry.requests or {}) do
+      -- A blocking call's request is no request of the script's.
+      if not request.waited or needs.on_requests(entry) then
+        count = count + 1
+        rows[#rows + 1] = #rows < MOST_ROWS
+            and { "rank " .. rank, core.site_text(request.site) or "", describe_request(request) }
+          or nil
+      end
+    end
+  end
+  local lines = evidence.align(rows)
+  if rows[1] then
+    table.insert(lines, 1, "open requests:")
+    lines[#lines + 1] = count > #rows and ("  and %d more"):format(count - #rows) or nil
+  end
+  return lines
 end
 
 ---@param session ranklab.debugger.Session
@@ -113,7 +161,7 @@ local function row_of(ranks, witness)
   if entry.state == "ready" or entry.state == "running" then
     row[3] = views.state(entry, #ranks)
   elseif entry.timed and chains.is_waiting(entry) then
-    row[3] = row[3] .. ", with a timeout"
+    row[3] = row[3]:gsub(":?$", ", with a timeout%0", 1)
   end
   return row
 end
@@ -131,7 +179,8 @@ function views.ranks(session)
     end
     local entry = witness.look(rank)
     local place = entry.where or entry.site
-    return ("%s %s %s %s"):format(entry.state, entry.activity, place, entry.timed)
+    local shape = chains.is_waiting(entry) and evidence.shape(entry)
+    return ("%s %s %s %s %s"):format(entry.state, entry.activity, place, entry.timed, shape)
   end)
   local rows, left_out, selected = {}, 0, nil
   for at, group in ipairs(groups) do
@@ -196,7 +245,7 @@ local function links_from(rank, found, look)
   while link and not listed[link] and not cut do
     links[#links + 1], listed[link] = link, true
     local entry = look(link --[[@as integer]])
-    link = chains.is_waiting(entry) and chains.awaited(entry)[1] or nil
+    link = chains.is_waiting(entry) and chains.next_link(entry, found, listed) or nil
     cut = link and not listed[link] and #links == MOST_LINKS and #links or nil
   end
   for at = 1, math.min(#found.culprits, MOST_LINKS) do
@@ -214,7 +263,8 @@ function views.why(session, rank)
   local function look(other)
     local entry = witness.look(other)
     local reason = chains.is_waiting(entry) and select(2, witness.note(other))
-    return (reason == "late" or reason == "cut") and ANSWERED or entry
+    local enough = reason and (needs.of(entry).any or not needs.of(entry)[2])
+    return enough and (reason == "late" or reason == "cut") and ANSWERED or entry
   end
   local entry = witness.look(rank)
   if not chains.is_waiting(entry) then
@@ -225,7 +275,7 @@ function views.why(session, rank)
   local found, awaited = chains.follow({ rank }, look, witness.size), chains.awaited(entry)
   local cause = ("rank %d waits for %s%s"):format(
     rank,
-    awaited[1] and words.ranks(awaited) or "any rank",
+    chains.name_awaited(entry),
     look(rank) == ANSWERED and ", and the message is on its way" or name_ends(found, look, awaited)
   )
   local links, cut = links_from(rank, found, look)

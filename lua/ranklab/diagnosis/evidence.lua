@@ -1,6 +1,7 @@
 ---The table under a cause: a row for each rank, or for each set of ranks that wait alike.
 local chains = require("ranklab.diagnosis.chains")
 local core = require("ranklab.core")
+local needs = require("ranklab.diagnosis.needs")
 local words = require("ranklab.base.words")
 
 local evidence = {}
@@ -10,10 +11,13 @@ local MOST_ROWS, WIDEST_ROW = 8, 100
 -- More ranks than this in one collective get one row, whichever peer each waits for.
 local FEW = 2
 
+local MOST_NEEDS = 4
+
 ---@class ranklab.Row
 ---@field [1] string who
 ---@field [2] string where
 ---@field [3] string what
+---@field details? string[] lines to stand under it
 ---@field note? string
 ---@field callers? string
 
@@ -71,12 +75,24 @@ local function name_group(ranks, witness)
   return " in " .. (members and words.members(members) or "a group")
 end
 
+local JOINTS = { send = "to", ssend = "to", wait = "for", wait_all = "for", test = "for" }
+
 ---@param ranks integer[] that wait alike
----@param witness ranklab.Witness
+---@param witness ranklab.Witness whose `look` gives a need
 ---@return string
-local function describe_wait(ranks, witness)
-  local entry, peer = witness.look(ranks[1]), name_peer(ranks, witness)
-  local call = (entry.call or "a collective") .. name_group(ranks, witness)
+local function describe_call(ranks, witness)
+  local entry = witness.look(ranks[1]) --[[@as ranklab.Need]]
+  local peer, request = name_peer(ranks, witness), entry.ahead or entry.request
+  local name = request and needs.call_of(request) or entry.name or entry.activity
+  if entry.moving then
+    return name .. ", which is under way"
+  elseif needs.on_requests(entry) and not entry.peer then
+    return name .. ", on requests that cannot be seen from here"
+  elseif entry.name and entry.name ~= name and request and request.kind == "task" then
+    local single = request.detail and request.detail.peer
+    name = single and name or ("%s, at its %s"):format(name, entry.name)
+  end
+  local call = (entry.call or request and name or "a collective") .. name_group(ranks, witness)
   local same_stragglers = all_alike(ranks, function(rank)
     return witness.look(rank).stragglers
   end)
@@ -90,9 +106,86 @@ local function describe_wait(ranks, witness)
     return witness.look(rank).tag
   end)
   local tag = not same_tag and "various tags" or entry.tag and words.tag(entry) or "any tag"
-  local joint = entry.activity == "send" and "to" or entry.activity == "wait" and "for" or "from"
   local scope = entry.grouped and ", in a group" or ""
-  return ("%s %s %s, %s%s"):format(entry.activity, joint, peer, tag, scope)
+  return ("%s %s %s, %s%s"):format(name, JOINTS[entry.activity] or "from", peer, tag, scope)
+end
+
+---@param request ranklab.OpenRequest?
+---@return string
+local function origin(request)
+  return request and (" (started at %s)"):format(words.place(request.site)) or ""
+end
+
+---@param ranks integer[] that wait alike
+---@param witness ranklab.Witness whose `look` gives a need
+---@return string
+local function describe_need(ranks, witness)
+  local need = witness.look(ranks[1]) --[[@as ranklab.Need]]
+  local call = describe_call(ranks, witness) .. origin(need.ahead or need.request)
+  if need.ahead then
+    local queued = needs.call_of(need.request) .. origin(need.request)
+    return ("%s, queued behind %s"):format(queued, call)
+  end
+  return call
+end
+
+---@param ranks integer[] that wait alike
+---@param witness ranklab.Witness
+---@return string
+---@return string[]? details
+local function describe_wait(ranks, witness)
+  local entry, lines = witness.look(ranks[1]), {}
+  local list = needs.of(entry)
+  for at = 1, math.min(#list, MOST_NEEDS) do
+    lines[at] = describe_need(ranks, {
+      size = witness.size,
+      look = function(rank)
+        return needs.of(witness.look(rank))[at]
+      end,
+    })
+  end
+  if not list[2] then
+    return (list[1].request and entry.activity .. " for " or "") .. lines[1]
+  end
+  lines[#lines + 1] = #list > MOST_NEEDS and ("and %d more"):format(#list - MOST_NEEDS) or nil
+  local verb = needs.on_requests(entry) and entry.activity or "polls"
+  return ("%s for %s of:"):format(verb, list.any and "one" or "all"), lines
+end
+
+---@param entry ranklab.Entry
+---@return ranklab.Witness witness of a world with that one rank
+local function alone(entry)
+  return {
+    size = 1,
+    look = function()
+      return entry
+    end,
+  }
+end
+
+---@param need ranklab.Need
+---@return string
+function evidence.need(need)
+  return describe_need({ 0 }, alone(need))
+end
+
+---@param entry ranklab.Entry one that waits
+---@return string line
+function evidence.wait(entry)
+  local wait, details = describe_wait({ 0 }, alone(entry))
+  return details and wait .. " " .. table.concat(details, "; ") or wait
+end
+
+---@param entry ranklab.Entry one that waits
+---@return string key the same for waits whose needs read alike
+function evidence.shape(entry)
+  local list, parts = needs.of(entry), {}
+  for at = 1, entry.needs and math.min(#list, MOST_NEEDS) or 0 do
+    local need = list[at]
+    local request, ahead = need.request or need, need.ahead or need
+    parts[at] = ("%s %s %s %s"):format(need.activity, need.grouped, request.site, ahead.site)
+  end
+  return #list .. table.concat(parts, " ")
 end
 
 ---@param ranks integer[] that are alike
@@ -102,7 +195,8 @@ function evidence.row(ranks, witness)
   local entry = witness.look(ranks[1])
   local row = { words.ranks(ranks), entry.where or core.site_text(entry.site) or "", "" }
   if chains.is_waiting(entry) then
-    row[3], row.callers = describe_wait(ranks, witness), entry.callers
+    row[3], row.details = describe_wait(ranks, witness)
+    row.callers = entry.callers
     local note = witness.note and witness.note(ranks[1])
     row.note = note and (#ranks > 1 and ("at rank %d, "):format(ranks[1]) or "") .. note
   else
@@ -128,7 +222,7 @@ local function fold(ranks, witness)
       return rank
     end
     local reason = waiting and witness.note and select(2, witness.note(rank))
-    local doing = waiting and entry.activity or words.state_of(entry)
+    local doing = waiting and entry.activity .. evidence.shape(entry) or words.state_of(entry)
     local context = few_groups and entry.collective and entry.collective.context
     local place = ("%s %s"):format(entry.where or entry.site, entry.callers)
     return ("%s %s %s %s %s"):format(entry.call or doing, entry.grouped, reason, context, place)
@@ -155,8 +249,12 @@ function evidence.align(rows)
       line = line .. row[2] .. (" "):rep(widths[2] - width_of(row[2]) + 2)
     end
     line = line .. row[3]
+    for _, detail in ipairs(row.details or {}) do
+      line = line .. "\n      " .. detail
+    end
     if row.note then
-      line = line .. (#line + #row.note + 4 <= WIDEST_ROW and "    " or "\n      ") .. row.note
+      local fits = not row.details and #line + #row.note + 4 <= WIDEST_ROW
+      line = line .. (fits and "    " or "\n      ") .. row.note
     end
     lines[#lines + 1] = line .. (row.callers and "\n      called from " .. row.callers or "")
   end

@@ -51,6 +51,65 @@ function graph.cycle_finder(successor, on_cycle)
   end
 end
 
+---@param nodes any[]
+---@param successor ranklab.Successors
+---@param needs_one fun(node: any): boolean? whether one free successor frees it; else it needs all
+---@return table<any, true> stuck those that stay so when all other nodes are free
+local function find_stuck(nodes, successor, needs_one)
+  local stuck, missing, waiters, freed = {}, {}, {}, {}
+  for _, node in ipairs(nodes) do
+    stuck[node], waiters[node] = true, {}
+  end
+  for _, node in ipairs(nodes) do
+    local inside, count = 0, 0
+    while successor(node, count + 1) do
+      count = count + 1
+      local following = successor(node, count)
+      if stuck[following] then
+        inside = inside + 1
+        table.insert(waiters[following], node)
+      end
+    end
+    missing[node] = not needs_one(node) and inside or inside < count and 0 or 1
+    freed[#freed + 1] = missing[node] == 0 and node or nil
+  end
+  for _, node in ipairs(freed) do
+    stuck[node] = nil
+    for _, waiter in ipairs(waiters[node]) do
+      missing[waiter] = missing[waiter] - 1
+      freed[#freed + 1] = missing[waiter] == 0 and waiter or nil
+    end
+  end
+  return stuck
+end
+
+---Where a node needs only one of its successors, a cycle through it may have a way out.
+---@param nodes any[] that all lead to each other
+---@param successor ranklab.Successors
+---@param needs_one fun(node: any): boolean?
+---@param on_cycle fun(nodes: any[]) gets each such set among them that nothing outside it can free
+function graph.closed_cycles(nodes, successor, needs_one, on_cycle)
+  local pending = { nodes }
+  for _, set in ipairs(pending) do
+    local stuck, whole = find_stuck(set, successor, needs_one), true
+    for _, node in ipairs(set) do
+      whole = whole and stuck[node]
+    end
+    if whole then
+      on_cycle(set)
+    else
+      local search = graph.cycle_finder(function(node, nth)
+        return stuck[node] and successor(node, nth)
+      end, function(smaller)
+        pending[#pending + 1] = smaller
+      end)
+      for _, node in ipairs(set) do
+        search(node)
+      end
+    end
+  end
+end
+
 ---@param start any on a cycle
 ---@param successor ranklab.Successors
 ---@return any[] nodes of a shortest cycle, from `start`

@@ -1,4 +1,5 @@
 ---Finds the message that a wait nearly matched.
+local needs = require("ranklab.diagnosis.needs")
 local words = require("ranklab.base.words")
 
 local near_misses = {}
@@ -13,6 +14,8 @@ near_misses.ADVICE = {
   cut = "a partition holds the message for longer than the timeout allows",
   late = "the message is on its way, but slower than the timeout allows",
   dropped = "a fault dropped the message; to survive that takes a timeout and a resend",
+  taken = "receives match in the order posted; wait for the earlier one, or send one for each",
+  posted = "no posted receive has the send's tag; correct a tag, or post its receive first",
 }
 
 ---@param entry ranklab.Entry
@@ -30,7 +33,7 @@ end
 ---@return string? note
 ---@return string? reason a key of ADVICE
 function near_misses.in_inbox(entry, inbox)
-  if entry.activity == "send" or entry.activity == "collective" then
+  if not needs.is_receive(entry) then
     return nil
   end
   local best, reason
@@ -49,6 +52,64 @@ function near_misses.in_inbox(entry, inbox)
     local note = "unread from %d: %s, sent at %s%s"
     local scope = reason == "group" and (best.grouped and " in a group" or " outside it") or ""
     return note:format(best.from, words.tag(best), words.place(best.site), scope), reason
+  end
+end
+
+-- Of the many needs of one wait, the oldest tell the most.
+local MOST_NEEDS = 64
+
+---@param entry ranklab.Entry one that waits
+---@param find fun(need: ranklab.Need): string?, string?, string?
+---@return string? note the first that any of its needs has
+---@return string? reason
+---@return string? fate
+function near_misses.first(entry, find)
+  local list = needs.of(entry)
+  for at = 1, math.min(#list, MOST_NEEDS) do
+    if not list[at].moving then
+      local note, reason, fate = find(list[at])
+      if note then
+        return note, reason, fate
+      end
+    end
+  end
+end
+
+---@param need ranklab.Need
+---@param entry ranklab.Entry of its rank
+---@return string? note on an earlier receive that holds the message
+---@return string? reason
+function near_misses.taken(need, entry)
+  for _, request in ipairs(needs.is_receive(need) and entry.requests or {}) do
+    local message = not request.waited and request.context == need.context and request.message
+    if request == need.request then
+      break
+    elseif message then
+      local same_sender, same_tag = compare(need, message)
+      if same_sender and same_tag then
+        local note = "the %s at %s took %s from %d, sent at %s"
+        local posted, sent = words.place(request.site), words.place(message.site)
+        return note:format(request.call, posted, words.tag(message), message.from, sent), "taken"
+      end
+    end
+  end
+end
+
+---@param rank integer
+---@param need ranklab.Need a send
+---@param receiver ranklab.Entry
+---@return string? note on a receive that is posted for another of its tags
+---@return string? reason
+local function posted_otherwise(rank, need, receiver)
+  local requests = receiver.requests or {}
+  for at = 1, math.min(#requests, MOST_NEEDS) do
+    local request = requests[at]
+    local unmatched = request.kind == "receive" and not request.complete
+    local same_link = (request.peer or rank) == rank and request.context == need.context
+    if unmatched and same_link and request.tag and request.tag ~= need.tag then
+      local note = "%d has posted %s for tag %d, at %s"
+      return note:format(need.peer, request.call, request.tag, words.place(request.site)), "posted"
+    end
   end
 end
 
@@ -148,7 +209,7 @@ local MOST_STRAYS = 16
 ---@return string? note
 ---@return string? reason
 local function went_elsewhere(rank, entry, strays)
-  for at = 1, entry.activity ~= "send" and math.min(#strays, MOST_STRAYS) or 0 do
+  for at = 1, math.min(#strays, MOST_STRAYS) do
     local message = strays[at]
     if message.tag == entry.tag and message.to ~= rank then
       local note = "%d sent %s to %d instead, at %s"
@@ -163,7 +224,7 @@ end
 ---@return string? note
 ---@return string? reason
 local function went_unheard(entry, strays)
-  for at = 1, entry.activity ~= "send" and math.min(#strays, MOST_STRAYS) or 0 do
+  for at = 1, math.min(#strays, MOST_STRAYS) do
     local message = strays[at]
     if message.tag and message.to == entry.peer then
       local note = "%d never read its %s, sent at %s"
@@ -190,22 +251,40 @@ function near_misses.finder(final)
     return warning.kind == "dropped"
   end)
   local faults = final.plan.settings.faults
-  return function(rank)
-    local entry = final.look(rank)
-    local note, reason, fate = near_misses.on_the_way(entry, held[rank] or NONE, faults, math.huge)
-    if not note then
-      note, reason, fate = dropped(entry, drops[rank] or NONE)
+  local function of_send(rank, need)
+    local receive = { activity = "recv", site = need.site, peer = rank, tag = need.tag }
+    local note, reason = near_misses.on_the_way(receive, held[need.peer] or NONE, faults, math.huge)
+    if not note and need.activity == "ssend" then
+      note, reason = dropped(receive, drops[need.peer] or NONE)
     end
     if not note then
-      note, reason = near_misses.in_inbox(entry, inboxes[rank] or NONE)
+      note, reason = posted_otherwise(rank, need, final.look(need.peer))
     end
-    if not note and entry.peer and entry.tag then
-      note, reason = went_elsewhere(rank, entry, strays[entry.peer] or NONE)
+    return note, reason
+  end
+  local function of_receive(rank, need)
+    local note, reason, fate = near_misses.on_the_way(need, held[rank] or NONE, faults, math.huge)
+    if not note then
+      note, reason, fate = dropped(need, drops[rank] or NONE)
     end
-    if not note and entry.tag and final.status[entry.peer] == "returned" then
-      note, reason = went_unheard(entry, strays[rank] or NONE)
+    if not note then
+      note, reason = near_misses.taken(need, final.look(rank))
+    end
+    if not note then
+      note, reason = near_misses.in_inbox(need, inboxes[rank] or NONE)
+    end
+    if not note and need.peer and need.tag then
+      note, reason = went_elsewhere(rank, need, strays[need.peer] or NONE)
+    end
+    if not note and need.tag and final.status[need.peer] == "returned" then
+      note, reason = went_unheard(need, strays[rank] or NONE)
     end
     return note, reason, fate
+  end
+  return function(rank)
+    return near_misses.first(final.look(rank), function(need)
+      return (needs.is_send(need) and of_send or of_receive)(rank, need)
+    end)
   end
 end
 

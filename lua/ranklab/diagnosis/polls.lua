@@ -1,6 +1,7 @@
 ---A rank that polls never blocks for good, so its hang ends at the time limit and not in a
 ---deadlock. This shows such a rank as waiting for the message that it keeps asking for.
 local chains = require("ranklab.diagnosis.chains")
+local needs = require("ranklab.diagnosis.needs")
 
 local polls = {}
 
@@ -23,6 +24,31 @@ local function keeps_polling(entry, time)
   return span >= LEAST_FRACTION * time and time - run.last <= span
 end
 
+---A loop may ask for several things in turn, of which any would do. What it has not asked for
+---in the later half of its run, it has stopped asking for.
+---@param entry ranklab.Entry one that keeps polling
+---@return ranklab.Entry
+local function as_wait(entry)
+  local run = entry.polls --[[@as ranklab.Polls]]
+  local since = (run.first + run.last) / 2
+  local list = needs.of_requests(entry.requests or {}, function(request)
+    return request.polled and request.polled >= since
+  end)
+  run.state, run.daemon, run.requests = "parked", entry.daemon, entry.requests
+  if not list[1] then
+    return run
+  end
+  local wait = { state = "parked", daemon = entry.daemon, requests = entry.requests, needs = list }
+  list.any = true
+  if run.asked and run.asked >= since then
+    table.insert(list, 1, run)
+    wait.activity, wait.site = run.activity, run.site
+  else
+    wait.activity, wait.site = run.asked and "test" or run.activity, list[1].request.poll_site
+  end
+  return wait
+end
+
 ---@param final ranklab.FinalState
 ---@param running integer[]
 ---@return ranklab.FinalState view in which those of them that keep polling wait
@@ -32,9 +58,7 @@ function polls.as_waits(final, running)
   for _, rank in ipairs(running) do
     local entry = final.ranks[rank]
     if keeps_polling(entry, final.time) then
-      local wait = entry.polls --[[@as ranklab.Entry]]
-      wait.state, wait.daemon = "parked", entry.daemon
-      ranks[rank], pollers[#pollers + 1] = wait, rank
+      ranks[rank], pollers[#pollers + 1] = as_wait(entry), rank
     end
   end
   local function look(rank)

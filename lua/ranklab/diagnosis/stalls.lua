@@ -1,10 +1,13 @@
 ---Explains a world that did not come to its end: a deadlock, the time limit, or an interrupt.
+local advice = require("ranklab.diagnosis.advice")
+local advisers = require("ranklab.diagnosis.advisers")
 local chains = require("ranklab.diagnosis.chains")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local evidence = require("ranklab.diagnosis.evidence")
 local stragglers = require("ranklab.collectives.stragglers")
 local near_misses = require("ranklab.diagnosis.near_misses")
+local needs = require("ranklab.diagnosis.needs")
 local polls = require("ranklab.diagnosis.polls")
 local words = require("ranklab.base.words")
 
@@ -12,21 +15,8 @@ local stalls = {}
 
 local LONGEST_CYCLE_SHOWN = 8
 
-local ADVICE = {
-  absent = "spawn every rank that the others need, or make the world's size that of the job",
-  returned = "a send is missing, or a receive is one too many; compare the two sides' counts",
-  paused = "the pause has no duration, so it never ends",
-  crashed = "news of a death cannot cross a cut, and a wildcard ignores it; set a timeout",
-  left = "a wildcard does not notice a rank that leaves; let it say so first, or set a timeout",
-  sends = "under eager_limit a send waits for its receive; receive first on one side, or use isend",
-  unreceived = "under eager_limit a send waits for its receive, and this one has none",
-  cycle = "each waits before it sends; let one of them send first",
-  collective = "a rank cannot reach the collective until another has left it; reorder their calls",
-  groups = "they make this call in different groups; use one list, order and name, or swap calls",
-  polls = "try_recv gives nil for a dead peer, so the loop never ends; recv raises peer_lost",
-  slow_polls = "if the loop works between its polls and is only slow, raise time_limit",
-  itself = "a rank cannot send to itself; check the rank that the receive names",
-}
+local DEAD_PEER = "%s gives nil for a dead peer, so the loop never ends; %s raises peer_lost"
+local SLOW_POLLS = "if the loop works between its polls and is only slow, raise time_limit"
 
 ---@param final ranklab.FinalState
 ---@param keep fun(entry: ranklab.Entry, status: ranklab.Status): boolean?
@@ -68,7 +58,7 @@ local function sort_waiters(found, witness)
   local function faces_an_end(entry)
     local awaited = chains.awaited(entry)
     if has_an_end[awaited] == nil then
-      has_an_end[awaited] = not awaited[1]
+      has_an_end[awaited] = needs.has_wildcard(entry)
       for _, peer in ipairs(awaited) do
         has_an_end[awaited] = has_an_end[awaited] or is_end[peer] == true
       end
@@ -93,12 +83,16 @@ end
 ---@return string
 local function describe_cycle(cyclic, cycle, look)
   local entry = look(cyclic[1])
-  if cycle and #cycle < #cyclic and entry.peer and not entry.stragglers then
+  local need = needs.of(entry)[1]
+  local single = need.peer and not need.stragglers and not needs.of(entry)[2]
+  if cycle and #cycle < #cyclic and single then
     return words.ranks(cyclic) .. " wait in more than one cycle"
   elseif #cyclic > 1 then
     return words.ranks(cyclic) .. " wait for each other"
+  elseif needs.is_send(need) then
+    return ("rank %d waits to send to itself"):format(cyclic[1])
   end
-  local alone = entry.peer and "from itself" or "but there is no other rank"
+  local alone = need.peer and "from itself" or "but there is no other rank"
   return ("rank %d waits for a message %s"):format(cyclic[1], alone)
 end
 
@@ -137,39 +131,26 @@ local function name_fault(shown, witness)
   return who and ("%s that %s"):format(who, first_fate)
 end
 
----@param shown integer[]
----@param found ranklab.Chains
----@param witness ranklab.Witness
----@return string?
-local function advise(shown, found, witness)
-  for _, rank in ipairs(shown) do
-    local reason = chains.is_waiting(witness.look(rank)) and select(2, witness.note(rank))
-    if reason then
-      return near_misses.ADVICE[reason]
-    end
+---@alias ranklab.Wait {call: string, peer: integer?, tag: integer?, where: string?}
+
+---@param entry ranklab.Entry
+---@return ranklab.Wait[]? requests those that it waits for and are not complete
+local function list_requests(entry)
+  local listed = {}
+  for _, request in ipairs(needs.on_requests(entry) and entry.requests or {}) do
+    local address = request.detail or request
+    listed[#listed + 1] = request.waited and not request.complete and {
+      call = needs.call_of(request),
+      peer = address.peer,
+      tag = address.tag,
+      where = core.site_text(request.site),
+    } or nil
   end
-  local cycle = found.cycle
-  if cycle and #cycle == 1 then
-    return ADVICE.itself
-  end
-  for at, rank in ipairs(cycle or {}) do
-    if witness.look(rank).activity == "send" then
-      return ADVICE.sends
-    elseif cycle and witness.look(rank).stragglers then
-      local own, awaited = witness.look(rank), witness.look(cycle[at % #cycle + 1])
-      local elsewhere = awaited.collective and awaited.collective.context ~= own.collective.context
-      return elsewhere and awaited.call == own.call and ADVICE.groups or ADVICE.collective
-    end
-  end
-  if not cycle and shown[1] and witness.look(shown[1]).activity == "send" then
-    return ADVICE.unreceived
-  end
-  return cycle and ADVICE.cycle
-    or found.ends[1] and ADVICE[words.state_of(witness.look(found.ends[1]))]
+  return listed[1] and listed
 end
 
 ---@param final ranklab.FinalState
----@return table<integer, {call: string, peer: integer?, tag: integer?, where: string?}>
+---@return table<integer, ranklab.Wait|{requests: ranklab.Wait[]?}>
 local function list_waits(final)
   local waits = {}
   for _, rank in ipairs(final.unfinished) do
@@ -177,6 +158,7 @@ local function list_waits(final)
     if entry.state == "parked" then
       local call, where = entry.call or entry.activity, core.site_text(entry.site)
       waits[rank] = { call = call, peer = entry.peer, tag = entry.tag, where = where }
+      waits[rank].requests = list_requests(entry)
     end
   end
   return waits
@@ -207,7 +189,15 @@ local function explain_hang(final)
   local stuck = select_ranks(final, function(entry)
     return STUCK[entry.state] and not entry.daemon
   end)
-  local witness = { size = final.plan.size, look = final.look, note = near_misses.finder(final) }
+  local ask, find_miss = advisers.of(final), near_misses.finder(final)
+  local witness = { size = final.plan.size, look = final.look }
+  function witness.note(rank)
+    local note = ask("note", rank)
+    if note then
+      return note, "adviser"
+    end
+    return find_miss(rank)
+  end
   local found = chains.follow(stuck, final.look, final.plan.size)
   local parties = sort_waiters(found, witness)
   local shown = join(parties.cyclic, parties.facing, found.ends, parties.telling)
@@ -223,7 +213,8 @@ local function explain_hang(final)
     found = found,
     cause = name_fault(shown, witness) or name_cause(found, parties, final.look),
     lines = lines,
-    advice = advise(shown, found, witness),
+    advice = ask("advice", shown, found)
+      or advice.for_hang(shown, found, witness, final.plan.settings.allow_self_send),
     site = shown[1] and final.look(shown[1]).site,
   }
 end
@@ -319,7 +310,7 @@ function stalls.time_limit(final)
   if running[1] then
     cause = ("%s still running after %s"):format(words.subject(running, "was", "were"), limit)
   end
-  local advice = "look for a loop that never ends; if the work is only slow, raise time_limit"
+  local step = "look for a loop that never ends; if the work is only slow, raise time_limit"
   for _, worker in ipairs(not running[1] and final.workers or {}) do
     if worker.stuck and worker.finalizing then
       cause = ("a finalizer (__gc) that a rank left had not ended after %s"):format(limit)
@@ -328,16 +319,20 @@ function stalls.time_limit(final)
   local hang = find_hang_beside_daemons(final, running)
   if hang then
     cause = ("%s; only daemons were still running after %s"):format(hang, limit)
-    advice = "a daemon's timers keep a hung world alive; a timeout on the others shows it sooner"
+    step = "a daemon's timers keep a hung world alive; a timeout on the others shows it sooner"
   end
   local polled, pollers = find_hang_of_pollers(final, running)
   if polled and pollers then
     local who = words.subject(pollers, "was", "were")
     cause, lines = ("%s; %s still polling after %s"):format(polled.cause, who, limit), polled.lines
-    local step = polled.advice == ADVICE.crashed and ADVICE.polls or polled.advice
-    advice = step and ("%s\n        %s"):format(step, ADVICE.slow_polls) or advice
+    local first_step = polled.advice
+    if first_step == advice.OF_END.crashed then
+      local call = final.ranks[pollers[1]].polls.activity == "try_probe" and "probe" or "recv"
+      first_step = DEAD_PEER:format("try_" .. call, call)
+    end
+    step = first_step and ("%s\n        %s"):format(first_step, SLOW_POLLS) or step
   end
-  local message = evidence.compose(cause, lines, advice)
+  local message = evidence.compose(cause, lines, step)
   local first = running[1] and final.look(running[1])
   local problem = errors.new("time_limit", message, { culprits = running }, first and first.site)
   problem.where = first and first.where or problem.where

@@ -6,6 +6,7 @@ local errors = require("ranklab.base.errors")
 local evidence = require("ranklab.diagnosis.evidence")
 local stragglers = require("ranklab.collectives.stragglers")
 local near_misses = require("ranklab.diagnosis.near_misses")
+local needs = require("ranklab.diagnosis.needs")
 local words = require("ranklab.base.words")
 
 local waits = {}
@@ -36,6 +37,35 @@ ADVICE.sleep = ADVICE.busy
 ---@field outdates? boolean an earlier one with long trails has been thrown away
 ---@field trails table<any, ranklab.Trail> by a rank on the trail, or by whom a wildcard may hear
 
+---Adds what is known of the collectives that its tasks are in.
+---@param rank integer
+---@param entry ranklab.Entry
+---@return ranklab.Entry entry
+local function with_collectives(rank, entry)
+  if entry.requests and needs.on_requests(entry) then
+    collectives.annotate({ [rank] = entry })
+  end
+  return entry
+end
+
+---Only a rank's own worker knows its requests.
+---@param world ranklab.LocalWorld
+---@param rank integer
+---@return ranklab.Entry
+local function read(world, rank)
+  local entry = world.status_table:read(rank)
+  local first, last = world.status_table:block(world.config.worker)
+  if needs.on_requests(entry) and first <= rank and rank <= last then
+    local own, failed = world.engine:rank(rank), world.failed_waits and world.failed_waits[rank]
+    if own.state == "parked" then
+      entry.requests = with_collectives(rank, own).requests
+    elseif failed and failed.site == entry.site then
+      entry.requests = failed.requests
+    end
+  end
+  return entry
+end
+
 ---@param world ranklab.LocalWorld
 ---@param rank integer
 ---@param entry ranklab.Entry
@@ -43,7 +73,7 @@ ADVICE.sleep = ADVICE.busy
 local function snapshot(world, rank, entry)
   local seen = { [rank] = entry }
   return function(other)
-    seen[other] = seen[other] or world.status_table:read(other)
+    seen[other] = seen[other] or read(world, other)
     return seen[other]
   end
 end
@@ -84,17 +114,19 @@ local function follow(world, rank, look)
   end
   local entry = look(rank)
   local key = entry.peer or entry.members or "any"
-  if not entry.stragglers and still_holds(memo.trails[key], look) then
+  local list = needs.of(entry)
+  local simple = not list[2] and not list[1].stragglers and list[1].peer == entry.peer
+  if simple and still_holds(memo.trails[key], look) then
     return memo.trails[key]
   end
-  local plain = memo.outdates and follow_plain(world, rank, entry) or nil
+  local plain = simple and memo.outdates and follow_plain(world, rank, entry) or nil
   if plain and still_holds(plain, look) then
     return plain
   end
   local found = chains.follow({ rank }, look, world.config.size)
   local culprits = table.move(found.culprits, 1, #found.culprits, 1, {})
   local trail = { found = found, culprits = culprits, clauses = {} }
-  if found.reached > LONGEST_FRESH_CHAIN and not entry.stragglers then
+  if found.reached > LONGEST_FRESH_CHAIN and simple then
     memo.trails[key] = trail
     for _, waiter in ipairs(found.waiters) do
       memo.trails[waiter] = trail
@@ -115,7 +147,7 @@ local function show_trail(rank, trail, witness)
   local link = rank ---@type integer?
   while link and not listed[link] and chains.is_waiting(look(link)) and #shown < MOST_LINKS do
     shown[#shown + 1], listed[link] = link, true
-    link = chains.awaited(look(link))[1]
+    link = chains.next_link(look(link), trail.found, listed)
   end
   if #ends > MOST_FRESH_ENDS then
     trail.end_lines = trail.end_lines or evidence.lines(ends, witness)
@@ -159,7 +191,7 @@ end
 ---@return string
 local function clause_for(entry, trail, look)
   local direct = not trail.found.waiters[2] and not trail.found.wildcards[1]
-  local reach = not entry.peer and "wildcard" or direct and "direct" or "indirect"
+  local reach = needs.has_wildcard(entry) and "wildcard" or direct and "direct" or "indirect"
   trail.clauses[reach] = trail.clauses[reach] or name_cause(trail.found, reach, look)
   return trail.clauses[reach]
 end
@@ -170,13 +202,44 @@ end
 ---@return string? note
 ---@return string? reason
 local function find_miss(world, rank, entry)
-  local inbound = entry.peer and world.engine:inbound(rank, entry.peer, MOST_MAIL) or {}
-  local faults = world.config.settings.faults
-  local note, reason = near_misses.on_the_way(entry, inbound, faults, core.rank.now())
-  if note then
+  local faults, inbox = world.config.settings.faults, world.engine:mail(rank, MOST_MAIL)
+  return near_misses.first(entry, function(need)
+    if needs.is_send(need) then
+      return nil
+    end
+    local inbound = need.peer and world.engine:inbound(rank, need.peer, MOST_MAIL) or {}
+    local note, reason = near_misses.on_the_way(need, inbound, faults, core.rank.now())
+    if not note then
+      note, reason = near_misses.taken(need, entry)
+    end
+    if not note then
+      note, reason = near_misses.in_inbox(need, inbox)
+    end
     return note, reason
+  end)
+end
+
+---@param world ranklab.LocalWorld
+---@param rank integer
+---@param entry ranklab.Entry
+---@param look fun(rank: integer): ranklab.Entry
+local function add_task_stragglers(world, rank, entry, look)
+  for _, need in ipairs(needs.of(entry)) do
+    local call = need.request and need.peer and need.collective
+    if call then
+      local members = collectives.members(call.context)
+      ---@type any
+      local exchange = {
+        needs = call.needs,
+        index = rank + 1,
+        size = members and #members or world.config.size,
+        group = { context = call.context, members = members },
+        position = call.position,
+        rank = rank,
+      }
+      need.stragglers, call.members = stragglers.on_status_table(exchange, need.peer, look), members
+    end
   end
-  return near_misses.in_inbox(entry, world.engine:mail(rank, MOST_MAIL))
 end
 
 ---@param world ranklab.LocalWorld
@@ -192,6 +255,7 @@ local function timed_out(world, rank, entry, timeout, exchange)
     entry.stragglers = stragglers.on_status_table(exchange, entry.peer, look)
     within = (" in %s (collective %d),"):format(exchange.call, exchange.position)
   end
+  add_task_stragglers(world, rank, entry, look)
   local trail = follow(world, rank, look)
   local note, reason = find_miss(world, rank, entry)
   local lines = show_trail(rank, trail, {
@@ -205,12 +269,12 @@ local function timed_out(world, rank, entry, timeout, exchange)
     rank,
     words.seconds(timeout),
     within,
-    entry.peer and words.ranks(entry.stragglers or { entry.peer }) or "any rank",
+    chains.name_awaited(entry),
     clause_for(entry, trail, look)
   )
   local fields = { rank = rank, peer = entry.peer, tag = entry.tag, timeout = timeout }
   fields.culprits = trail.culprits
-  local first_end = entry.peer and trail.found.ends[1]
+  local first_end = not needs.has_wildcard(entry) and trail.found.ends[1]
   local advice = near_misses.ADVICE[reason] or first_end and ADVICE[words.state_of(look(first_end))]
   local message = evidence.compose(cause, lines, advice)
   return errors.new("recv_timeout", message, fields, entry.site)
@@ -228,6 +292,12 @@ local function lost_peer(world, rank, entry)
     (peer.activity == "crashed" or peer.activity == "left") and peer.activity or "died",
     entry.call or entry.activity
   )
+  local need = needs.find(entry, function(other)
+    return other == entry.peer
+  end)
+  if need and need.request then
+    message = ("%s\n  it waited for %s"):format(message, evidence.need(need))
+  end
   local where = core.site_text(peer.site)
   if where and words.ENDED[peer.activity] and peer.activity ~= "returned" then
     message = ("%s\n  the last call of rank %d was at %s"):format(message, entry.peer, where)
@@ -242,6 +312,10 @@ end
 ---@return ranklab.Error
 function waits.explain(world, kind, rank, timeout)
   local entry, exchange = world.engine:rank(rank), collectives.exchange(rank)
+  if needs.on_requests(with_collectives(rank, entry)) and not exchange then
+    world.failed_waits = world.failed_waits or {}
+    world.failed_waits[rank] = entry
+  end
   entry.state, entry.call = nil, exchange and exchange.call
   entry.members = entry.context and collectives.members(entry.context)
   if kind == "peer_lost" then

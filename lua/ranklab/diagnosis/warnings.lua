@@ -68,6 +68,17 @@ local function add_finalizer_errors(final, found)
   found[#found + 1] = first and warnings.finalizer_error(first, count)
 end
 
+---@param consequence string
+---@return fun(warning: ranklab.EngineWarning): string
+local function unwaited(consequence)
+  return function(warning)
+    local message = "rank %d never waited for the request made at %s%s"
+    return message:format(warning.rank, words.place(warning.site), consequence)
+  end
+end
+
+local PUBLIC_KINDS = { unwaited_wildcard = "unwaited_request", unwaited_task = "unwaited_request" }
+
 ---@type table<string, fun(warning: ranklab.EngineWarning): string>
 local MESSAGES = {
   stale_message = function(warning)
@@ -76,10 +87,9 @@ local MESSAGES = {
     local here, earlier = words.place(warning.site), words.place(warning.other_site)
     return message:format(warning.rank, here, warning.peer, warning.tag, earlier)
   end,
-  unwaited_request = function(warning)
-    local message = "rank %d never waited for the request made at %s"
-    return message:format(warning.rank, words.place(warning.site))
-  end,
+  unwaited_request = unwaited(""),
+  unwaited_wildcard = unwaited(", a wildcard, which may take a message unseen; cancel it"),
+  unwaited_task = unwaited(", so an error in that call would go unseen"),
   busy_daemon = function(warning)
     if warning.other_site ~= 0 then
       local message = "rank %d, a daemon, was stopped as it waited for time to pass, at %s, and "
@@ -119,7 +129,7 @@ local function add_engine_warnings(final, found)
       if count > 1 then
         message = ("%s (%d times)"):format(message, count)
       end
-      found[#found + 1] = { kind = first.kind, message = message }
+      found[#found + 1] = { kind = PUBLIC_KINDS[first.kind] or first.kind, message = message }
     end
   end
 end

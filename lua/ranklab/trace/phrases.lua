@@ -21,6 +21,7 @@ local OF_MESSAGE = {
   send = { "sends%s to %s", "" },
   deliver = { "has%s from %s", " mail" },
   receive = { "receives%s from %s", "" },
+  match = { "has%s from %s, taken by a posted receive", " mail" },
   discard = { "is dead, and loses%s from %s", " a message" },
   fault = { "has%s to %s, %s", " its message" },
 }
@@ -30,7 +31,15 @@ local OF_WAIT = {
   peer_lost = "loses its peer in %s",
   ["end"] = "is left waiting in %s",
 }
-local CALLS = { send = "send to ", wait = "a request with " }
+local OF_REQUEST = { post = "posts a receive from ", cancel = "cancels a receive from " }
+local CALLS = {
+  send = "send to ",
+  ssend = "ssend to ",
+  wait = "a request with ",
+  test = "a test of a request with ",
+  wait_any = "wait_any with ",
+  wait_all = "wait_all with ",
+}
 
 ---@param event ranklab.trace.Event
 ---@return string
@@ -48,6 +57,11 @@ function phrases.action(event, numbered)
     local message = numbered and " message " .. event.serial + 1 or OF_MESSAGE[kind][2]
     local peer = (numbered and "rank " or "") .. address(event)
     return OF_MESSAGE[kind][1]:format(message, peer, words.STRUCK[event.fault])
+  elseif OF_REQUEST[kind] then
+    return event.request == "task" and "queues a call"
+      or OF_REQUEST[kind] .. address(event)
+  elseif event.wait then
+    return OF_WAIT[kind]:format(text.one_line(event.wait))
   elseif call == "sleep" then
     return "sleeps"
   elseif call == "external" then
@@ -55,6 +69,8 @@ function phrases.action(event, numbered)
   elseif call and event.collective then
     local name = call == "collective" and "a collective" or call
     return OF_WAIT[kind]:format(("%s, for rank %s"):format(name, event.peer))
+  elseif CALLS[call] and not event.peer then
+    return OF_WAIT[kind]:format(call == "wait" and "a request" or call)
   elseif call then
     return OF_WAIT[kind]:format((CALLS[call] or call .. " from ") .. address(event))
   end

@@ -1,4 +1,6 @@
 ---Gathers the events of one run's worlds. Past its limit it keeps the latest, where a failure is.
+local evidence = require("ranklab.diagnosis.evidence")
+local needs = require("ranklab.diagnosis.needs")
 local words = require("ranklab.base.words")
 
 local WORKER = "ranklab.trace.worker"
@@ -20,6 +22,8 @@ local EVENTS_AN_ENDING = 16
 ---@field bytes? integer
 ---@field preview? string the start of a payload or log line
 ---@field call? string of a wait
+---@field request? "receive"|"task" what a post, a match or a cancel is of
+---@field wait? string the requests that an end was left waiting for, in words
 ---@field fault? string
 ---@field state? string of an end
 
@@ -118,6 +122,8 @@ local function ending_of(final, rank, time)
     ending.call, ending.peer = entry.call or entry.activity, entry.peer
     ending.collective = entry.activity == "collective"
     ending.tag = not ending.collective and entry.tag or nil
+    ending.wait = needs.is_waiting(entry) and needs.of(entry)[1].request and evidence.wait(entry)
+      or nil
   end
   return ending
 end

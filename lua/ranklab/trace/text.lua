@@ -11,13 +11,17 @@ local LATE_START = 0.01
 
 local LEGEND = [[
 o--> sends   o~~> in a collective   o--x dropped   @ receives   : waits   z sleeps or is paused
-! fault or timeout   # logs   + starts   = returns   X dies   ? left unfinished   * culprit]]
+! fault or timeout   # logs   + starts   = returns   X dies   ? left unfinished   * culprit
+r posts or cancels a request   v a posted receive takes its message]]
 
 local MARKS = {
   start = "+",
   send = "o",
   deliver = "v",
   receive = "@",
+  post = "r",
+  match = "v",
+  cancel = "r",
   discard = "!",
   fault = "!",
   park = ":",

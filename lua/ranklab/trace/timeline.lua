@@ -20,7 +20,7 @@ local timeline = {}
 ---@field end_of table<ranklab.trace.Event, ranklab.trace.Event> what ended each wait or pause
 
 ---These happen to a message, whatever its rank is doing.
-timeline.PASSIVE = { deliver = true, discard = true, fault = true }
+timeline.PASSIVE = { deliver = true, match = true, discard = true, fault = true }
 
 ---These last until the rank's next event.
 timeline.LASTING = { park = true, pause = true }
@@ -48,7 +48,7 @@ local function add_to_message(line, known, event)
     message.send = event
   elseif kind == "deliver" then
     message.arrival, message.fate = event, "unread"
-  elseif kind ~= "fault" or event.fault == "drop" then
+  elseif FATES[kind] and (kind ~= "fault" or event.fault == "drop") then
     message.finish, message.fate = event, FATES[kind]
   end
 end

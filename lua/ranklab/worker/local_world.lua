@@ -55,6 +55,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field log_count integer
 ---@field culprit_lists? {lists: integer[][], numbers: table<integer[], integer>}
 ---@field memo? ranklab.ChainMemo
+---@field failed_waits? table<integer, ranklab.Entry> each rank's latest, if it was on requests
 ---@field lost_messages? boolean
 ---@field finalizer_errors? ranklab.FinalizerErrors in its ranks' processes
 ---@field has_daemons? boolean

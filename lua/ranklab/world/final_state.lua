@@ -25,11 +25,15 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field grouped? boolean
 ---@field lost_peer? integer the first whose death it was told of
 ---@field polls? ranklab.Polls
+---@field requests? ranklab.OpenRequest[] oldest first
+---@field unlisted_requests? integer
+---@field needs? ranklab.Needs read it with `needs.of`
 
----A rank's latest receives, if they all asked for the same message and found nothing.
+---A rank's latest receives, if they found nothing and all asked for one message or for requests.
 ---@class ranklab.Polls: ranklab.Entry
 ---@field first number when the first of them gave up
 ---@field last number
+---@field asked? number when the last of those that asked for the message gave up
 ---@field overtime? boolean the last came after the time limit
 
 ---@class ranklab.Mail

@@ -105,8 +105,9 @@ static void set_unread(lua_State *L, struct engine *engine)
     lua_setfield(L, report, "unlisted_excused");
 }
 
-static const char *const WARNING_NAMES[] = {"stale_message", "unwaited_request", "dropped",
-                                            "busy_daemon", "unordered_keys"};
+static const char *const WARNING_NAMES[] = {
+    "stale_message",  "unwaited_request",  "dropped",      "busy_daemon",
+    "unordered_keys", "unwaited_wildcard", "unwaited_task"};
 
 static void push_warnings(lua_State *L, struct engine *engine)
 {
@@ -151,6 +152,10 @@ static void set_polls(lua_State *L, const struct polls *polls)
     set_integer(L, "site", (lua_Integer)polls->where);
     set_number(L, "first", nanos_to_seconds(polls->first));
     set_number(L, "last", nanos_to_seconds(polls->last));
+    if (polls->asked)
+        set_number(L, "asked", nanos_to_seconds(polls->asked));
+    if (polls->match.context)
+        set_integer(L, "context", (lua_Integer)polls->match.context);
     set_flag(L, "overtime", polls->overtime);
     set_flag(L, "grouped", polls->match.context != 0);
     if (!polls->match.any_source)

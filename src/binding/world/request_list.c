@@ -35,6 +35,10 @@ static void push_request(lua_State *L, struct request *request, bool waited)
         set_integer(L, "tag", (lua_Integer)request->match.tag);
     if (request->match.context)
         set_integer(L, "context", (lua_Integer)request->match.context);
+    if (request->polled) {
+        set_number(L, "polled", nanos_to_seconds(request->polled));
+        set_integer(L, "poll_site", (lua_Integer)request->poll_site);
+    }
     if (request->message) {
         engine_push_message(L, request->message);
         lua_setfield(L, -2, "message");
@@ -67,7 +71,7 @@ void engine_set_requests(lua_State *L, struct rank *rank)
         bool waited = lua_rawgetp(L, -2, request) != LUA_TNIL;
         lua_pop(L, 1);
         bool runs = request->kind == REQUEST_TASK && !request->complete;
-        if (!waited && !runs && ++others > MOST_OTHERS) {
+        if (!waited && !runs && !request->polled && ++others > MOST_OTHERS) {
             unlisted++;
             continue;
         }

@@ -185,6 +185,7 @@ static int continue_cancel(lua_State *L, int status, lua_KContext context)
         return parking_wait(L, rank, context, continue_cancel);
     rank_set_waiting(rank, false);
     if (outcome != RECEIVE_DONE) {
+        requests_note_event(request, EVENT_CANCEL);
         if (rank->engine->strategy->timekeeper)
             rank->engine->strategy->timekeeper->cancel(request);
         if (request->open)

@@ -46,7 +46,8 @@ static enum receive_outcome complete(struct rank *rank, ranklab_message *message
 {
     struct engine *engine = rank->engine;
     struct request *request = rank->wait.request;
-    rank->polls.last = 0;
+    if (!request || request->open)
+        rank->polls.last = 0;
     rank_set_waiting(rank, false);
     rank->wait.found = message;
     if (rank->wait.peeks)
@@ -134,12 +135,25 @@ static bool is_same_match(const struct match *one, const struct match *other)
 static void note_empty_poll(struct rank *rank)
 {
     const struct wait *wait = &rank->wait;
-    if (!rank->polls.last || !is_same_match(&rank->polls.match, &wait->match))
-        rank->polls = (struct polls){.match = wait->match, .first = wait->deadline};
-    rank->polls.where = rank->where;
-    rank->polls.activity = wait->activity;
-    rank->polls.last = wait->deadline;
-    rank->polls.overtime = control_phase(rank->engine->control) != PHASE_NORMAL;
+    struct polls *polls = &rank->polls;
+    bool of_requests = wait->request || wait->count;
+    if (!polls->last ||
+        (!of_requests && polls->asked && !is_same_match(&polls->match, &wait->match)))
+        *polls = (struct polls){.first = wait->deadline};
+    for (uint32_t at = 0; of_requests && at < (wait->count ? wait->count : 1); at++) {
+        struct request *request = wait->count ? wait->listed[at] : wait->request;
+        request->polled = wait->deadline;
+        request->poll_site = rank->where;
+    }
+    if (!of_requests)
+        polls->asked = wait->deadline;
+    if (!of_requests || !polls->asked) {
+        polls->match = wait->match;
+        polls->where = rank->where;
+        polls->activity = wait->activity;
+    }
+    polls->last = wait->deadline;
+    polls->overtime = control_phase(rank->engine->control) != PHASE_NORMAL;
 }
 
 static enum receive_outcome fail_wait(struct rank *rank, enum receive_outcome outcome)

@@ -14,6 +14,22 @@
 
 enum { ANY_SOURCE = 1, ANY_TAG = 2 };
 
+void requests_note_event(const struct request *request, enum event_kind kind)
+{
+    struct rank *rank = request->rank;
+    if (!rank->engine->settings.history || rank_is_task(rank))
+        return;
+    struct match match = request->match;
+    uint32_t serial = 0;
+    if (kind == EVENT_MATCH) {
+        const struct envelope *envelope = envelope_of(request->message);
+        match = (struct match){.source = envelope->from, .tag = envelope->tag};
+        serial = envelope->serial;
+    }
+    site where = kind == EVENT_CANCEL ? rank->where : request->where;
+    events_add_request(rank, kind, request->kind, where, &match, serial);
+}
+
 struct match request_match(const struct request *request)
 {
     struct match match = request->match;
@@ -62,8 +78,10 @@ void requests_complete(struct request *request, ranklab_message *message)
         mailbox_remove(mailbox_of(request), &request->posting);
     request->complete = true;
     request->message = message;
-    if (message)
+    if (message) {
+        requests_note_event(request, EVENT_MATCH);
         requests_release_sender(rank->engine, envelope_of(message));
+    }
     if (rank->state == RANK_PARKED && !rank->engine->strategy->timekeeper &&
         (rank->wait.request == request || rank->wait.activity == ACTIVITY_WAIT_ANY))
         rank_wake(rank);
@@ -84,6 +102,8 @@ bool requests_open(struct rank *rank, struct request *request)
         request->older->newer = request;
     rank->newest_request = request;
     request->complete = request->kind == REQUEST_SEND;
+    if (request->kind != REQUEST_SEND)
+        requests_note_event(request, EVENT_POST);
     if (request->kind != REQUEST_RECEIVE)
         return true;
 
@@ -183,10 +203,13 @@ void requests_abandon(struct rank *rank)
     rank->wait.count = 0;
     for (struct request *request; (request = rank->newest_request);) {
         const struct match *match = &request->match;
+        enum warning_kind kind = request->kind == REQUEST_TASK ? WARNING_UNWAITED_TASK
+                                 : match->any_source           ? WARNING_UNWAITED_WILDCARD
+                                                               : WARNING_UNWAITED_REQUEST;
         if (returned && !request->excused)
-            warning_add(engine, (struct warning){WARNING_UNWAITED_REQUEST, rank->id,
-                                                 match->any_source ? NOBODY : match->source,
-                                                 match->tag, request->where, NO_SITE, 0});
+            warning_add(engine,
+                        (struct warning){kind, rank->id, match->any_source ? NOBODY : match->source,
+                                         match->tag, request->where, NO_SITE, 0});
         /* The verdict must not depend on whether its message came before the return. */
         if (returned && is_posted(request))
             abandoned_receives_add(rank, request_match(request), true);

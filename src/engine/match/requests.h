@@ -3,6 +3,7 @@
 #define RANKLAB_REQUESTS_H
 
 #include "engine/engine.h"
+#include "engine/events.h"
 
 enum request_kind { REQUEST_RECEIVE, REQUEST_SEND, REQUEST_TASK };
 
@@ -15,6 +16,8 @@ struct request {
     ranklab_message *message; /* of a complete receive; owned */
     const char *call;         /* that made it */
     site where;
+    site poll_site;  /* of the last wait for it that gave up */
+    nanos polled;    /* that wait's deadline, or 0 */
     double timeout;  /* of the handle that made it */
     uint64_t number; /* in the order made */
     uint32_t serial; /* of a send's message */
@@ -29,6 +32,9 @@ struct request {
 /* Opens the zeroed request, whose `kind`, `match`, `call` and `where` are set. A receive
  * is posted behind the rank's others. False without memory. */
 bool requests_open(struct rank *rank, struct request *request);
+
+/* Records its post, match or cancel, if a history is kept. A task's own requests have none. */
+void requests_note_event(const struct request *request, enum event_kind kind);
 
 /* A request's match as the inbox applies it. */
 struct match request_match(const struct request *request);
