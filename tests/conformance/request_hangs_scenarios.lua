@@ -136,6 +136,16 @@ scenario("a timeout follows the requests of the ranks in its chain", suite.SIM, 
   says(problem.message, "waiting for one of ranks 1 and 2, but the cause is rank 3")
 end)
 
+scenario("a timeout in a wait for a collective names who has not entered", suite.SIM, function()
+  local function program(me)
+    me:sleep(me.rank == 3 and 2 or 0)
+    me:barrier({ async = true }):wait(1)
+  end
+  local problem = suite.fails("recv_timeout", suite.world({ program, program, program, program }))
+  lu.assertEquals(problem.culprits, { 3 })
+  says(problem.message, "wait for barrier, which rank 3 has not entered")
+end)
+
 scenario("a lost peer's request is named", function()
   local world = suite.world({ waits_on("wait_any", { 1, 2 }), suite.idles, suite.raises })
   local _, report = suite.fails("rank_error", world)

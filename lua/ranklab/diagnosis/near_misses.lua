@@ -28,7 +28,7 @@ local function compare(entry, message)
     collective == not message.tag and (entry.tag or message.tag) == message.tag
 end
 
----@param entry ranklab.Entry a receive that is unanswered
+---@param entry ranklab.Need a receive that is unanswered
 ---@param inbox ranklab.Mail[] oldest first
 ---@return string? note
 ---@return string? reason a key of ADVICE

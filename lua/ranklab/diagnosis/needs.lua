@@ -1,6 +1,13 @@
 ---Turns a wait on requests into the sends, receives and collectives that it still needs.
 local needs = {}
 
+---What a task was started for.
+---@class ranklab.TaskDetail
+---@field call? string
+---@field peer? integer
+---@field tag? integer
+---@field collective? ranklab.CollectiveCall
+
 ---An open request, as its engine lists it.
 ---@class ranklab.OpenRequest
 ---@field kind "receive"|"send"|"task"
@@ -16,7 +23,7 @@ local needs = {}
 ---@field message? ranklab.Mail that a receive has taken
 ---@field polled? number when a wait for it last gave up
 ---@field poll_site? ranklab.Site of that wait
----@field detail? {call: string?, peer: integer?, tag: integer?} what a task was started for
+---@field detail? ranklab.TaskDetail
 ---@field behind? integer the number of the task that must end before this one starts
 ---@field task? ranklab.Entry what a task that has started is doing
 

@@ -274,7 +274,7 @@ local function timed_out(world, rank, entry, timeout, exchange)
   )
   local fields = { rank = rank, peer = entry.peer, tag = entry.tag, timeout = timeout }
   fields.culprits = trail.culprits
-  local first_end = not needs.has_wildcard(entry) and trail.found.ends[1]
+  local first_end = not needs.has_wildcard(entry) and trail.found.ends[1] or nil
   local advice = near_misses.ADVICE[reason] or first_end and ADVICE[words.state_of(look(first_end))]
   local message = evidence.compose(cause, lines, advice)
   return errors.new("recv_timeout", message, fields, entry.site)
