@@ -146,6 +146,23 @@ scenario("a timeout in a wait for a collective names who has not entered", suite
   says(problem.message, "wait for barrier, which rank 3 has not entered")
 end)
 
+local THREADS = { backends = { "threads" } }
+
+scenario("a timeout is unsure of requests on another worker", THREADS, function()
+  local function asks_until_it_waits(me)
+    local problem
+    repeat
+      problem = ranklab.expect("recv_timeout", me.recv, me, 2, 0, suite.BRIEF)
+    until problem.message:find("wait_any")
+    me:send(2, 0, "")
+    return problem.message
+  end
+  local programs = { asks_until_it_waits, suite.idles, waits_on("wait_any", { 0, 3 }), suite.idles }
+  local message = suite.run(programs, { workers = 2 })[0]
+  says(message, "but the cause may be")
+  says(message, "wait_any, on requests that cannot be seen from here")
+end)
+
 scenario("a lost peer's request is named", function()
   local world = suite.world({ waits_on("wait_any", { 1, 2 }), suite.idles, suite.raises })
   local _, report = suite.fails("rank_error", world)

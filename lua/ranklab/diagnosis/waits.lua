@@ -163,6 +163,18 @@ local function show_trail(rank, trail, witness)
 end
 
 ---@param found ranklab.Chains
+---@param look fun(rank: integer): ranklab.Entry
+---@return boolean whether a wait on requests that cannot be seen was followed to every rank
+local function is_unsure(found, look)
+  for _, rank in ipairs(found.wildcards) do
+    if needs.on_requests(needs.of(look(rank))[1]) then
+      return true
+    end
+  end
+  return false
+end
+
+---@param found ranklab.Chains
 ---@param reach "direct"|"indirect"|"wildcard" how the wait leads to the ends
 ---@param look fun(rank: integer): ranklab.Entry
 ---@return string clause to follow the timeout itself
@@ -176,7 +188,8 @@ local function name_cause(found, reach, look)
   elseif ends[1] and reach ~= "indirect" then
     return "; " .. words.states(ends, look, " ")
   elseif ends[1] then
-    return ", but the cause is " .. words.states(ends, look, ", which ")
+    local verb = is_unsure(found, look) and "may be " or "is "
+    return ", but the cause " .. verb .. words.states(ends, look, ", which ")
   elseif #found.culprits > 1 then
     return ("; %s wait for each other"):format(words.ranks(found.culprits))
   elseif reach ~= "wildcard" then
