@@ -8,7 +8,7 @@ local LUA_LAYERS = {
   "base",
   "isolation collectives",
   "diagnosis",
-  "worker",
+  "nccl worker",
   "remote",
   "world",
   "cluster explore",

@@ -88,6 +88,17 @@ function Exchange:mark_broken(lost)
   self.log.broken = self.log.broken or self.position or 0
 end
 
+---For a death that the rank heard of outside the group's collectives, and that ends them.
+---@param lost integer
+---@param site ranklab.Site
+function Exchange:pass_on_loss(lost, site)
+  if not self.warned then
+    self.site = site
+    self:mark_broken(self.lost or lost)
+    self:warn_neighbours()
+  end
+end
+
 ---@private
 ---@param cause string a format for the dead rank
 function Exchange:raise_loss(cause)

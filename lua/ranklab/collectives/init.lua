@@ -6,6 +6,7 @@ local arguments = require("ranklab.collectives.arguments")
 local batch = require("ranklab.collectives.batch")
 local calls = require("ranklab.collectives.calls")
 local check = require("ranklab.base.check")
+local errors = require("ranklab.base.errors")
 local report = require("ranklab.collectives.report")
 local groups = require("ranklab.collectives.groups")
 local reduction = require("ranklab.collectives.reduction")
@@ -123,9 +124,12 @@ local function defer(exchange, call, communicate, tag, sites)
   end
   local leaving = setmetatable({}, { __close = leave })
   exchange.unfinished = (exchange.unfinished or 0) + 1
-  function call.give_up()
+  function call.give_up(problem)
     exchange.log.failed = true
     leave()
+    if errors.is_error(problem) and problem.kind == "peer_lost" then
+      exchange:pass_on_loss(problem.peer, call.site)
+    end
   end
   function call.run(timeout)
     local _ <close> = leaving
@@ -252,9 +256,15 @@ function collectives.exchange(rank)
 end
 
 ---@param context integer
+---@return string? name of the group, as a message shows it
+function collectives.group_name(context)
+  return known[context].name and arguments.show(known[context].name)
+end
+
+---@param context integer
 ---@return integer[]? members
 function collectives.members(context)
-  return known[context].members
+  return known[context] and known[context].members
 end
 
 ---@param entry ranklab.Entry
@@ -276,7 +286,7 @@ function collectives.annotate(entries)
   local listed = {}
   local function list_members(wait, daemon)
     if wait.context and not wait.peer and not listed[wait.context] then
-      wait.members, listed[wait.context] = known[wait.context].members, not daemon
+      wait.members, listed[wait.context] = collectives.members(wait.context), not daemon
     end
   end
   for rank, entry in core.values.raw_next, entries do

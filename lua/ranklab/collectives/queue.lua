@@ -10,17 +10,17 @@ Queue.__index = Queue
 ---@class ranklab.QueuedCall
 ---@field run fun(timeout: number?): any
 ---@field site ranklab.Site
----@field detail {call: string, collective: ranklab.CollectiveCall?} plain data
+---@field detail {call: string, collective: ranklab.CollectiveCall?, nccl: integer?} plain data
 ---@field timeout? number
 ---@field async? boolean
----@field give_up? fun() is called instead of `run`, if its turn never comes
+---@field give_up? fun(problem: any) is called instead of `run`, if its turn never comes
 
 ---@return ranklab.Queue
 function Queue.new()
   return setmetatable({}, Queue)
 end
 
-local function nothing() end
+local function nothing(_) end
 
 ---@private
 ---@param call ranklab.QueuedCall
@@ -33,7 +33,7 @@ function Queue:await_turn(call)
   self.last = turn
   local ok, problem = pcall(turn.wait, turn, timeout)
   if not ok then
-    (call.give_up or nothing)()
+    (call.give_up or nothing)(problem)
     error(problem, 0)
   end
   self.last = nil

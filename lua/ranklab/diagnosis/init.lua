@@ -3,6 +3,7 @@ local causes = require("ranklab.diagnosis.causes")
 local errors = require("ranklab.base.errors")
 local unread_messages = require("ranklab.diagnosis.unread")
 local mismatch = require("ranklab.collectives.mismatch")
+local nccl = require("ranklab.diagnosis.nccl")
 local near_misses = require("ranklab.diagnosis.near_misses")
 local refusals = require("ranklab.diagnosis.refusals")
 local stalls = require("ranklab.diagnosis.stalls")
@@ -144,6 +145,7 @@ local function add_stall(inquiry)
     add(inquiry, stalls.time_limit(final), "time_limit")
   elseif final.ending == "idle" then
     local finding = add(inquiry, stalls.deadlock(final), "deadlock")
+    nccl.deadlock(final, finding.error)
     finding.cause = inquiry.mismatch or cause_among(inquiry, finding.error.culprits)
   end
 end
@@ -168,6 +170,7 @@ function diagnosis.examine(final)
   add_stall(inquiry)
 
   local found_warnings = warnings.find(final)
+  nccl.add_warnings(final, found_warnings)
   local unread = unread_messages.examine(final, found_warnings)
   if unread then
     add(inquiry, unread, "unread_messages").cause = cause_among(inquiry, { unread.unread[1].to })

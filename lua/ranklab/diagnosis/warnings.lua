@@ -10,7 +10,9 @@ local warnings = {}
 ---The kinds that a scenario may ignore. What a search left out is part of its verdict, and stays.
 warnings.KINDS = {
   "busy_daemon",
+  "communicator_order",
   "finalizer_error",
+  "ignored_tag",
   "no_timer",
   "stale_message",
   "unordered_keys",

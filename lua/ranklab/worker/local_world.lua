@@ -22,6 +22,8 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field preempted? fun(rank: integer, site: ranklab.Site) just before a busy rank is suspended
 ---@field raised? fun(value: any) on the stack of the rank that raised
 ---@field wait_failed? fun() before the status table is read for the culprits
+---@field wait_explained? fun(problem: ranklab.Error) may change it before it is raised
+---@field restarted? fun(rank: integer) before its new life runs
 ---@field answer? fun(question: any): any for `ThreadChannel.ask`; one observer at most has it
 ---@field conclude? fun(report: ranklab.WorkerReport): any goes to `report.plugins`, by module
 ---@field close? fun() whatever happened
@@ -86,6 +88,9 @@ local HOOKS = {
     if current.failed_tasks then
       current.failed_tasks[rank] = nil -- they were an earlier life's
     end
+    if restarts > 0 then
+      current:notify("restarted", rank)
+    end
     return runner:run(rank, restarts, block)
   end,
   task = function(fn)
@@ -108,7 +113,9 @@ local HOOKS = {
   end,
   wait_error = function(kind, rank, timeout)
     current:notify("wait_failed")
-    return waits.explain(current, kind, rank, timeout)
+    local problem = waits.explain(current, kind, rank, timeout)
+    current:notify("wait_explained", problem)
+    return problem
   end,
 }
 

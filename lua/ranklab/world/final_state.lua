@@ -88,6 +88,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field records? table<integer, string[]>
 ---@field logs? {time: number, text: string, order: integer}[]
 ---@field collectives? ranklab.CollectiveReport
+---@field nccl? ranklab.NcclReport
 ---@field changed? {rank: integer, name: string}
 ---@field plugins? table<string, any> by module
 

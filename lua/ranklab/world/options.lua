@@ -18,6 +18,7 @@ local unsupported = require("ranklab.base.unsupported")
 ---@field bandwidth? number bytes a second on each link, on the simulator
 ---@field eager_limit? integer a send of this size or more waits for its receive, on the simulator
 ---@field tags? "ignored" receives match in order of sending, on the simulator
+---@field semantics? "nccl" ranks follow NCCL's rules, on the simulator
 
 ---What the engine is told. Times are seconds.
 ---@class ranklab.EngineSettings
@@ -50,8 +51,9 @@ local NAMES = {
   "bandwidth",
   "eager_limit",
   "tags",
+  "semantics",
 }
-local SIMULATED = { "latency", "bandwidth", "eager_limit", "tags" }
+local SIMULATED = { "latency", "bandwidth", "eager_limit", "tags", "semantics" }
 
 local DEFAULT_TIME_LIMIT = 60
 local DEFAULT_LATENCY = { 10e-6, 50e-6 }
@@ -84,6 +86,15 @@ local function read_simulated(given, settings)
   end
   if given.tags ~= nil then
     settings.ignore_tags = check.choice(given.tags, { "ignored" }, "tags") == "ignored"
+  end
+  if given.semantics ~= nil then
+    check.choice(given.semantics, { "nccl" }, "semantics")
+    for _, name in ipairs({ "eager_limit", "tags" }) do
+      if given[name] ~= nil then
+        check.refuse(given[name], name, 'left out under semantics = "nccl", which decides it')
+      end
+    end
+    settings.eager_limit, settings.ignore_tags = 0, true
   end
 end
 
@@ -170,6 +181,6 @@ return function(size, given)
     own_seed = given.seed ~= nil,
     settings = settings,
     spawns = {},
-    plugins = { chosen.plugin },
+    plugins = { given.semantics and { module = "ranklab.nccl" } or chosen.plugin },
   }
 end
