@@ -53,6 +53,7 @@ enum tie_kind {
     TIE_CRASH,   /* the fault's place in the list */
     TIE_PAUSE,   /* when it ends */
     TIE_ARRIVAL, /* the message's serial number */
+    TIE_LOOK,    /* the count of waits */
 };
 
 struct fault;
@@ -94,6 +95,8 @@ struct strategy {
     void (*begin_wait)(struct rank *rank);
     /* Replaces what a receive found. With nothing, it parks until the strategy wakes it. */
     struct finding (*arbitrate)(struct rank *rank, struct finding found);
+    /* A wait for any has found a request complete. Whether it is to park, and look again. */
+    bool (*looks_later)(struct rank *rank);
     /* Whether the run is of no use, and need not go on. */
     bool (*gave_up)(const struct engine *engine);
     /* Only daemons are left. Whether they are to take another turn. */

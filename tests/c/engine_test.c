@@ -12,6 +12,13 @@ static const struct script RACE = {
               {{SEND_TO, 0, 0, 0}, {SEND_TO, 3, 0, 0}},
               {{RECV_FROM, ANY, 0, 0}, {SEND_TO, 0, 0, 0}}}};
 
+static const struct script POSTED_RACE = {
+    .calls = {
+        {{POST, ANY, 0, 0}, {RECV_FROM, ANY, 0, 0}, {WAIT, ANY, 0, 0}, {RECV_FROM, ANY, 0, 0}},
+        {{SEND_IN_TASK, 0, 0, 0}},
+        {{SEND_TO, 0, 0, 0}, {SEND_IN_TASK, 3, 0, 0}},
+        {{POST, ANY, 0, 0}, {WAIT, ANY, 0, 0}, {SEND_TO, 0, 0, 0}}}};
+
 static const struct script TROUBLE = {
     .calls = {{{POST, 1, 5, 0},
                {RECV_FROM, 2, 1, 1},
@@ -92,8 +99,9 @@ static uint64_t search(const struct script *script)
 static void a_search_survives_each_failed_allocation(void)
 {
     CHECK(__builtin_popcountll(search(&RACE) >> 1) == 6);
-    const struct script *scripts[] = {&RACE, &TROUBLE};
-    for (int at = 0; at < 2; at++) {
+    CHECK(__builtin_popcountll(search(&POSTED_RACE) >> 1) == 6);
+    const struct script *scripts[] = {&RACE, &POSTED_RACE, &TROUBLE};
+    for (int at = 0; at < 3; at++) {
         uint64_t expected = search(scripts[at]);
         long nth = 0;
         for (bool failed = true; failed; nth++) {

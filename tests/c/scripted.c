@@ -7,6 +7,7 @@
 #include "engine/ranks.h"
 #include "engine/run_queue.h"
 #include "engine/scheduler.h"
+#include "engine/tasks.h"
 
 #include <math.h>
 
@@ -14,12 +15,16 @@ static struct {
     const struct script *script;
     struct result result;
     struct request requests[MOST_RANKS];
+    struct task tasks[MOST_RANKS];
+    const struct call *task_calls[MOST_RANKS];
     int next[MOST_RANKS];
     bool begun[MOST_RANKS];
 } run;
 
 static void start(struct rank *rank)
 {
+    if (rank_is_task(rank))
+        return;
     run.next[rank->id] = 0;
     run.begun[rank->id] = false;
 }
@@ -45,11 +50,22 @@ static bool receive_call(struct rank *rank, const struct call *call)
     return true;
 }
 
+static void send_call(struct rank *rank, const struct call *call)
+{
+    send_message(rank, &(struct envelope){.to = call->peer, .tag = call->tag}, "x", 1, NULL);
+}
+
 /* False if the rank must park. */
 static bool make_call(struct rank *rank, const struct call *call)
 {
     if (call->op == SEND_TO) {
-        send_message(rank, &(struct envelope){.to = call->peer, .tag = call->tag}, "x", 1, NULL);
+        send_call(rank, call);
+    } else if (call->op == SEND_IN_TASK) {
+        struct task *task = &run.tasks[rank->id];
+        *task = (struct task){.request.kind = REQUEST_TASK};
+        run.task_calls[rank->id] = call;
+        CHECK(requests_open(rank, &task->request));
+        task_add(task, NULL);
     } else if (call->op == POST) {
         struct request *request = &run.requests[rank->id];
         *request = (struct request){.match = {0, call->tag, call->peer, call->peer == ANY, false}};
@@ -70,6 +86,11 @@ static bool make_call(struct rank *rank, const struct call *call)
 
 static void resume(struct rank *rank)
 {
+    if (rank_is_task(rank)) {
+        send_call(rank, run.task_calls[rank->id]);
+        task_finish(task_of(rank));
+        return;
+    }
     for (; !rank->halted && !rank->engine->failed; run.next[rank->id]++) {
         const struct call *call = &run.script->calls[rank->id][run.next[rank->id]];
         if (call->op == END) {

@@ -14,6 +14,12 @@ local BLOCKING = { "recv", "recv_any", "recv_any", "recv_any" }
 local POLLING = { "recv", "recv_any", "recv_any", "try_recv", "try_recv_any" }
 local TIMED = { "recv", "recv+", "recv_any", "recv_any+", "try_recv+", "try_recv_any+" }
 local MIXED = { "recv", "recv+", "recv_any", "recv_any+", "try_recv", "try_recv_any" }
+local POSTED = { "irecv_any", "irecv_any", "irecv_any", "irecv", "recv", "recv_any" }
+local REQUESTS = { "irecv", "irecv", "irecv_any" }
+local PROBES = { "probe", "probe+", "try_probe", "try_probe+", "recv_any", "irecv_any" }
+local SYNCHRONOUS = { "ssend", "ssend+", "issend", "issend", "send" }
+local LISTS = { "wait_any", "wait_any+", "wait_next", "wait_next+", "wait_all", "wait_all+" }
+local ANY_WAIT = { "wait", "wait+", "test", "cancel", "wait_any+", "wait_next", "wait_all+" }
 local SLEEPS, SHORT, LONG = { "sleep" }, { 1, 2 }, { 1, 2, 3, 4, 5 }
 
 local FAMILIES = {
@@ -86,6 +92,87 @@ local FAMILIES = {
     eager_limit = 0,
     messages = 3,
   },
+  posted_wildcards = { receives = POSTED, waits = { "wait" }, extras = { "choose" } },
+  posted_relays = { receives = POSTED, waits = { "wait" }, chain = true, latencies = { 0 } },
+  timed_wildcards = { receives = POSTED, waits = { "wait", "wait+", "test" }, extras = SLEEPS },
+  forgotten_wildcards = { receives = POSTED, waits = { "wait", "wait", "wait", "never" } },
+  wildcards_and_deaths = {
+    receives = POSTED,
+    waits = { "wait", "wait+" },
+    faults = { "crash", "restart", "instant_restart" },
+    messages = 3,
+  },
+  wildcards_and_faults = {
+    receives = POSTED,
+    waits = ANY_WAIT,
+    faults = { "pause", "partition", "delay", "drop", "duplicate" },
+    messages = 3,
+  },
+  cancels = { receives = POSTED, waits = { "cancel", "cancel", "wait" }, extras = SLEEPS },
+  probes = { receives = PROBES, waits = { "wait" }, extras = { "sleep", "fail" }, messages = 3 },
+  synchronous_sends = {
+    sends = SYNCHRONOUS,
+    receives = { "recv", "recv_any", "recv_any+", "irecv", "irecv_any", "probe" },
+    waits = { "wait", "wait", "wait+", "test" },
+    extras = SLEEPS,
+    messages = 3,
+  },
+  synchronous_sends_to_the_dying = {
+    sends = SYNCHRONOUS,
+    receives = { "recv", "recv_any", "recv+", "irecv", "irecv_any" },
+    waits = { "wait", "wait", "wait+" },
+    faults = { "crash", "restart", "instant_restart", "drop", "duplicate" },
+    messages = 2,
+  },
+  lists = { receives = REQUESTS, waits = LISTS, extras = SLEEPS, messages = 3 },
+  lists_with_sends = {
+    sends = { "issend", "issend", "isend", "send" },
+    receives = { "irecv", "irecv", "irecv_any", "recv" },
+    waits = LISTS,
+    extras = SLEEPS,
+    size = 2,
+    messages = 3,
+  },
+  lists_and_deaths = {
+    sends = { "issend", "send", "send" },
+    receives = REQUESTS,
+    waits = LISTS,
+    faults = { "crash", "restart", "instant_restart" },
+    size = 2,
+    messages = 3,
+  },
+  requests_and_crashes = { receives = REQUESTS, waits = ANY_WAIT, crashes = 1, messages = 2 },
+  requests_and_early_timeouts = {
+    receives = { "irecv", "irecv", "irecv_any", "probe+" },
+    waits = { "wait+", "wait_any+", "wait_next+" },
+    early_timeouts = 1,
+    messages = 3,
+  },
+  requests_under_an_eager_limit = {
+    sends = { "isend", "isend", "send" },
+    receives = POSTED,
+    waits = { "wait", "wait", "wait_next", "wait_all", "test" },
+    eager_limit = 0,
+    messages = 3,
+  },
+  sends_to_self = {
+    sends = { "send", "send", "issend", "ssend+" },
+    receives = POSTED,
+    waits = { "wait", "wait", "wait_next", "wait+" },
+    faults = { "delay", "restart" },
+    self_send = true,
+    size = 2,
+    messages = 3,
+  },
+}
+
+-- Programs that show rare cases, and so are tried besides the first few.
+local RARE = {
+  cancels = { 12, 36 },
+  lists_and_deaths = { 22 },
+  sends_to_self = { 45, 48 },
+  synchronous_sends_to_the_dying = { 79, 80 },
+  wildcards_and_faults = { 59 },
 }
 
 local function differences(expected, found)
@@ -118,8 +205,9 @@ end
 local function check_exploration(program, seed, expected, bounds)
   local run, found = programs.compile(program), {}
   local verdict = explore.run(function() found[run()] = true end, bounds)
-  -- The one thing that a search of these programs admits it does not vary.
-  if verdict.status == "incomplete" and verdict.verdict:find("before its receiver ends") then
+  -- The two things that a search of these programs admits it does not vary.
+  local reason = verdict.status == "incomplete" and verdict.verdict or ""
+  if reason:find("before its receiver ends") or reason:find("that are still open") then
     return false
   end
   local wrong = verdict.status ~= "passed" and tostring(verdict.error or verdict.status)
@@ -152,7 +240,7 @@ for name, family in pairs(FAMILIES) do
   _G["test_" .. name] = function()
     local bounds = { early_timeouts = family.early_timeouts or 0, crashes = family.crashes or 0 }
     local raced, finished = false, 0
-    for seed = FIRST, FIRST + COUNT - 1 do
+    local function check(seed)
       local program = programs.generate(family, seed)
       local expected = enumerate(program, bounds)
       check_enumerator(program, seed, expected)
@@ -162,7 +250,13 @@ for name, family in pairs(FAMILIES) do
       end
       raced = raced or next(expected, (next(expected))) ~= nil
     end
+    for seed = FIRST, FIRST + COUNT - 1 do
+      check(seed)
+    end
     lu.assertTrue(finished >= COUNT * 3 // 4, "too many searches were incomplete")
     lu.assertTrue(raced, "no program had a race")
+    for _, seed in ipairs(RARE[name] or {}) do
+      check(seed)
+    end
   end
 end

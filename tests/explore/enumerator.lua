@@ -11,7 +11,11 @@ local programs = require("explore.programs")
 
 local ENDED = { returned = true, failed = true, crashed = true }
 local DEAD = { failed = true, crashed = true }
-local GIVES_NIL = { try_recv = true, try_recv_any = true }
+local TRIES = { try_recv = true, try_recv_any = true, try_probe = true }
+local PROBES = { probe = true, try_probe = true }
+local POSTS = { irecv = true, irecv_any = true }
+local PLAIN_SENDS = { send = true, isend = true }
+local SYNCHRONOUS = { ssend = true, issend = true }
 local NONE = {}
 
 local function with(original, changes)
@@ -113,7 +117,7 @@ end
 local function announce(state, id, news)
   for peer = 0, state.program.size - 1 do
     for _, step in ipairs(state.program[peer]) do
-      if step.peer == id and step.op ~= "send" and step.op ~= "isend" then
+      if step.peer == id and peer ~= id and not PLAIN_SENDS[step.op] then
         post(state, id, peer, { news = news }, faults_on(state, id, peer, false))
         break
       end
@@ -135,39 +139,76 @@ local function wake(state, id)
   update(state, id, { status = is_in_window(state, "pause", id) and "paused" or "ready" })
 end
 
--- `requests` maps the position of a step to "open", or to the message that completed it.
-local function fulfil(state, id, at, message)
+-- The steps whose messages, completions or peers' deaths could end the one that a rank is at.
+local function watched_by(state, id)
   local rank, step = state.ranks[id], step_of(state, id)
-  update(state, id, { requests = with(rank.requests, { [at] = message }) })
-  if rank.status == "blocked" and (step.request or step).at == at then
-    wake(state, id)
+  local list = {}
+  for _, request in ipairs(step.requests or { step.request or step }) do
+    if step.op == "wait_all" and rank.requests[request.at] == "open" then
+      return { request }
+    end
+    local is_left_out = step.op == "wait_next" and rank.given & 1 << request.at ~= 0
+    list[#list + 1] = not is_left_out and request or nil
+  end
+  return list
+end
+
+local function wake_if_watching(state, id, field, value)
+  for _, watched in ipairs(state.ranks[id].status == "blocked" and watched_by(state, id) or NONE) do
+    if watched[field] == value then
+      return wake(state, id)
+    end
   end
 end
 
-local SENT = { payload = "sent" }
+-- `requests` maps the position of a step to "open", or to the message that completed it.
+local function fulfil(state, id, at, message)
+  wake_if_watching(state, id, "at", at)
+  update(state, id, { requests = with(state.ranks[id].requests, { [at] = message }) })
+end
+
+-- What completes a send, or a receive that is cancelled.
+local DONE = { payload = "done" }
 
 local function release_sender(state, message)
   local sender = state.ranks[message.from]
   if message.awaited and sender.restarted == message.restarted and not ENDED[sender.status] then
-    fulfil(state, message.from, message.awaited, SENT)
+    fulfil(state, message.from, message.awaited, DONE)
   end
 end
 
+local function lose(state, message)
+  if not message.synchronous then
+    release_sender(state, message)
+  end
+end
+
+-- A rank that ends as it runs may be slow to, so its receives are `left` for the rest of the tick.
 local function finish(state, id, status, restart_after)
-  local inbox = state.ranks[id].inbox
+  local rank, left = state.ranks[id], nil
+  local inbox, may_be_slow = rank.inbox, rank.status == "ready" and state.program.awaits_matches
+  for at, result in next, may_be_slow and rank.requests or NONE do
+    if result == "open" and POSTS[state.program[id][at].op] then
+      left = with(left or NONE, { [at] = result })
+    end
+  end
   update(state, id, {
+    left = left or false,
     status = status,
     alarm = restart_after and state.now + span(state, restart_after) or false,
     at = 0,
     mood = 0,
+    closed = 0,
+    given = 0,
     inbox = NONE,
     requests = NONE,
     begun = false,
     expired = false,
+    looking = false,
   })
   if DEAD[status] then
     for _, message in ipairs(inbox) do
-      release_sender(state, message)
+      lose(state, message)
     end
     announce(state, id, "death")
   end
@@ -184,7 +225,7 @@ local function proceed(state, id, value)
   repeat
     rank.at = rank.at + 1
   until not steps[rank.at] or (steps[rank.at].mood or rank.mood) == rank.mood
-  rank.begun, rank.expired, rank.alarm = false, false, false
+  rank.begun, rank.expired, rank.alarm, rank.looking = false, false, false, false
   state.ranks[id] = rank
   return steps[rank.at] and state or finish(state, id, "returned")
 end
@@ -197,10 +238,19 @@ local function block(state, id, ticks)
   return state
 end
 
+-- A rank takes no time to run, but any of the events of the same instant may come before it does.
+local function look_later(state, id)
+  local changes = { status = "blocked", begun = true, looking = true, expired = false }
+  update(state, id, with(changes, { alarm = state.now }))
+  return state
+end
+
 local function take(state, id, step)
   local inbox = state.ranks[id].inbox
   for at, message in ipairs(inbox) do
-    if accepts(step, message) then
+    if accepts(step, message) and PROBES[step.op] then
+      return with(message, { payload = message.from .. "/" .. message.tag })
+    elseif accepts(step, message) then
       update(state, id, { inbox = without(inbox, at) })
       release_sender(state, message)
       return message
@@ -208,30 +258,47 @@ local function take(state, id, step)
   end
 end
 
-local function heeds_death_of(step)
-  local wanted = step.request or step
-  return not GIVES_NIL[step.op] and wanted.op ~= "isend" and wanted.peer
+local function heeds_death_of(wanted)
+  return not TRIES[wanted.op] and not PLAIN_SENDS[wanted.op] and wanted.peer
 end
 
--- Ends a receive with `message` if there is one, else with a death or its timeout, else blocks.
+-- The message or the death, if any, that has decided a request.
+local function result_of(state, id, request)
+  local rank = state.ranks[id]
+  local result = rank.requests[request.at]
+  return result ~= "open" and result or rank.deaths[heeds_death_of(request)]
+end
+
+-- Only the offer of a crash depends on whether a request has been waited for.
+local function close(state, id, request)
+  if state.crashes > 0 and state.ranks[id].requests[request.at] ~= "open" then
+    update(state, id, { closed = state.ranks[id].closed | 1 << request.at })
+  end
+end
+
+-- Ends a wait with `ending` if there is one, else with its timeout, else blocks. What the rank sees
+-- begins with `prefix`.
 -- A timeout fires early only ahead of a message. That is sure if one arrives before the deadline
 -- that does not follow from any early timeout: those that do are "tainted". Till then it is a debt.
-local function conclude(state, id, step, message, visit)
-  local rank, verdict = state.ranks[id], GIVES_NIL[step.op] and "nil" or "recv_timeout"
-  local ending = message or rank.deaths[heeds_death_of(step)]
+local function conclude(state, id, step, ending, visit, prefix)
+  local rank, gives_nil = state.ranks[id], TRIES[step.op] or step.op == "test"
+  local verdict = (prefix or "") .. (gives_nil and "nil" or "recv_timeout")
   if ending then
     update(state, id, { tainted = rank.tainted or ending.tainted })
-    return visit(proceed(state, id, ending.payload or "peer_lost"))
+    return visit(proceed(state, id, (prefix or "") .. (ending.payload or "peer_lost")))
   elseif rank.expired then
     return visit(proceed(state, id, verdict))
   elseif state.early_timeouts > 0 and not rank.begun and (step.ticks or 0) > 0 then
     local early, deadline = fork(state), state.now + span(state, step.ticks)
     early.early_timeouts = state.early_timeouts - 1
-    early.debts = appended(state.debts, { rank = id, step = step, deadline = deadline })
+    for _, wanted in ipairs(watched_by(state, id)) do
+      local debt = { rank = id, at = step.at, wanted = wanted, deadline = deadline }
+      early.debts = appended(early.debts, debt)
+    end
     update(early, id, { tainted = true })
     visit(proceed(early, id, verdict))
   end
-  visit(block(state, id, step.ticks or GIVES_NIL[step.op] and 0))
+  visit(block(state, id, step.ticks or gives_nil and 0))
 end
 
 -- Steps -------------------------------------------------------------------------------------------
@@ -241,18 +308,68 @@ end
 local STEPS = {}
 
 function STEPS.recv(state, id, step, visit)
-  conclude(state, id, step, take(state, id, step), visit)
+  local ending = take(state, id, step) or state.ranks[id].deaths[heeds_death_of(step)]
+  conclude(state, id, step, ending, visit)
 end
 STEPS.recv_any, STEPS.try_recv, STEPS.try_recv_any = STEPS.recv, STEPS.recv, STEPS.recv
+STEPS.probe, STEPS.try_probe = STEPS.recv, STEPS.recv
 
 function STEPS.irecv(state, id, step, visit)
   fulfil(state, id, step.at, take(state, id, step) or "open")
   visit(proceed(state, id))
 end
+STEPS.irecv_any = STEPS.irecv
 
 function STEPS.wait(state, id, step, visit)
-  local result = state.ranks[id].requests[step.request.at]
-  conclude(state, id, step, result ~= "open" and result, visit)
+  close(state, id, step.request)
+  conclude(state, id, step, result_of(state, id, step.request), visit)
+end
+STEPS.test = STEPS.wait
+
+function STEPS.cancel(state, id, step, visit)
+  local request = step.request
+  local cancels = POSTS[request.op] and state.ranks[id].requests[request.at] == "open"
+  if cancels and not state.ranks[id].expired then
+    return visit(look_later(state, id))
+  elseif cancels then
+    fulfil(state, id, request.at, DONE)
+    close(state, id, request)
+  end
+  visit(proceed(state, id, cancels and "true" or "false"))
+end
+
+function STEPS.wait_any(state, id, step, visit)
+  local rank, list = state.ranks[id], watched_by(state, id)
+  if not list[1] then
+    return visit(proceed(state, id))
+  end
+  for index, request in ipairs(list) do
+    local ending = result_of(state, id, request)
+    if ending and ending.payload and not (rank.looking and rank.expired) then
+      return visit(look_later(state, id))
+    elseif ending then
+      local given = step.op == "wait_next" and 1 << request.at or 0
+      update(state, id, { given = rank.given | given })
+      close(state, id, request)
+      return conclude(state, id, step, ending, visit, index .. ":")
+    end
+  end
+  conclude(state, id, step, nil, visit)
+end
+STEPS.wait_next = STEPS.wait_any
+
+function STEPS.wait_all(state, id, step, visit)
+  local payloads = {}
+  for index, request in ipairs(step.requests) do
+    local ending = result_of(state, id, request)
+    if not (ending and ending.payload) then
+      return conclude(state, id, step, ending, visit, index .. ":")
+    end
+    close(state, id, request)
+    update(state, id, { tainted = state.ranks[id].tainted or ending.tainted })
+    payloads[index] = ending.payload
+  end
+  visit(proceed(state, id, table.concat(payloads, " & ")))
 end
 
 local function possible_copies(faults)
@@ -268,31 +385,35 @@ end
 -- A blocking send stays at its step until its request is complete.
 function STEPS.send(state, id, step, visit)
   local rank, doom = state.ranks[id], doom_of(state, id)
-  if rank.begun then
+  if rank.begun and step.op == "ssend" then
+    return conclude(state, id, step, result_of(state, id, step), visit)
+  elseif rank.begun then
     return visit(rank.requests[step.at] == "open" and block(state, id) or proceed(state, id))
   end
   local faults = faults_on(state, id, step.peer, rank.used & 1 << step.peer == 0)
   for _, copies in ipairs(possible_copies(faults)) do
-    local after, awaited = fork(state), state.program.eager_limit and copies > 0
+    local after = fork(state)
+    local awaited = SYNCHRONOUS[step.op] or state.program.eager_limit and copies > 0
     for copy = 1, copies do
       post(after, id, step.peer, {
         payload = programs.payload(id, step.at),
         tag = step.tag,
         awaited = awaited and copy == 1 and step.at,
+        synchronous = SYNCHRONOUS[step.op],
         restarted = rank.restarted,
       }, faults)
     end
     update(after, id, { used = rank.used | 1 << step.peer, begun = true })
-    fulfil(after, id, step.at, awaited and "open" or SENT)
+    fulfil(after, id, step.at, awaited and "open" or DONE)
     if doom.after_sends then
       finish(after, id, "crashed", doom.restart_after)
-    elseif step.op == "isend" then
+    elseif step.op == "isend" or step.op == "issend" then
       proceed(after, id)
     end
     visit(after)
   end
 end
-STEPS.isend = STEPS.send
+STEPS.isend, STEPS.ssend, STEPS.issend = STEPS.send, STEPS.send, STEPS.send
 
 function STEPS.sleep(state, id, step, visit)
   visit(state.ranks[id].expired and proceed(state, id) or block(state, id, step.ticks or 0))
@@ -314,7 +435,9 @@ local function run(state, id, visit)
     return visit(proceed(state, id))
   end
   local act = STEPS[step.op]
-  local may_crash = act == STEPS.send or act == STEPS.recv or act == STEPS.wait
+  local is_over = step.op == "wait" and state.ranks[id].closed & 1 << step.request.at ~= 0
+  local waits = step.requests and watched_by(state, id)[1] or act == STEPS.wait and not is_over
+  local may_crash = act == STEPS.send or act == STEPS.recv or waits
   if may_crash and state.crashes > 0 and not state.ranks[id].begun then
     local after = fork(state)
     after.crashes = state.crashes - 1
@@ -325,35 +448,48 @@ end
 
 -- Events ------------------------------------------------------------------------------------------
 
-local function pay_debts(state, id, message)
-  for at = #state.debts, 1, -1 do
-    local debt = state.debts[at]
-    local ends_it = accepts(debt.step.request or debt.step, message)
-      or message.news == "death" and heeds_death_of(debt.step) == message.from
+-- `taker` is the posted receive that the message goes to. The debts of one wait are paid together.
+local function pay_debts(state, id, message, taker)
+  for _, debt in ipairs(state.debts) do
+    local wanted = debt.wanted
+    local is_free = not POSTS[wanted.op] and not (taker and taker.at < wanted.at)
+    local ends_it = taker == wanted
+      or is_free and accepts(wanted, message)
+      or message.news == "death" and heeds_death_of(wanted) == message.from
     if ends_it and debt.rank == id and state.now < debt.deadline and not message.tainted then
-      state.debts = without(state.debts, at)
+      for at = #state.debts, 1, -1 do
+        local other = state.debts[at]
+        state.debts = other.rank == id and other.at == debt.at and without(state.debts, at)
+          or state.debts
+      end
+    end
+  end
+end
+
+local function taker_of(state, id, message, requests)
+  for at, posted in ipairs(state.program[id]) do
+    if POSTS[posted.op] and requests[at] == "open" and accepts(posted, message) then
+      return posted
     end
   end
 end
 
 local function deliver(state, id, message)
   local rank, step = state.ranks[id], step_of(state, id)
-  pay_debts(state, id, message)
+  local taker = taker_of(state, id, message, rank.left or rank.requests)
+  pay_debts(state, id, message, taker)
   if message.news then
     local death = message.news == "death" and message
     update(state, id, { deaths = with(rank.deaths, { [message.from] = death }) })
-    if rank.status == "blocked" and (step.request or step).peer == message.from then
-      wake(state, id)
-    end
-    return
+    return wake_if_watching(state, id, "peer", message.from)
+  elseif rank.left and taker then
+    update(state, id, { left = with(rank.left, { [taker.at] = false }) })
+    return release_sender(state, message)
   elseif ENDED[rank.status] then
-    return DEAD[rank.status] and release_sender(state, message)
-  end
-  for at, posted in ipairs(state.program[id]) do
-    if posted.op == "irecv" and rank.requests[at] == "open" and accepts(posted, message) then
-      fulfil(state, id, at, message)
-      return release_sender(state, message)
-    end
+    return DEAD[rank.status] and lose(state, message)
+  elseif taker then
+    release_sender(state, message)
+    return fulfil(state, id, taker.at, message)
   end
   update(state, id, { inbox = appended(rank.inbox, message) })
   if rank.status == "blocked" and STEPS[step.op] == STEPS.recv and accepts(step, message) then
@@ -385,7 +521,10 @@ local function rank_events(state, id, visit)
   if crash_time == state.now then
     happen(finish, "crashed", doom.restart_after)
   end
-  if rank.status == "paused" then
+  if rank.left then
+    happen(update, { left = false })
+    return true, true
+  elseif rank.status == "paused" then
     if not is_in_window(state, "pause", id) then
       happen(wake)
     end
@@ -443,8 +582,8 @@ local function initial_state(program, bounds)
     state.links[id] = NONE
   end
   for id = 0, program.size - 1 do
-    local rank = { status = "unstarted", at = 0, mood = 0, seen = "", used = 0 }
-    state.ranks[id] = with(rank, { inbox = NONE, requests = NONE, deaths = NONE })
+    local rank = { status = "unstarted", at = 0, mood = 0, used = 0, closed = 0, given = 0 }
+    state.ranks[id] = with(rank, { seen = "", inbox = NONE, requests = NONE, deaths = NONE })
     local doom, after = doom_of(state, id), program[id].after
     if doom.at == 0 then
       finish(state, id, "crashed", doom.restart_after)
@@ -492,13 +631,15 @@ end
 local function forget_unnoticed(state)
   local size = state.program.size
   for id = 0, (state.program.eager_limit or state.debts[1]) and -1 or #state.links do
-    if state.links[id][1] and is_over(state.ranks[id % size]) then
+    local receiver = state.ranks[id % size]
+    if state.links[id][1] and is_over(receiver) and not receiver.left then
       state.links[id] = NONE
     end
   end
 end
 
--- Ready ranks run before the next event. Their order does not matter, as nothing arrives meanwhile.
+-- Ready ranks run before the next event. Their order does not matter, as nothing arrives meanwhile,
+-- and the steps that could tell which send completed first look only at an event of their own.
 local function first_ready(state)
   for id = 0, state.program.size - 1 do
     if state.ranks[id].status == "ready" then

@@ -1,13 +1,17 @@
 -- Seeded random programs. A program is data, which enumerator.lua interprets; here it also becomes
 -- Lua source, with a line for each step so that each has its own call site.
 --
--- A step is {op, at, peer, tag, ticks, request, mood}, where `at` is its position. A rank's mood, 0
--- or 1, follows from all that it has observed, and a step that names a mood runs only in it. So
--- what is sent depends on what raced. A new op goes in CALLS, and in the enumerator's STEPS.
+-- A step is {op, at, peer, tag, ticks, request, requests, mood}, where `at` is its position. A
+-- rank's mood, 0 or 1, follows from all that it has observed, and a step that names a mood runs
+-- only in it. So what is sent depends on what raced. A new op goes in CALLS, and in the
+-- enumerator's STEPS.
 local execution = require("ranklab.world.execution")
 local ranklab = require("ranklab")
 
 local programs = {}
+
+local MAKES_REQUEST = { irecv = true, irecv_any = true, isend = true, issend = true }
+local TAKES_LIST = { wait_any = true, wait_next = true, wait_all = true }
 
 local function generator(seed)
   local state = seed * 0x9E3779B97F4A7C15
@@ -19,13 +23,17 @@ end
 
 -- A family says what to draw from. Times are in ticks of one microsecond.
 --   receives, sends, extras  ops; a "+" gives a receive, or the wait for a request, a timeout
+--   waits                    ops for requests, some steps after they are made; without this, each
+--                            gets a wait at once. "never" leaves one open, and "wait_next" is a
+--                            loop of wait_any over the requests that it has yet to give
 --   faults                   kinds of fault, of which a program has one or two
 --   times                    sleeps, timeouts, delays and the times of faults
 --   latencies, bandwidths    the world's; `false` leaves its default
 --   size, messages           the least number of ranks and of messages
 --   chain                    each message's receiver tends to send the next
 --   attempts                 the most receives for one message
---   late_starts, daemon, barrier, eager_limit
+--   barrier                  "barrier" or "ibarrier", after the second message
+--   late_starts, daemon, eager_limit, self_send
 function programs.generate(family, seed)
   local below = generator(seed)
   local function pick(list)
@@ -42,17 +50,48 @@ function programs.generate(family, seed)
   program.latency = pick(family.latencies or { 0, 1, 2 })
   program.least_latency = program.latency and pick({ 0, program.latency // 2, program.latency })
   program.bandwidth = family.bandwidths and pick(family.bandwidths) or nil
+  program.self_send = family.self_send
   program.daemon = family.daemon and size - 1 or nil
   for rank = 0, size - 1 do
     program[rank] = { after = family.late_starts and below(3) == 0 and ticks() or nil }
   end
 
+  local open = {}
+  local function add_waits(rank)
+    local list = open[rank] or {}
+    while list[1] do
+      local op, timed = pick(family.waits):match("^([%w_]+)(%+?)$")
+      local chosen = {}
+      for at = 1, TAKES_LIST[op] and math.min(#list, 2 + below(2)) or 1 do
+        chosen[at] = table.remove(list, 1 + below(#list))
+      end
+      for _ = 1, op == "never" and 0 or op == "wait_next" and #chosen or 1 do
+        local step = { op = op, ticks = timed == "+" and ticks_or_zero() or nil }
+        step[TAKES_LIST[op] and "requests" or "request"] = TAKES_LIST[op] and chosen or chosen[1]
+        table.insert(program[rank], step)
+      end
+      local may_stay_open = timed == "+" or op == "test" or op == "cancel" or op == "wait_any"
+      if may_stay_open and below(3) > 0 then
+        table.move(chosen, 1, #chosen, #list + 1, list)
+        return
+      end
+      -- A receive that is left open makes a search incomplete, if a sender waits for its match.
+      for _, request in ipairs(may_stay_open and family.sends and chosen or {}) do
+        local is_receive = request.op:find("recv")
+        program[rank][#program[rank] + 1] = is_receive and { op = "wait", request = request } or nil
+      end
+    end
+  end
   local function add(rank, choice, step)
     local op, timed = choice:match("^([%w_]+)(%+?)$")
     local steps, timeout = program[rank], (timed == "+" or op == "sleep") and ticks() or nil
     step.op = op
+    program.awaits_matches = program.awaits_matches or family.eager_limit or op:find("ssend")
     table.insert(steps, below(4) == 0 and 1 + below(#steps + 1) or #steps + 1, step)
-    if op == "irecv" or op == "isend" then
+    if MAKES_REQUEST[op] and family.waits then
+      open[rank] = open[rank] or {}
+      table.insert(open[rank], step)
+    elseif MAKES_REQUEST[op] then
       timeout = timeout or pick({ false, 0 }) or nil
       table.insert(steps, { op = "wait", request = step, ticks = timeout })
     else
@@ -61,6 +100,10 @@ function programs.generate(family, seed)
   end
   local function add_receive(from, to, tag)
     local choice, step = pick(family.receives), { peer = from, tag = tag }
+    if choice:find("probe") then
+      add(to, choice, { peer = below(2) == 0 and from or nil, tag = below(2) == 0 and tag or nil })
+      choice = pick({ "recv", "recv_any" })
+    end
     if choice:find("any") then
       step.peer, step.tag = below(8) == 0 and from or nil, below(2) == 0 and tag or nil
     end
@@ -75,19 +118,31 @@ function programs.generate(family, seed)
       from = messages[at - 1].to
       to = (from + 1 + below(size - 1)) % size
     end
+    from = family.self_send and below(3) == 0 and to or from
     messages[at] = { from = from, to = to }
     add(from, pick(family.sends or { "send" }), { peer = to, tag = tag })
     for _ = 0, below(family.attempts or 1) do
       add_receive(from, to, tag)
     end
     for rank = 0, family.barrier and at == 2 and size - 1 or -1 do
-      table.insert(program[rank], { op = "barrier" })
+      local step = { op = family.barrier }
+      table.insert(program[rank], step)
+      if step.op == "ibarrier" then
+        open[rank] = open[rank] or {}
+        table.insert(open[rank], step)
+      end
     end
     if family.extras and below(3) == 0 then
       add(below(size), pick(family.extras), {})
     end
+    if family.waits and below(3) == 0 then
+      add_waits(below(size))
+    end
   end
   for rank = 0, size - 1 do
+    while open[rank] and open[rank][1] do
+      add_waits(rank)
+    end
     for at, step in ipairs(program[rank]) do
       step.at = at
     end
@@ -121,14 +176,36 @@ local function seconds(ticks)
 end
 
 local PRELUDE = [[
-local mood, requests, me, is_daemon = 0, {}, ...
+local mood, requests, given, me, is_daemon = 0, {}, {}, ...
 local function see(value)
-  value = type(value) == "table" and value.kind or tostring(value)
+  if type(value) == "table" and value.kind then
+    value = (value.index and value.index .. ":" or "") .. value.kind
+  end
+  value = type(value) == "table" and value.from .. "/" .. value.tag or tostring(value)
   if not is_daemon then me:record(value) end
   mood = (mood + value:byte(1) + value:byte(-1)) % 2
 end
 local function check(_, value) see(value) end
-local function check_send(ok, problem) see(ok and "sent" or problem) end]]
+local function check_wait(_, value) see(value or "done") end
+local function check_test(ok, done, value) see(ok and done and (value or "done") or done or nil) end
+local list
+local function choose_from(places, left_out)
+  list = {}
+  for _, at in ipairs(places) do
+    list[#list + 1] = not left_out[requests[at] ] and requests[at] or nil
+  end
+  return list[1]
+end
+local function check_any(left_out, ok, index, value)
+  see(ok and index .. ":" .. (value or "done") or index)
+  left_out[list[ok and index or index.index] or false] = true
+end
+local function check_all(ok, results)
+  for at = 1, ok and #list or 0 do
+    results[at] = results[at] or "done"
+  end
+  see(ok and table.concat(results, " & ") or results)
+end]]
 
 local CALLS = {
   send = 'me:send($peer, $tag, "$payload")',
@@ -138,14 +215,25 @@ local CALLS = {
   try_recv_any = "check(pcall(me.try_recv_any, me, "
     .. "{ from = $peer, tag = $tag, timeout = $seconds }))",
   irecv = "requests[$at] = me:irecv($peer, $tag)",
-  wait = "check(pcall(requests[$request].wait, requests[$request], $seconds))",
+  irecv_any = "requests[$at] = me:irecv_any({ from = $peer, tag = $tag })",
   isend = 'requests[$at] = me:isend($peer, $tag, "$payload")',
-  wait_for_isend = "check_send(pcall(requests[$request].wait, requests[$request], $seconds))",
+  issend = 'requests[$at] = me:issend($peer, $tag, "$payload")',
+  ssend = 'check_wait(pcall(me.ssend, $timed, $peer, $tag, "$payload"))',
+  probe = "check(pcall(me.probe, me, { from = $peer, tag = $tag, timeout = $seconds }))",
+  try_probe = "check(pcall(me.try_probe, me, { from = $peer, tag = $tag, timeout = $seconds }))",
+  wait = "check_wait(pcall(requests[$request].wait, requests[$request], $seconds))",
+  test = "check_test(pcall(requests[$request].test, requests[$request]))",
+  cancel = "see(requests[$request]:cancel())",
+  wait_any = "choose_from({ $requests }, {}) check_any({}, pcall(me.wait_any, me, list, $seconds))",
+  wait_next = "if choose_from({ $requests }, given) then "
+    .. "check_any(given, pcall(me.wait_any, me, list, $seconds)) end",
+  wait_all = "choose_from({ $requests }, {}) check_all(pcall(me.wait_all, me, list, $seconds))",
   poll_twice = "check(pcall(function() "
     .. "return me:try_recv($peer, $tag) or me:try_recv($peer, $tag) end))",
   choose = "see(me:choose(2))",
   sleep = "me:sleep($seconds)",
   barrier = "check(pcall(me.barrier, me))",
+  ibarrier = "requests[$at] = me:ibarrier()",
   nap = "me:sleep(0)",
   fail = 'error("on purpose")',
 }
@@ -159,8 +247,11 @@ local function source_of(program, rank)
   for at, step in ipairs(program[rank]) do
     local known = { payload = programs.payload(rank, at), seconds = seconds(step.ticks) }
     known.request = step.request and step.request.at
-    local template = step.request and CALLS["wait_for_" .. step.request.op] or CALLS[step.op]
-    local call = template:gsub("%$(%a+)", function(name)
+    known.timed = step.ticks and ("me:with_timeout(%s)"):format(known.seconds) or "me"
+    for _, request in ipairs(step.requests or {}) do
+      known.requests = (known.requests and known.requests .. ", " or "") .. request.at
+    end
+    local call = CALLS[step.op]:gsub("%$(%a+)", function(name)
       return tostring(known[name] or step[name])
     end)
     lines[at] = step.mood and ("if mood == %d then %s end"):format(step.mood, call) or call
@@ -228,6 +319,7 @@ function programs.compile(program)
       latency = most and { seconds(least), seconds(most) } or nil,
       bandwidth = program.bandwidth,
       eager_limit = program.eager_limit,
+      self_send = program.self_send and "allow",
     })
     for rank = 0, program.size - 1 do
       local after = seconds(program[rank].after)

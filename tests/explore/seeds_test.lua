@@ -40,17 +40,31 @@ local function family_of(seed)
     attempts = polls and 3 or 1,
     messages = polls and 2 or 3,
     extras = { "sleep", "sleep", "sleep", "nap", "choose" },
-    barrier = seed % 11 < 2,
+    barrier = seed % 11 < 2 and "barrier",
     bandwidths = seed % 13 < 3 and { 1e2, 1e4, 1e6 } or nil,
     late_starts = seed % 17 < 6,
     chain = seed % 19 < 8,
   }
 end
 
-function test_a_search_that_passes_has_seen_the_outcome_of_every_seed()
+local REQUESTS = { "irecv", "irecv_any", "irecv_any", "recv_any+", "probe+", "try_probe" }
+local ENDS = { "wait", "wait+", "test", "cancel", "wait_any+", "wait_next", "wait_all+" }
+
+local function family_with_requests(seed)
+  local family = family_of(seed)
+  family.receives, family.waits, family.attempts, family.messages = REQUESTS, ENDS, 1, 3
+  family.self_send = seed % 23 < 6
+  if not family.faults then
+    family.sends = { "send", "isend", "issend", "ssend+" }
+    family.barrier = not family.bandwidths and "ibarrier"
+  end
+  return family
+end
+
+local function check_searches(family_for)
   local finished, raced, misses = 0, 0, {}
   for seed = FIRST, FIRST + COUNT - 1 do
-    local program = programs.generate(family_of(seed), seed)
+    local program = programs.generate(family_for(seed), seed)
     local run, found = programs.compile(program), {}
     local verdict = explore.run(function() found[run()] = true end, {
       max_schedules = MAX_SCHEDULES,
@@ -74,4 +88,30 @@ function test_a_search_that_passes_has_seen_the_outcome_of_every_seed()
   end
   lu.assertTrue(finished >= 0.9 * COUNT, ("%d of %d searches finished"):format(finished, COUNT))
   lu.assertTrue(raced >= COUNT // 10, "the seeds of too few programs differed")
+end
+
+function test_a_search_that_passes_has_seen_the_outcome_of_every_seed()
+  check_searches(family_of)
+end
+
+function test_so_has_one_with_requests_probes_and_synchronous_sends()
+  check_searches(family_with_requests)
+end
+
+function test_a_wildcard_posted_before_a_barrier_may_take_a_message_sent_after_it()
+  local wildcard = { op = "irecv_any", at = 1 }
+  local barrier, send = { op = "barrier" }, { op = "send", peer = 0, tag = 0 }
+  local run = programs.compile({
+    size = 3,
+    faults = {},
+    least_latency = 0,
+    latency = 100,
+    [0] = { wildcard, barrier, { op = "wait", request = wildcard }, { op = "recv_any" } },
+    [1] = { barrier, send },
+    [2] = { send, barrier },
+  })
+  local firsts = {}
+  local verdict = explore.run(function() firsts[run():match("of (%d)")] = true end, {})
+  lu.assertEquals(verdict.status, "passed")
+  lu.assertEquals(firsts, { ["1"] = true, ["2"] = true })
 end

@@ -163,7 +163,7 @@ static void deliver(struct rank *rank, ranklab_message *message)
         postings_consume(rank, message, rank->restarts);
         if (arrival_of(rank->engine, envelope_of(message))->posted &&
             (envelope_of(message)->flags & ENVELOPE_SYNCHRONOUS) &&
-            arrivals_precede(rank, message, state->died, OUTCOME_BEFORE))
+            postings_outlast(rank, message, state->died))
             requests_release_sender(rank->engine, envelope_of(message));
         lose(rank, message);
     } else if (engine_checked(rank->engine, VECTOR_PUSH(state->held))) {
@@ -212,6 +212,7 @@ bool arrivals_carry(struct engine *engine, ranklab_message *message)
         *last = timeline_later(&explorer->timeline, *last, arrival.moment);
     }
     if (envelope->kind != ENVELOPE_DATA) {
+        arrival.is_news = true;
         APPEND(engine, link->news, arrival);
         links_free_message(engine, message);
         waits_mark_all_stale(rank);
@@ -229,7 +230,9 @@ bool arrivals_keep(struct engine *engine, ranklab_message *message)
     struct explored_rank *state = explored(rank);
     const struct arrival *arrival = arrival_of(engine, envelope);
     /* A request took it and released its sender, but it may come only after that request's end. */
-    if (arrival->released && (rank->restarting || !rank_is_dead(rank)) &&
+    bool released_anyway =
+        rank_is_dead(rank) && !rank->restarting && !(envelope->flags & ENVELOPE_SYNCHRONOUS);
+    if (arrival->released && !released_anyway &&
         timeline_can_order(timeline_of(engine), state->clock, arrival->moment))
         schedule_note_gap(engine->schedule, GAP_RELEASE, envelope->where);
     if (!rank->restarting || !engine_checked(engine, VECTOR_PUSH(state->kept)))

@@ -136,9 +136,15 @@ static void add_request(struct rank *rank, const struct request *request, uint32
         return;
     for (size_t at = first; at < explorer->endings.count; at++) {
         struct ending *ending = &explorer->endings.items[at];
-        ending->moment = timeline_later(&explorer->timeline, explored(rank)->start, ending->moment);
+        struct moment start = explored(rank)->start;
+        if (ending->outcome == OUTCOME_DEATH)
+            ending->yields_until =
+                timeline_later(&explorer->timeline, moment_plus(start, LEAST_STEP), ending->moment);
+        ending->moment = timeline_later(&explorer->timeline, start, ending->moment);
         ending->index = index;
         ending->yields = true;
+        ending->looks_later =
+            rank->wait.activity == ACTIVITY_WAIT_ANY && ending->outcome == OUTCOME_MESSAGE;
     }
 }
 
@@ -189,13 +195,23 @@ void endings_find(struct rank *rank)
                       .moment = state->crash_moment, .peer = NOBODY, .outcome = OUTCOME_CRASH});
 }
 
+/* Whether `other` must not have happened when the rank looks and finds `ending`. */
+static bool overrides(const struct ending *other, const struct ending *ending)
+{
+    return other->outcome == OUTCOME_CRASH || (other->yields && other < ending);
+}
+
 static bool put_before(struct explorer *explorer, const struct ending *ending,
                        const struct ending *other)
 {
-    bool wins_ties = other->yields && other > ending;
-    return timeline_order(&explorer->timeline,
-                          wins_ties ? moment_or_tie(ending->moment) : ending->moment,
-                          other->moment);
+    struct moment first = ending->moment, second = other->moment;
+    if (other->looks_later && overrides(ending, other))
+        second = moment_plus(second, LATE_STEP);
+    else if (other->yields && other > ending)
+        second = other->yields_until;
+    else if (ending->looks_later && overrides(other, ending))
+        first = moment_plus(first, LEAST_STEP);
+    return timeline_order(&explorer->timeline, first, second);
 }
 
 static bool put_first(struct explorer *explorer, const struct ending *ending)
@@ -226,7 +242,8 @@ static bool can_be_first(struct explorer *explorer, const struct ending *ending,
     struct timeline *timeline = &explorer->timeline;
     size_t trial = timeline_begin_trial(timeline);
     bool possible = ending == earliest || put_before(explorer, ending, earliest);
-    if (possible && (ending == earliest || timeline->change_count != 1 || ending->yields))
+    if (possible &&
+        (ending == earliest || timeline->change_count != 1 || ending->yields || earliest->yields))
         possible = put_first(explorer, ending);
     timeline_roll_back(timeline, trial);
     return possible;
@@ -243,6 +260,12 @@ bool ending_is_passed_over(const struct rank *rank, const struct ending *ending)
     return state->deferred && (!is_arrival(ending) || ending->stamp < state->deferred_stamp);
 }
 
+/* What is to end the wait in place of `ending` must come by then. */
+static struct moment last_chance(const struct ending *ending)
+{
+    return moment_plus(ending->moment, ending->yields ? LATE_STEP : 0);
+}
+
 /* Trying each of many messages would cost more than pruning the few runs that cannot happen. */
 enum { MOST_TRIED = 16 };
 
@@ -255,7 +278,7 @@ static bool is_option(struct rank *rank, const struct ending *ending, const stru
     if (surely || !is_arrival(ending))
         return can_be_first(explorer, ending, earliest);
     return timeline_earliest(&explorer->timeline, ending->moment) <=
-           timeline_latest(&explorer->timeline, earliest->moment);
+           timeline_latest(&explorer->timeline, last_chance(earliest));
 }
 
 /* Sets `offered` on the endings that are options, and counts them. */
@@ -331,6 +354,18 @@ static void count_misses(struct rank *rank)
     }
 }
 
+struct moment endings_look(struct rank *rank, const struct ending *ending)
+{
+    struct engine *engine = rank->engine;
+    const struct explorer *explorer = explorer_of(engine);
+    struct moment look = timeline_within(timeline_of(engine), explorer_after(ending->moment, 0, 0));
+    for (size_t at = 0; at < explorer->endings.count; at++) {
+        if (overrides(&explorer->endings.items[at], ending))
+            explorer_require(engine, look, explorer->endings.items[at].moment);
+    }
+    return look;
+}
+
 const struct ending *endings_decide(struct rank *rank, size_t *position)
 {
     struct engine *engine = rank->engine;
@@ -338,7 +373,7 @@ const struct ending *endings_decide(struct rank *rank, size_t *position)
     *position = NO_POSITION;
     if (!explorer->endings.count)
         return NULL;
-    struct moment bound = earliest_ending(explorer)->moment;
+    struct moment bound = last_chance(earliest_ending(explorer));
     struct choice offer = explore_offer(rank, CHOICE_MATCH, offer_endings(rank)), *choice = &offer;
     if (!offer.options) {
         if (!explored(rank)->deferred)

@@ -6,6 +6,9 @@
  * becomes a constraint (waits.c). So latency adds schedules only where it can change what a rank
  * sees.
  *
+ * A rank takes no time to run, but more can happen in the same instant before it does. Only a
+ * cancel and a wait for any can tell, so these look at a moment of their own within the instant.
+ *
  * Waits are decided in the order of the latest solution. A message that is sent after a
  * decision might still have arrived in time for it. If so, that decision gains one more
  * option: to pass over all that it has and wait (races.c). This is how POE treats wildcards
@@ -36,8 +39,9 @@ struct arrival {
     uint64_t serial; /* see completion_serial */
     uint64_t stamp;  /* when it became known to the wait that it can end */
     uint64_t holder; /* 1 + the number of the wildcard that it was last held for */
-    bool released;   /* a request has matched it, and its sender no longer waits */
-    bool posted;     /* a request asked for it, */
+    bool is_news;
+    bool released; /* a request has matched it, and its sender no longer waits */
+    bool posted;   /* a request asked for it, */
     struct moment posted_at;
 };
 
@@ -81,11 +85,13 @@ struct watch {
 /* A way for a wait to end. */
 struct ending {
     struct moment moment;
+    struct moment yields_until; /* what is listed before it and comes before this wins */
     ranklab_message *message;
     uint64_t serial, stamp;
     uint32_t peer, index;
     enum outcome outcome;
-    bool yields; /* to those listed before it, in a tie */
+    bool yields;      /* to those listed before it, if both are there when the rank looks */
+    bool looks_later; /* the rank sees it at any later moment of that instant */
     bool possible, offered;
 };
 
@@ -239,6 +245,8 @@ struct posting *postings_first(struct rank *rank, const ranklab_message *message
 void postings_consume(struct rank *rank, const ranklab_message *message, uint32_t lives);
 /* Hands on what no wildcard holds any longer. `chosen`, if not NULL, goes to its wildcard. */
 void postings_flow(struct rank *rank, const ranklab_message *chosen);
+/* Whether the message arrives before the end of the life in which a posting asked for it. */
+bool postings_outlast(struct rank *rank, const ranklab_message *message, struct moment end);
 /* The rank or task ends, and its wildcards take nothing more. */
 void postings_abandon(struct rank *rank);
 
@@ -272,6 +280,8 @@ void waits_arm(struct rank *rank);
 void endings_find(struct rank *rank);
 /* Picks one, and constrains the rest to come later. NULL if the rank is to wait for another. */
 const struct ending *endings_decide(struct rank *rank, size_t *position);
+/* When the rank looks, and finds the ending that was picked. */
+struct moment endings_look(struct rank *rank, const struct ending *ending);
 bool ending_is_passed_over(const struct rank *rank, const struct ending *ending);
 bool wait_receives(const struct rank *rank);
 

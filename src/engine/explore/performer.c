@@ -7,6 +7,7 @@
 struct performer {
     struct pair_map counts;   /* see question_key */
     struct pair_map arrivals; /* (receiver, serial): the tie */
+    bool looking;             /* the rank that is about to park does so for a later look */
 };
 
 /* What the recording lacks comes after all that has happened. */
@@ -35,7 +36,11 @@ static uint64_t answer(struct engine *engine, const struct question *question)
 
 static int64_t tie(struct engine *engine, enum tie_kind kind, uint32_t rank, uint64_t which)
 {
-    const struct performer *performer = engine->strategy_state;
+    struct performer *performer = engine->strategy_state;
+    if (kind == TIE_WAIT && performer->looking) {
+        performer->looking = false;
+        kind = TIE_LOOK;
+    }
     if (kind == TIE_ARRIVAL) {
         const struct pair_entry *entry = pair_map_find(&performer->arrivals, rank, which);
         return entry ? (int64_t)entry->number : 0;
@@ -43,11 +48,23 @@ static int64_t tie(struct engine *engine, enum tie_kind kind, uint32_t rank, uin
     return (int64_t)recording_get(engine, tie_key(engine, kind, rank, which), next_tie(engine));
 }
 
+/* A cancel waits for its turn among the events of its instant. */
 static void begin_wait(struct rank *rank)
 {
     struct engine *engine = rank->engine;
     struct recording_key key = tie_key(engine, TIE_WAIT, rank->id, rank->waits);
-    rank->wait.expired |= recording_get(engine, early_key(key), false);
+    rank->wait.expired = recording_get(engine, early_key(key), false);
+}
+
+static bool looks_later(struct rank *rank)
+{
+    struct engine *engine = rank->engine;
+    struct performer *performer = engine->strategy_state;
+    struct recording_key key = tie_key(engine, TIE_LOOK, rank->id, rank->waits);
+    performer->looking = (int64_t)recording_get(engine, key, (uint64_t)engine->tie) > engine->tie;
+    if (performer->looking)
+        rank->wait.deadline = engine->now;
+    return performer->looking;
 }
 
 static void release(struct engine *engine)
@@ -65,6 +82,7 @@ bool performer_attach(struct engine *engine)
                                              .advance = fire_next_timer,
                                              .tie = tie,
                                              .begin_wait = begin_wait,
+                                             .looks_later = looks_later,
                                              .free = release};
     engine->strategy_state = calloc(1, sizeof(struct performer));
     if (engine->strategy_state)

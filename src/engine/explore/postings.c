@@ -52,9 +52,21 @@ static void check_abandoned(struct rank *rank, const ranklab_message *message)
     for (size_t at = 0; at < state->postings.count; at++) {
         const struct posting *posting = &state->postings.items[at];
         if (is_abandoned_wildcard(posting) && match_accepts(&posting->match, message) &&
-            timeline_can_order(timeline_of(rank->engine), arrival, posting->moment))
+            timeline_can_order(timeline_of(rank->engine), arrival,
+                               moment_plus(posting->moment, LATE_STEP)))
             schedule_note_gap(rank->engine->schedule, GAP_RELEASE, envelope_of(message)->where);
     }
+}
+
+/* A rank could also be slow to end, within its last instant, which is not varied. */
+bool postings_outlast(struct rank *rank, const ranklab_message *message, struct moment end)
+{
+    struct timeline *timeline = timeline_of(rank->engine);
+    struct moment arrival = arrival_of(rank->engine, envelope_of(message))->moment;
+    if (!timeline_can_order(timeline, arrival, end) &&
+        timeline_can_order(timeline, arrival, moment_plus(end, LATE_STEP)))
+        schedule_note_gap(rank->engine->schedule, GAP_RELEASE, envelope_of(message)->where);
+    return arrivals_precede(rank, message, end, OUTCOME_BEFORE);
 }
 
 static void hand_on(struct rank *rank, ranklab_message *message)
@@ -73,7 +85,7 @@ static void hand_on(struct rank *rank, ranklab_message *message)
             rank->state >= RANK_RETURNED && (rank_is_dead(rank) || !requests_find(rank, message));
         bool released_anyway = rank_is_dead(rank) && !(envelope->flags & ENVELOPE_SYNCHRONOUS);
         if (ended && !released_anyway && arrival->posted &&
-            arrivals_precede(rank, message, explored(rank)->clock, OUTCOME_BEFORE))
+            postings_outlast(rank, message, explored(rank)->clock))
             requests_release_sender(engine, envelope);
     }
     receive_deliver(rank, message);

@@ -44,7 +44,9 @@ void races_watch(struct rank *rank, const struct ending *ending, size_t position
                           .heeds_deaths = receive_heeds_deaths(wait, NULL)};
     if (wait->activity == ACTIVITY_WAIT_ANY) {
         for (uint32_t at = 0; at < wait->count; at++) {
-            watch.yields = ending->outcome <= OUTCOME_DEATH && at > ending->index;
+            watch.yields = ending->outcome == OUTCOME_CRASH ||
+                           (ending->outcome <= OUTCOME_DEATH && at > ending->index);
+            watch.bound = ending->looks_later && !watch.yields ? state->clock : ending->moment;
             add_for_request(rank, watch, wait->listed[at]);
         }
     } else if (wait->request) {
@@ -84,13 +86,17 @@ static struct moment as_seen(struct engine *engine, const struct watch *watch,
 }
 
 /* A completion takes no time, so it may have to tie with an ending that led to it. */
-static void require_later(struct engine *engine, const struct watch *watch, struct moment arrival)
+static void require_later(struct engine *engine, const struct watch *watch, struct arrival arrival)
 {
     struct timeline *timeline = timeline_of(engine);
-    struct moment seen = as_seen(engine, watch, arrival);
-    if (!timeline_can_order(timeline, seen, watch->bound))
+    struct moment seen = as_seen(engine, watch, arrival.moment);
+    if (watch->yields && !arrival.is_news)
+        seen = moment_plus(seen, LATE_STEP);
+    else if (watch->yields)
+        seen = timeline_later(timeline, moment_plus(watch->start, LEAST_STEP), arrival.moment);
+    if (!timeline_can_order(timeline, moment_or_tie(seen), watch->bound))
         return;
-    bool ties = watch->yields || !timeline_can_order(timeline, watch->bound, seen);
+    bool ties = !timeline_can_order(timeline, watch->bound, seen);
     explorer_require(engine, ties ? moment_or_tie(watch->bound) : watch->bound, seen);
 }
 
@@ -119,7 +125,7 @@ static void check(struct rank *rank, struct arrival arrival, concern *concerns, 
     }
     for (size_t at = count; at-- > first;) {
         if (watches[at].beatable)
-            require_later(engine, &watches[at], arrival.moment);
+            require_later(engine, &watches[at], arrival);
     }
 }
 

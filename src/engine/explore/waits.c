@@ -122,7 +122,8 @@ static void look_again(struct rank *rank)
     state->start = state->clock;
     if (state->has_deadline &&
         explorer_precedes(rank->engine, state->deadline, state->clock, offer)) {
-        state->deadline = moment_plus(state->clock, LEAST_STEP);
+        state->start = moment_or_tie(state->clock);
+        state->deadline = state->clock;
         state->shown_deadline = state->shown;
     }
     rank_park(rank);
@@ -149,9 +150,22 @@ static void move_clock(struct rank *rank, const struct ending *ending)
     rank->engine->now = state->shown;
 }
 
-/* Returns whether the rank's code goes on. */
-static bool take_ending(struct rank *rank, struct ending ending, size_t position)
+/* A wait for any takes no request that completes before this, so a death or a crash gets there. */
+static void record_look(struct rank *rank, const struct ending *ending)
 {
+    if (rank->wait.activity != ACTIVITY_WAIT_ANY || explored(rank)->blocked != WAITING)
+        return;
+    struct timing timing = {
+        .key = tie_key(rank->engine, TIE_LOOK, rank->id, rank->waits),
+        .moment = moment_plus(explored(rank)->clock, ending->looks_later ? 0 : LEAST_STEP),
+        .longest = -1};
+    explorer_record_later(rank->engine, timing);
+}
+
+/* Returns whether the rank's code goes on. */
+static bool take_ending(struct rank *rank, const struct ending *picked, size_t position)
+{
+    struct ending ending = *picked;
     struct engine *engine = rank->engine;
     struct explored_rank *state = explored(rank);
     if (state->early_position != NO_POSITION && wait_receives(rank) && ending.peer != NOBODY &&
@@ -161,6 +175,8 @@ static bool take_ending(struct rank *rank, struct ending ending, size_t position
     if (rank->restarting)
         restart(rank);
     move_clock(rank, &ending);
+    if (ending.looks_later)
+        state->clock = endings_look(rank, picked);
     if (position != NO_POSITION)
         races_watch(rank, &ending, position);
     if (state->chooses_for) {
@@ -171,6 +187,7 @@ static bool take_ending(struct rank *rank, struct ending ending, size_t position
         (ending.peer == NOBODY || engine->ranks[ending.peer].daemon))
         state->unsure = state->clock;
     if (ending.outcome == OUTCOME_CRASH) {
+        record_look(rank, &ending);
         faults_crash(rank, state->crash);
         return false;
     }
@@ -183,6 +200,7 @@ static bool take_ending(struct rank *rank, struct ending ending, size_t position
     } else if (rank->faulted && begins_pause(rank)) {
         return false;
     }
+    record_look(rank, &ending);
     rank->wait.expired = ending.outcome == OUTCOME_TIMER;
     state->verdict = (struct finding){.message = ending.message,
                                       .index = ending.index,
@@ -201,7 +219,7 @@ static void fire(struct engine *engine, struct timer *timer)
     size_t position = NO_POSITION;
     endings_find(rank);
     const struct ending *ending = engine->failed ? NULL : endings_decide(rank, &position);
-    if (!ending || !take_ending(rank, *ending, position))
+    if (!ending || !take_ending(rank, ending, position))
         return;
     if (starting)
         rank_start(rank);
@@ -314,7 +332,7 @@ void waits_begin(struct rank *rank)
     state->shown_deadline = rank->wait.deadline;
     state->has_deadline = rank->wait.deadline != NEVER;
     if (rank->wait.activity == ACTIVITY_CANCEL)
-        state->deadline = moment_plus(state->clock, LEAST_STEP);
+        state->deadline = explorer_timer(engine, explorer_after(state->clock, 0, 0), key);
     else if (state->has_deadline)
         state->deadline = rank->wait.activity == ACTIVITY_COLLECTIVE
                               ? collective_deadline(rank, key)

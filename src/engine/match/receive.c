@@ -187,8 +187,12 @@ enum receive_outcome receive_try(struct rank *rank)
     found.expired = rank->wait.expired;
     if (strategy_arbitrates(rank->engine))
         found = rank->engine->strategy->arbitrate(rank, found);
-    if (rank->wait.activity == ACTIVITY_WAIT_ANY && (found.complete || found.lost))
+    if (rank->wait.activity == ACTIVITY_WAIT_ANY && (found.complete || found.lost)) {
+        const struct strategy *strategy = rank->engine->strategy;
+        if (found.complete && strategy->looks_later && strategy->looks_later(rank))
+            return RECEIVE_MUST_PARK;
         receive_turn_to(rank, found.index);
+    }
     if (found.message || found.complete)
         return complete(rank, found.message);
     if (found.lost)
