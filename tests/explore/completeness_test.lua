@@ -134,7 +134,7 @@ local FAMILIES = {
     messages = 3,
   },
   lists_and_deaths = {
-    sends = { "issend", "send", "send" },
+    sends = { "isend", "send", "send" },
     receives = REQUESTS,
     waits = LISTS,
     faults = { "crash", "restart", "instant_restart" },
@@ -169,7 +169,6 @@ local FAMILIES = {
 -- Programs that show rare cases, and so are tried besides the first few.
 local RARE = {
   cancels = { 12, 36 },
-  lists_and_deaths = { 22 },
   sends_to_self = { 45, 48 },
   synchronous_sends_to_the_dying = { 79, 80 },
   wildcards_and_faults = { 59 },

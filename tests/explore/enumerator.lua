@@ -136,7 +136,9 @@ end
 -- A rank is "unstarted", "ready", "blocked", "paused", or has ended. `alarm` is when its start,
 -- deadline or restart is due.
 local function wake(state, id)
-  update(state, id, { status = is_in_window(state, "pause", id) and "paused" or "ready" })
+  local status = is_in_window(state, "pause", id) and "paused" or "ready"
+  local timed = state.ranks[id].expired and not state.ranks[id].looking
+  update(state, id, { status = status, may_be_slow = state.program.awaits_matches and not timed })
 end
 
 -- The steps whose messages, completions or peers' deaths could end the one that a rank is at.
@@ -183,10 +185,11 @@ local function lose(state, message)
   end
 end
 
--- A rank that ends as it runs may be slow to, so its receives are `left` for the rest of the tick.
+-- A rank that ends as it runs may be slow to, unless its timer woke it. Its receives are then
+-- `left`, for as much of the tick as it takes.
 local function finish(state, id, status, restart_after)
   local rank, left = state.ranks[id], nil
-  local inbox, may_be_slow = rank.inbox, rank.status == "ready" and state.program.awaits_matches
+  local inbox, may_be_slow = rank.inbox, rank.status == "ready" and rank.may_be_slow
   for at, result in next, may_be_slow and rank.requests or NONE do
     if result == "open" and POSTS[state.program[id][at].op] then
       left = with(left or NONE, { [at] = result })
@@ -194,6 +197,7 @@ local function finish(state, id, status, restart_after)
   end
   update(state, id, {
     left = left or false,
+    may_be_slow = false,
     status = status,
     alarm = restart_after and state.now + span(state, restart_after) or false,
     at = 0,

@@ -319,7 +319,7 @@ function programs.compile(program)
       latency = most and { seconds(least), seconds(most) } or nil,
       bandwidth = program.bandwidth,
       eager_limit = program.eager_limit,
-      self_send = program.self_send and "allow",
+      self_send = program.self_send and "allow" or nil,
     })
     for rank = 0, program.size - 1 do
       local after = seconds(program[rank].after)

@@ -53,7 +53,7 @@ local ENDS = { "wait", "wait+", "test", "cancel", "wait_any+", "wait_next", "wai
 local function family_with_requests(seed)
   local family = family_of(seed)
   family.receives, family.waits, family.attempts, family.messages = REQUESTS, ENDS, 1, 3
-  family.self_send = seed % 23 < 6
+  family.self_send = seed % 23 < 12 and not table.concat(family.faults or {}):find("partition")
   if not family.faults then
     family.sends = { "send", "isend", "issend", "ssend+" }
     family.barrier = not family.bandwidths and "ibarrier"

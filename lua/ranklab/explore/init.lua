@@ -11,9 +11,8 @@ local words = require("ranklab.base.words")
 
 local explore = { parse_token = token.parse, DEFAULT_MAX_SCHEDULES = 100000 }
 
----@class ranklab.SearchSettings: ranklab.Bounds
+---@class ranklab.SearchSettings: ranklab.Bounds, ranklab.ReplaySettings
 ---@field seed? integer
----@field expect? ranklab.Expectation
 ---@field plugins? ranklab.Plugin[] for the one run that is shown: the failure, or else the default
 ---@field on_progress? fun(schedules: integer)
 

@@ -205,6 +205,10 @@ static bool put_before(struct explorer *explorer, const struct ending *ending,
                        const struct ending *other)
 {
     struct moment first = ending->moment, second = other->moment;
+    bool is_same_death = ending->outcome == OUTCOME_DEATH && other->outcome == OUTCOME_DEATH &&
+                         ending->peer == other->peer;
+    if (is_same_death)
+        return ending < other;
     if (other->looks_later && overrides(ending, other))
         second = moment_plus(second, LATE_STEP);
     else if (other->yields && other > ending)

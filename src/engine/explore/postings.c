@@ -58,12 +58,14 @@ static void check_abandoned(struct rank *rank, const ranklab_message *message)
     }
 }
 
-/* A rank could also be slow to end, within its last instant, which is not varied. */
+/* A rank could also be slow to end, within its last instant, which is not varied. One that its
+ * own timer woke could as well have been woken later, which is. */
 bool postings_outlast(struct rank *rank, const ranklab_message *message, struct moment end)
 {
     struct timeline *timeline = timeline_of(rank->engine);
     struct moment arrival = arrival_of(rank->engine, envelope_of(message))->moment;
-    if (!timeline_can_order(timeline, arrival, end) &&
+    bool timed = !rank->restarts && rank->wait.expired && rank->wait.activity != ACTIVITY_CANCEL;
+    if (!timed && !timeline_can_order(timeline, arrival, end) &&
         timeline_can_order(timeline, arrival, moment_plus(end, LATE_STEP)))
         schedule_note_gap(rank->engine->schedule, GAP_RELEASE, envelope_of(message)->where);
     return arrivals_precede(rank, message, end, OUTCOME_BEFORE);

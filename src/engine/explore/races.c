@@ -16,7 +16,8 @@ static void add(struct rank *rank, struct watch watch)
     APPEND(rank->engine, owner->watches, watch);
 }
 
-static void add_for_request(struct rank *rank, struct watch watch, const struct request *request)
+static void add_for_request(struct rank *rank, struct watch watch, const struct request *request,
+                            const struct ending *ending)
 {
     if (request->complete)
         return;
@@ -24,7 +25,8 @@ static void add_for_request(struct rank *rank, struct watch watch, const struct 
     watch.match = request_match(request);
     watch.kind = posted ? WATCH_POSTING : WATCH_COMPLETION;
     watch.request = posted ? request->number : completion_serial(request);
-    watch.heeds_deaths = receive_heeds_deaths(&rank->wait, request);
+    watch.heeds_deaths = receive_heeds_deaths(&rank->wait, request) &&
+                         !(ending->outcome == OUTCOME_DEATH && ending->peer == watch.match.source);
     add(rank, watch);
 }
 
@@ -47,10 +49,10 @@ void races_watch(struct rank *rank, const struct ending *ending, size_t position
             watch.yields = ending->outcome == OUTCOME_CRASH ||
                            (ending->outcome <= OUTCOME_DEATH && at > ending->index);
             watch.bound = ending->looks_later && !watch.yields ? state->clock : ending->moment;
-            add_for_request(rank, watch, wait->listed[at]);
+            add_for_request(rank, watch, wait->listed[at], ending);
         }
     } else if (wait->request) {
-        add_for_request(rank, watch, wait->request);
+        add_for_request(rank, watch, wait->request, ending);
     } else {
         add(rank, watch);
     }
