@@ -32,7 +32,7 @@ end
 --   size, messages           the least number of ranks and of messages
 --   chain                    each message's receiver tends to send the next
 --   attempts                 the most receives for one message
---   barrier                  "barrier" or "ibarrier", after the second message
+--   barrier                  "barrier" or "async_barrier", after the second message
 --   late_starts, daemon, eager_limit, self_send
 function programs.generate(family, seed)
   local below = generator(seed)
@@ -127,7 +127,7 @@ function programs.generate(family, seed)
     for rank = 0, family.barrier and at == 2 and size - 1 or -1 do
       local step = { op = family.barrier }
       table.insert(program[rank], step)
-      if step.op == "ibarrier" then
+      if step.op == "async_barrier" then
         open[rank] = open[rank] or {}
         table.insert(open[rank], step)
       end
@@ -233,7 +233,7 @@ local CALLS = {
   choose = "see(me:choose(2))",
   sleep = "me:sleep($seconds)",
   barrier = "check(pcall(me.barrier, me))",
-  ibarrier = "requests[$at] = me:ibarrier()",
+  async_barrier = "requests[$at] = me:barrier({ async = true })",
   nap = "me:sleep(0)",
   fail = 'error("on purpose")',
 }

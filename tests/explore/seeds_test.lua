@@ -56,7 +56,7 @@ local function family_with_requests(seed)
   family.self_send = seed % 23 < 12 and not table.concat(family.faults or {}):find("partition")
   if not family.faults then
     family.sends = { "send", "isend", "issend", "ssend+" }
-    family.barrier = not family.bandwidths and "ibarrier"
+    family.barrier = not family.bandwidths and "async_barrier"
   end
   return family
 end
@@ -74,6 +74,7 @@ local function check_searches(family_for)
       local shown, missed = {}, nil
       for trial = 1, SEEDS do
         local outcome = programs.simulate(run, trial)
+        lu.assertNotStrContains(outcome, "failed", false, title)
         shown[outcome] = true
         missed = missed or not found[outcome] and ("seed %d gives: %s"):format(trial, outcome)
       end

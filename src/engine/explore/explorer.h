@@ -72,10 +72,11 @@ struct posting {
 struct watch {
     struct moment start, bound, end; /* of the wait: nothing else may arrive before `bound` */
     struct match match;
-    site poll;         /* its site, if it is a poll */
-    size_t position;   /* of its choice; NO_POSITION if it cannot wait instead */
-    uint64_t request;  /* the posting's number, or a completion's serial number */
-    uint64_t postings; /* those with lower numbers match first */
+    site poll;            /* its site, if it is a poll */
+    size_t position;      /* of its choice; NO_POSITION if it cannot wait instead */
+    uint64_t request;     /* the posting's number, or a completion's serial number */
+    uint64_t postings;    /* those with lower numbers match first */
+    uint64_t chooses_for; /* as in the explored_rank that waited */
     uint32_t life;
     enum { WATCH_RECEIVE, WATCH_POSTING, WATCH_COMPLETION } kind;
     bool yields; /* to the ending that was chosen, if both are there when the rank looks */
@@ -291,6 +292,8 @@ bool wait_receives(const struct rank *rank);
 void races_watch(struct rank *rank, const struct ending *ending, size_t position);
 /* A posting is gone. Its waits now watch for whatever no earlier posting takes. */
 bool races_forget_posting(struct rank *rank, uint64_t number);
+/* What the wildcard took has been given back, so nothing can contradict its choice. */
+void races_forget_choice(struct rank *rank, uint64_t number);
 /* Only the waits of the rank's first `lives` lives could have seen it. */
 void races_check_message(struct rank *rank, const ranklab_message *message, uint32_t lives,
                          bool held);

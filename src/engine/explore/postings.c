@@ -256,6 +256,7 @@ static void unmatch_from(struct request *cancelled)
         if (arrival->released)
             schedule_note_gap(engine->schedule, GAP_RELEASE, envelope_of(message)->where);
         requests_unmatch(request);
+        races_forget_choice(rank, request->number);
         insert(request, arrival->posted_at);
     }
     explorer->heads.count = 0;

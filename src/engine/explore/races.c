@@ -42,6 +42,7 @@ void races_watch(struct rank *rank, const struct ending *ending, size_t position
                           .position = position,
                           .postings =
                               state->chooses_for ? state->chooses_for : rank->engine->requests_made,
+                          .chooses_for = state->chooses_for,
                           .life = rank->restarts,
                           .heeds_deaths = receive_heeds_deaths(wait, NULL)};
     if (wait->activity == ACTIVITY_WAIT_ANY) {
@@ -71,6 +72,17 @@ bool races_forget_posting(struct rank *rank, uint64_t number)
         found = true;
     }
     return found;
+}
+
+void races_forget_choice(struct rank *rank, uint64_t number)
+{
+    struct explored_rank *state = explored(rank);
+    size_t kept = 0;
+    for (size_t at = 0; at < state->watches.count; at++) {
+        if (state->watches.items[at].chooses_for != number + 1)
+            state->watches.items[kept++] = state->watches.items[at];
+    }
+    state->watches.count = kept;
 }
 
 uint64_t *races_misses(struct engine *engine, uint64_t serial, site poll)
