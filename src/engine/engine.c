@@ -65,6 +65,8 @@ void engine_close(struct engine *engine)
         engine->strategy->free(engine);
     schedule_release(engine->schedule);
     pair_map_clear(&engine->waiters);
+    pair_map_clear(&engine->steps.unheld_due);
+    free(engine->steps.changes.items);
     pair_map_clear(&engine->awaited);
     pair_map_free_values(&engine->abandoned_receives);
     pair_map_clear(&engine->last_sends);

@@ -10,6 +10,7 @@
 
 #include "base/pair_map.h"
 #include "base/timers.h"
+#include "base/vector.h"
 #include "control.h"
 #include "engine/net/envelope.h"
 #include "status_table.h"
@@ -82,6 +83,8 @@ struct rank {
     bool queued;           /* stays set if it dies in the run queue */
     bool listed;           /* in `engine->waiters` */
     bool restarting;       /* it has crashed, and will start again */
+    bool suspended;        /* until the script resumes it */
+    bool has_published;    /* in this life */
     bool daemon;
     bool faulted; /* a crash or a pause names it */
     bool halted;  /* must run no more of its code */
@@ -101,6 +104,7 @@ struct settings {
     bool ignore_tags;
     bool shuffle_keys;
     bool allow_self_send;
+    bool stepped; /* the script may change it between steps */
     uint64_t seed;
     double timeout; /* of a receive that sets none; may be infinite */
     nanos latency_min, latency_max;
@@ -125,6 +129,23 @@ struct mesh {
     uint64_t progress;            /* the engine's, at the last drain */
     bool behind;                  /* as the status table shows it */
     bool closed;                  /* to what is sent from now on: the world is over */
+};
+
+/* A rank has been suspended, or has crashed. */
+struct change {
+    uint32_t rank;
+    bool crashed;
+};
+
+/* See steps.h. */
+struct steps {
+    enum { STEP_NONE, STEP_UNDER_WAY, STEP_BETWEEN } phase;
+    bool watching; /* the script must hear of each publish as it happens */
+    bool reached;
+    uint64_t count;
+    struct timer timer;
+    VECTOR(struct change) changes;
+    struct pair_map unheld_due; /* see links.c */
 };
 
 /* What the engine asks of whatever runs its ranks' code. */
@@ -186,6 +207,7 @@ struct engine {
     uint32_t external_waits;
     struct proxies *proxies; /* NULL unless a rank acts for another process */
     struct history history;
+    struct steps steps;
 
     bool failed;
     ranklab_error failure;

@@ -9,6 +9,7 @@
 #include "failure.h"
 #include "rank_state.h"
 #include "run_queue.h"
+#include "steps.h"
 #include "strategy.h"
 #include "tasks.h"
 
@@ -37,7 +38,7 @@ static void start_after(struct rank *rank, nanos span)
     } else if (span || again) {
         int64_t tie = strategy_tie(engine, TIE_START, rank->id, rank->restarts + again);
         rank->timer = (struct timer){.fire = start_on_time, .tie = tie};
-        engine_arm(engine, &rank->timer, again ? nanos_add(engine_now(engine), span) : span);
+        engine_arm(engine, &rank->timer, nanos_add(again ? engine_now(engine) : engine->now, span));
     } else {
         rank_make_ready(rank);
     }
@@ -82,7 +83,21 @@ void rank_crash(struct rank *rank, nanos restart_after)
     rank->halted = true;
     rank->restarting = restart_after != NEVER;
     end(rank, RANK_CRASHED, restart_after == NEVER);
+    steps_note_crash(rank);
     start_after(rank, restart_after);
+}
+
+void rank_restart(struct rank *rank)
+{
+    struct engine *engine = rank->engine;
+    if (rank->restarting && engine->strategy->timekeeper) {
+        engine->strategy->timekeeper->resume(rank);
+        return;
+    }
+    engine->living += !rank->restarting && !rank->daemon;
+    timers_cancel(&engine->timers, &rank->timer);
+    rank->restarting = true;
+    start_after(rank, 0);
 }
 
 void rank_return(struct rank *rank)
@@ -99,6 +114,8 @@ void rank_fail(struct rank *rank, bool of_a_wait)
 {
     rank->waiting &= of_a_wait;
     end(rank, RANK_FAILED, true);
+    if (rank->engine->steps.phase == STEP_UNDER_WAY)
+        steps_stop(rank->engine, true);
 }
 
 void rank_abort(struct rank *rank)

@@ -22,6 +22,8 @@ void rank_fail(struct rank *rank, bool of_a_wait);
 /* The rank dies without running any more of its code. If it is the current one, its
  * host must leave its code at once. `restart_after` may be NEVER. */
 void rank_crash(struct rank *rank, nanos restart_after);
+/* Starts a crashed rank again, now. */
+void rank_restart(struct rank *rank);
 void rank_abort(struct rank *rank);
 
 #endif

@@ -67,6 +67,17 @@ void rank_make_ready(struct rank *rank)
     engine->ready_end = &rank->next_ready;
 }
 
+void rank_make_first(struct rank *rank)
+{
+    struct engine *engine = rank->engine;
+    rank_set_state(rank, RANK_READY);
+    rank->queued = true;
+    rank->next_ready = engine->ready;
+    if (!engine->ready)
+        engine->ready_end = &rank->next_ready;
+    engine->ready = rank;
+}
+
 struct rank *run_queue_take(struct engine *engine)
 {
     struct rank *rank = engine->ready;

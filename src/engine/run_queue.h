@@ -8,6 +8,8 @@
 #define POLL_COST MICROSECOND
 
 void rank_make_ready(struct rank *rank);
+/* The same, but ahead of the others. It is not in the queue. */
+void rank_make_first(struct rank *rank);
 /* The first in the queue, which is not empty. It may have died there. */
 struct rank *run_queue_take(struct engine *engine);
 

@@ -5,6 +5,7 @@
 #include "events.h"
 #include "ranks.h"
 #include "run_queue.h"
+#include "steps.h"
 #include "strategy.h"
 #include "wakeups.h"
 
@@ -87,6 +88,11 @@ static bool await_real_work(struct engine *engine)
     return false;
 }
 
+static enum scheduler_result end_step(struct engine *engine)
+{
+    return steps_end(engine) ? SCHEDULER_STEP_REACHED : SCHEDULER_STEP_IDLE;
+}
+
 static enum scheduler_result run(struct engine *engine)
 {
     const struct strategy *strategy = engine->strategy;
@@ -99,18 +105,24 @@ static enum scheduler_result run(struct engine *engine)
             return SCHEDULER_STOPPED;
         if (control_take_call(engine->control))
             return SCHEDULER_ATTENTION;
-        if (!engine->living && !engine->reported_done &&
+        if (engine->steps.changes.count)
+            return SCHEDULER_CHANGED;
+        if (engine->steps.reached)
+            return end_step(engine);
+        if (!engine->living && !engine->reported_done && engine->steps.phase == STEP_NONE &&
             !(strategy->lingers && strategy->lingers(engine))) {
             engine->reported_done = true;
             return SCHEDULER_DONE;
         }
+        if (engine->steps.changes.count)
+            continue;
         if (engine->ready) {
             scheduler_give_turn(run_queue_take(engine));
             if (!is_virtual &&
                 (++turns % TURNS_BETWEEN_CHECKS == 0 || control_take_tick(engine->control)))
                 catch_up(engine);
         } else if (!(is_virtual ? strategy->advance(engine) : await_real_work(engine))) {
-            return SCHEDULER_IDLE;
+            return engine->steps.phase == STEP_NONE ? SCHEDULER_IDLE : end_step(engine);
         }
     }
 }

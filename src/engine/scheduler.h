@@ -8,6 +8,9 @@ enum scheduler_result {
     SCHEDULER_IDLE,      /* nothing can happen here until a message comes */
     SCHEDULER_DONE,      /* every rank here but the daemons has ended; said once */
     SCHEDULER_ATTENTION, /* a request waits for the worker */
+    SCHEDULER_CHANGED,   /* `steps.changes` has something for the script */
+    SCHEDULER_STEP_REACHED,
+    SCHEDULER_STEP_IDLE, /* the step ended because nothing can move */
     SCHEDULER_STOPPED,   /* by the coordinator, the explorer or a failure */
 };
 

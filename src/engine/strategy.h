@@ -19,6 +19,8 @@ enum choice_kind {
     CHOICE_LATENCY, /* as CHOICE_DELAY, for the world's latency */
     CHOICE_WINDOW,  /* whether a send, an arrival or a wake-up is within a fault's window */
     CHOICE_LIFE,    /* whether a message or a crash comes before a restart */
+    CHOICE_CHANGE,  /* whose change of state is next */
+    CHOICE_STEP,    /* whether a wait ends only after the script's step */
     CHOICE_BIT,     /* which bit a fault flips */
 };
 
@@ -52,6 +54,7 @@ enum tie_kind {
     TIE_START,   /* the number of restarts before it */
     TIE_CRASH,   /* the fault's place in the list */
     TIE_PAUSE,   /* when it ends */
+    TIE_STEP,    /* how many have begun */
     TIE_ARRIVAL, /* the message's serial number */
     TIE_LOOK,    /* the count of waits */
 };
@@ -76,6 +79,14 @@ struct timekeeper {
     void (*cancel)(struct request *request);
     void (*add_task)(struct task *task, const struct task *after);
     void (*end_task)(struct task *task);
+    /* See steps.h. */
+    void (*begin_step)(struct engine *engine, nanos span, bool may_stop);
+    void (*stop_step)(struct engine *engine, bool for_good);
+    bool (*end_step)(struct engine *engine);
+    void (*order_change)(struct engine *engine, struct change change);
+    void (*resume)(struct rank *rank);
+    /* The script has added or stopped it. */
+    void (*change_fault)(struct engine *engine, struct fault *fault);
     void (*end_life)(struct rank *rank);
     /* The rank has put something in the world's report. */
     void (*note_output)(struct rank *rank);

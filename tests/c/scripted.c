@@ -118,12 +118,14 @@ static void release(struct engine *engine, struct request *request)
 
 static bool add_faults(struct engine *engine, const struct script *script)
 {
-    if (!script->fault_count)
-        return true;
-    if (!(engine->faults = faults_create(script->fault_count)))
-        return false;
-    memcpy(engine->faults->list, script->faults, script->fault_count * sizeof *script->faults);
-    return fault_index_build(&engine->faults->index, engine->faults->list, script->fault_count);
+    for (size_t at = 0; at < script->fault_count; at++) {
+        struct fault *fault = faults_add(engine);
+        if (!fault)
+            return false;
+        *fault = script->faults[at];
+        fault->number = at;
+    }
+    return !engine->faults || faults_index(engine->faults);
 }
 
 struct result run_script(const struct script *script, struct schedule *schedule)

@@ -36,6 +36,8 @@ local errors = {}
 ---| "unread_messages"
 ---| "collective_mismatch"
 ---| "time_limit"
+---| "invariant"
+---| "never_reached"
 ---| "no_memory"
 ---| "assertion"
 ---| "interrupted"
@@ -63,6 +65,8 @@ errors.KINDS = {
   "unread_messages",
   "collective_mismatch",
   "time_limit",
+  "invariant",
+  "never_reached",
   "no_memory",
   "assertion",
 }

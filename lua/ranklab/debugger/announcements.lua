@@ -1,6 +1,6 @@
 ---What the debugger says when the run comes to a stand, and which rank it selects then.
 local breakpoints = require("ranklab.debugger.breakpoints")
-local pretty = require("ranklab.console.pretty")
+local pretty = require("ranklab.base.pretty")
 local questions = require("ranklab.debugger.questions")
 local sources = require("ranklab.console.sources")
 local terminal = require("ranklab.console.terminal")

@@ -2,7 +2,7 @@
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local installation = require("ranklab.base.installation")
-local pretty = require("ranklab.console.pretty")
+local pretty = require("ranklab.base.pretty")
 local text = require("ranklab.base.text")
 
 local frames = {}

@@ -1,10 +1,10 @@
 ---Steps through a scenario or a world, forwards and back.
+local Launch = require("ranklab.world.launch")
 local Session = require("ranklab.debugger.session")
 local announcements = require("ranklab.debugger.announcements")
 local backend = require("ranklab.world.backend")
 local errors = require("ranklab.base.errors")
 local execution = require("ranklab.world.execution")
-local launch = require("ranklab.world.launch")
 local prompt = require("ranklab.debugger.prompt")
 local read_options = require("ranklab.world.options")
 local sources = require("ranklab.console.sources")
@@ -61,7 +61,7 @@ function debugger.world(plan, file)
   local function run(settings)
     settings.backend, settings.seed = "sim", plan.settings.seed
     return execution.run(function()
-      local report = launch(simulated(plan))
+      local report = Launch.run(simulated(plan))
       return report.error and error(report.error, 0)
     end, settings)
   end

@@ -3,8 +3,9 @@
 local breakpoints = require("ranklab.debugger.breakpoints")
 local collectives = require("ranklab.collectives")
 local core = require("ranklab.core")
+local edits = require("ranklab.worker.edits")
 local frames = require("ranklab.debugger.frames")
-local pretty = require("ranklab.console.pretty")
+local pretty = require("ranklab.base.pretty")
 local worker = require("ranklab.worker")
 
 local interrupted = core.interrupted
@@ -105,7 +106,7 @@ function Probe:last_position(report)
 end
 
 ---The answers, by what a question is about. Each takes the probe and the question.
-local VIEWS, CHANGES = {}, {}
+local VIEWS = {}
 
 for about, answer in pairs(frames.QUESTIONS) do
   VIEWS[about] = function(self, question)
@@ -153,19 +154,6 @@ end
 -- The site that a diagnosis gives for a change.
 local BY_HAND = assert(load("return (...)()", "=debugger"))(core.site)
 
-function CHANGES.send(self, question)
-  local engine = self.world.engine
-  return engine:inject(question.rank, question.to, question.tag, question.payload, BY_HAND)
-end
-
-function CHANGES.drop(self, question)
-  return self.world.engine:drop(question.serial, BY_HAND)
-end
-
-function CHANGES.crash(self, question)
-  return self.world.engine:crash(question.rank)
-end
-
 ---@return integer
 function Probe:events_recorded()
   return (select(2, self.world.engine:events(math.maxinteger)))
@@ -179,8 +167,9 @@ function Probe:answer(question)
   local first, last = world.status_table:block(world.config.worker)
   if question.rank and (question.rank < first or question.rank > last) then
     return nil
-  elseif CHANGES[question.about] then
-    local done = CHANGES[question.about](self, question)
+  elseif edits[question.about] then
+    question.site = BY_HAND
+    local done = edits[question.about](world, question --[[@as ranklab.Edit]])
     if done then
       self.event, self.lines = self:events_recorded(), 0
     end

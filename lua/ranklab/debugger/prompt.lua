@@ -1,7 +1,7 @@
 ---Reads the debugger's commands and carries them out. No mistake in one ends the debugging.
 local announcements = require("ranklab.debugger.announcements")
 local commands = require("ranklab.debugger.commands")
-local pretty = require("ranklab.console.pretty")
+local pretty = require("ranklab.base.pretty")
 local terminal = require("ranklab.console.terminal")
 local text = require("ranklab.base.text")
 local usage = require("ranklab.console.usage")

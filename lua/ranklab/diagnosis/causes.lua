@@ -18,6 +18,7 @@ local CLASSES = {
   "breakdown",
   "lost_worker",
   "refusal",
+  "invariant",
   "own",
   "collective_mismatch",
   "recv_timeout",

@@ -162,7 +162,12 @@ function diagnosis.examine(final)
   end
   add_refusals(inquiry)
   add_failures(inquiry)
-  if final.collectives[1] and #final.reports == final.plan.workers then
+  if final.broken then
+    add(inquiry, final.broken, "invariant", final.broken.rank)
+  end
+  -- In a world that its script halted, ranks and messages may simply be on their way.
+  local halted = final.ending == "halted"
+  if final.collectives[1] and #final.reports == final.plan.workers and not halted then
     local problem = mismatch.find(final.collectives, final.status, final.plan.size, final.look)
     inquiry.mismatch = problem and add(inquiry, problem, "collective_mismatch")
   end
@@ -171,7 +176,7 @@ function diagnosis.examine(final)
 
   local found_warnings = warnings.find(final)
   nccl.add_warnings(final, found_warnings)
-  local unread = unread_messages.examine(final, found_warnings)
+  local unread = not halted and unread_messages.examine(final, found_warnings)
   if unread then
     add(inquiry, unread, "unread_messages").cause = cause_among(inquiry, { unread.unread[1].to })
   end

@@ -5,7 +5,7 @@ local words = require("ranklab.base.words")
 
 local refusals = {}
 
----@param final ranklab.FinalState
+---@param final ranklab.FinalState|{plan: ranklab.Plan, blocks: ranklab.Block[]}
 ---@param refusal ranklab.Refusal
 ---@return string
 local function describe(final, refusal)
@@ -27,7 +27,7 @@ local function describe(final, refusal)
   return message:format(rank, words.place(holder.spawn.site), here)
 end
 
----@param final ranklab.FinalState
+---@param final ranklab.FinalState|{plan: ranklab.Plan, blocks: ranklab.Block[]}
 ---@param refusal ranklab.Refusal
 ---@return ranklab.Error
 function refusals.explain(final, refusal)

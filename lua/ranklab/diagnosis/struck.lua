@@ -6,8 +6,10 @@ local MOST_LINES = 6
 ---@param fault ranklab.Fault
 ---@return string
 local function window_of(fault)
-  local start = (fault.at or 0) > 0 and " at " .. words.seconds(fault.at) or ""
-  return start .. (fault.duration and " for " .. words.seconds(fault.duration) or " for ever")
+  local start = math.max(fault.at or 0, fault.added_at or 0)
+  local finish = fault.stopped_at and " until " .. words.seconds(fault.stopped_at)
+    or fault.duration and " for " .. words.seconds(fault.duration)
+  return (start > 0 and " at " .. words.seconds(start) or "") .. (finish or " for ever")
 end
 
 ---@param fault ranklab.Fault
@@ -15,7 +17,7 @@ end
 ---@return string
 local function describe_crash(fault, final)
   local when = fault.after_sends and "after " .. words.count(fault.after_sends, "send")
-    or "at " .. words.seconds(fault.at or 0)
+    or "at " .. words.seconds(math.max(fault.at or 0, fault.added_at or 0))
   local restart = ""
   if fault.restart_after then
     local format = final.status[fault.rank] == "crashed" and ", to restart it %s later"

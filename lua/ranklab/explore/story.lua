@@ -10,7 +10,7 @@ local story = {}
 ---@field position integer
 ---@field option integer
 ---@field options integer
----@field kind "match"|"early"|"crash"|"choose"|"chance"|"delay"|"death"|"restart"|"window"|"life"
+---@field kind string a name of `enum choice_kind`
 ---@field rank integer
 ---@field site ranklab.Site
 ---@field peer? integer
@@ -73,6 +73,13 @@ local function tell(departure)
     return tell_match(departure, where)
   elseif kind == "window" then
     return tell_window(departure, where)
+  elseif kind == "change" then
+    return ("its state changed before rank %d's"):format(departure.usual_peer or departure.rank)
+  elseif kind == "step" and departure.peer then
+    local sentence = "the message to rank %d, sent at %s, was still on its way as a step ended"
+    return sentence:format(departure.peer, where)
+  elseif kind == "step" then
+    return ("a step ended before its wait at %s did"):format(where)
   elseif kind == "life" and departure.peer then
     local fate = departure.outcome == "before" and "before its restart, and was lost"
       or "after it had returned"
@@ -124,6 +131,7 @@ local GAPS = {
     .. "is not varied",
   open_wildcards = "what the receives that are still open at %s would take is not varied; cancel "
     .. "them or wait for them",
+  restart = "a rank that was due to restart anyway is restarted early near %s, which is not varied",
   too_large = "a run had too many messages and timers to work out all their times",
 }
 

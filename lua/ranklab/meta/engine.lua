@@ -52,7 +52,7 @@ function Engine:finish_daemons() end
 ---@param origin? number the reading of `core.now` at which the world's clock starts
 function Engine:start(origin) end
 
----@return "idle"|"done"|"attention"|"stopped"
+---@return "idle"|"done"|"attention"|"changed"|"reached"|"step_idle"|"stopped"
 function Engine:run() end
 
 ---@return integer[] sent to each worker
@@ -129,6 +129,45 @@ function Engine:drop(serial, site) end
 ---@param rank integer
 ---@return boolean? was_alive
 function Engine:crash(rank) end
+
+---The calls from here to `add_late_rank` are a script's; see src/engine/steps.h.
+---@param seconds number
+---@param may_stop boolean?
+function Engine:begin_step(seconds, may_stop) end
+
+---@param for_good boolean
+function Engine:stop_step(for_good) end
+
+function Engine:finish_steps() end
+
+---@param watching boolean?
+function Engine:watch_changes(watching) end
+
+---@return integer? rank of the oldest change
+---@return boolean crashed
+---@return ranklab.Site
+function Engine:take_change() end
+
+---@param rank integer
+function Engine:resume(rank) end
+
+---@return number
+function Engine:now() end
+
+---@param fault ranklab.Fault
+function Engine:add_fault(fault) end
+
+---@param number integer from 1
+function Engine:stop_fault(number) end
+
+---@param rank integer
+---@return boolean had_crashed
+function Engine:restart(rank) end
+
+---@param rank integer
+---@param after number
+---@param daemon boolean?
+function Engine:add_late_rank(rank, after, daemon) end
 
 ---Ends the run before any rank takes another step.
 function Engine:abandon() end

@@ -118,6 +118,10 @@ function Rank:choose(count) end
 ---@param value any
 function Rank:record(value) end
 
+---Sets `state[rank]`, for the script's invariants and the report. A crash clears it.
+---@param value any plain data
+function Rank:publish(value) end
+
 ---@return any[] journal
 function Rank:records() end
 

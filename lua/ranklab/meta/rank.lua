@@ -122,3 +122,10 @@ function rank.abort() end
 ---@param text string
 ---@param site ranklab.Site
 function rank.note(text, site) end
+
+---The running rank has published.
+---@return boolean watched whether the script must hear of it before the rank goes on
+function rank.note_publish() end
+
+---Holds the running rank until `Engine:resume`, and has the engine report a change.
+function rank.suspend() end

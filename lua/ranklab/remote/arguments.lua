@@ -81,6 +81,7 @@ local CHECKS = {
   with_timeout = function(_, _, timeout) check.seconds(timeout, "timeout") end,
   sleep = function(_, _, seconds) check.seconds(seconds, "the time to sleep") end,
   choose = function(_, _, options) check.integer(options, "the number of options") end,
+  publish = function(_, _, value) values.encode(value, "the published state") end,
   record = function(_, _, value) values.encode(value, "the record") end,
 }
 

@@ -1,6 +1,6 @@
 ---Events in words, for traces and the debugger. The user's text is made printable here.
 local core = require("ranklab.core")
-local pretty = require("ranklab.console.pretty")
+local pretty = require("ranklab.base.pretty")
 local sources = require("ranklab.console.sources")
 local text = require("ranklab.base.text")
 local words = require("ranklab.base.words")

@@ -4,6 +4,7 @@ local LocalWorld = require("ranklab.worker.local_world")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local ranks = require("ranklab.worker.ranks")
+local take_steps = require("ranklab.worker.steps")
 
 local control, encode, decode = core.worker, core.values.encode, core.values.decode
 
@@ -102,6 +103,12 @@ end
 local function work_alone(world)
   local engine = world.engine
   world:start()
+  if world.config.settings.stepped then
+    return take_steps(world, function(op, value)
+      reply(op, value)
+      return answer_questions(world)
+    end)
+  end
   while true do
     local ending = engine:run()
     if ending ~= "attention" and not world.config.settings.sockets then

@@ -51,6 +51,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field watched {rank: integer, instance: ranklab.Instance}[] for the hint about copies
 ---@field results? table<integer, any>
 ---@field records? table<integer, string[]>
+---@field published? ranklab.Published
 ---@field failures? ranklab.Failure[]
 ---@field failed_tasks? table<integer, ranklab.TaskResults[]> by rank
 ---@field logs? table<integer, table> the latest, by their number
@@ -101,6 +102,9 @@ local HOOKS = {
   ended = function(rank)
     runner_of(rank):kill(rank)
     core.close_handles(rank)
+    if current.published then
+      current.published:note_end(current.engine, rank)
+    end
   end,
   paused = function(rank)
     runner_of(rank):pause(rank)
@@ -194,18 +198,37 @@ function LocalWorld:start(origin)
   self:notify("start")
 end
 
----@param ending string
----@return ranklab.WorkerReport
-function LocalWorld:conclude(ending)
-  if ending == "done" and self.has_daemons then
-    self.engine:finish_daemons()
-  end
+---@return ranklab.WorkerReport report with what the engine knows
+function LocalWorld:survey()
   local report = self.engine:report()
   for rank, entry in core.values.raw_next, report.ranks do
     if entry.state == "parked" and not entry.daemon then
       entry.callers = core.callers(self.engine:threads(rank))
     end
   end
+  return report
+end
+
+---Between steps, enough of a report to explain the waits.
+---@return ranklab.WorkerReport
+function LocalWorld:look()
+  local report = self:survey()
+  for _, message in ipairs((self.engine:messages(math.maxinteger))) do
+    report.in_flight = report.in_flight or message.in_flight and message.due ~= nil
+  end
+  report.collectives = collectives.report()
+  collectives.annotate(report.ranks)
+  return report
+end
+
+---@param ending string
+---@return ranklab.WorkerReport
+function LocalWorld:conclude(ending)
+  if ending == "done" and self.has_daemons then
+    self.engine:finish_daemons()
+  end
+  local report = self:survey()
+  report.states = self.published and self.published.states
   for _, runner in ipairs(self.runners) do
     runner:final_status(report)
   end

@@ -17,7 +17,7 @@ local claims = {}
 ---@param one ranklab.Spawn
 ---@param other ranklab.Spawn
 local function starts_before(one, other)
-  if one.after ~= other.after then
+  if one.after ~= other.after and not one.late and not other.late then
     return one.after < other.after
   end
   return one.order < other.order

@@ -27,6 +27,7 @@ local now = core.now
 ---@field done? boolean
 ---@field idle? {sent: integer[], received: integer[]} its latest such report
 ---@field halted? {sent: integer[]}
+---@field still? ranklab.Standstill
 ---@field finalizing? boolean its ranks have ended, and their finalizers are running
 ---@field finished? boolean
 ---@field report? ranklab.WorkerReport
@@ -35,7 +36,8 @@ local now = core.now
 
 ---@class ranklab.RunResult
 ---@field workers ranklab.WorkerHandle[]
----@field ending "done"|"idle"|"stopped"|"interrupted"
+---@field ending "done"|"idle"|"stopped"|"interrupted"|"halted" the last between a script's steps
+---@field broken? ranklab.Error the invariant that halted it
 
 ---@class ranklab.Coordinator
 ---@field plan ranklab.Plan
@@ -88,6 +90,11 @@ function Coordinator:keep_time()
     self.stopped_at = self.step == #STEPS and time or nil
   end
   return self.next_step - time
+end
+
+---Each of a script's steps has the whole time limit.
+function Coordinator:restart_clock()
+  self.next_step = self.step == 0 and now() + self.plan.time_limit or self.next_step
 end
 
 ---The time limit starts afresh after a pause.

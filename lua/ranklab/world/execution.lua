@@ -24,6 +24,7 @@ local execution = { DEFAULT_SEED = 1 }
 ---@field hints string[]
 ---@field logs string[]
 ---@field unrun table<integer, ranklab.Site|false> by number, each world with ranks, until it runs
+---@field standing? ranklab.World[] that were stepped, and must end with the run
 ---@field seeded? boolean whether the seed made a difference
 ---@field last_failure? ranklab.Error the first cause in the latest world
 ---@field last_faults? string[] those that struck in the latest world, if it passed
@@ -112,6 +113,13 @@ local function call(fn, run)
     end
     return value
   end)
+
+  for _, world in ipairs(run.standing or {}) do
+    local closed, problem = pcall(world.close, world)
+    if returned and not closed then
+      returned, result, kept = false, problem, nil
+    end
+  end
 
   local drew, unordered_at = values.read_determinism()
   values.release_determinism()

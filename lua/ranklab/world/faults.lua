@@ -8,7 +8,7 @@ local faults = {}
 ---@alias ranklab.Ranks integer|integer[]
 
 ---@class ranklab.Window
----@field at? number when it starts, on the world's clock; 0
+---@field at? number when it starts, on the world's clock; now
 ---@field duration? number for ever
 
 ---Each field narrows the messages that the fault strikes.
@@ -33,6 +33,8 @@ local faults = {}
 ---@field from? integer[] sorted
 ---@field to? integer[] sorted
 ---@field rank? integer
+---@field added_at? number these two if the script did so between steps
+---@field stopped_at? number
 ---@field [string] any
 
 local WINDOW = { "at", "duration" }
@@ -67,11 +69,11 @@ local function start(kind, options)
   return fault
 end
 
----@param kind "delay"|"drop"|"duplicate"|"corrupt"
 ---@param size integer
+---@param kind "delay"|"drop"|"duplicate"|"corrupt"
 ---@param options any
 ---@return ranklab.Fault
-function faults.on_messages(kind, size, options)
+function faults.on_messages(size, kind, options)
   options = check.options(options, kind == "delay" and DELAY or MESSAGE, kind)
   local fault = start(kind, options)
   fault.from = options.from ~= nil and read_ranks(options.from, size, "from") or nil
@@ -106,6 +108,20 @@ function faults.partition(size, one, other, options)
     if on_first_side[rank] then
       errors.raise("invalid_argument", ("rank %d is on both sides of the partition"):format(rank))
     end
+  end
+  return fault
+end
+
+---@param size integer
+---@param rank any
+---@param options any
+---@return ranklab.Fault
+function faults.isolate(size, rank, options)
+  local fault = start("partition", check.options(options, WINDOW, "isolate"))
+  rank = check.rank(rank, size, "the rank to isolate")
+  fault.from, fault.to = { rank }, {}
+  for other = 0, size - 1 do
+    fault.to[#fault.to + 1] = other ~= rank and other or nil
   end
   return fault
 end

@@ -75,6 +75,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field ranks table<integer, ranklab.Entry> those that did not return
 ---@field unread ranklab.Mail[]
 ---@field unread_count integer
+---@field in_flight? boolean between steps, some message has yet to arrive
 ---@field excused ranklab.Mail[]
 ---@field unlisted_excused table<string, integer> how many more have each excuse
 ---@field matched boolean[] by fault
@@ -86,6 +87,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field culprit_lists? integer[][]
 ---@field results? table<integer, any> strings are encoded values
 ---@field records? table<integer, string[]>
+---@field states? table<integer, string> as published, encoded
 ---@field logs? {time: number, text: string, order: integer}[]
 ---@field collectives? ranklab.CollectiveReport
 ---@field nccl? ranklab.NcclReport
@@ -107,6 +109,8 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field status table<integer, ranklab.Status>
 ---@field results table<integer, any>
 ---@field records table<integer, any[]>
+---@field state ranklab.State
+---@field broken? ranklab.Error the invariant that stopped the world
 ---@field failures ranklab.Failure[]
 ---@field breakdowns ranklab.Error[] failures of ranklab itself
 ---@field unread ranklab.Mail[]
@@ -158,6 +162,9 @@ local function add_values(final, report)
       result = decode(result)
     end
     final.results[rank] = result
+  end
+  for rank, bytes in raw_next, report.states or NONE do
+    final.state[rank] = decode(bytes)
   end
   for rank, journal in raw_next, report.records or NONE do
     for at, record in ipairs(journal) do
@@ -314,6 +321,8 @@ return function(plan, blocks, refusals, status_table, result)
     status = {},
     results = {},
     records = {},
+    state = {},
+    broken = result.broken,
     failures = {},
     breakdowns = {},
     unread = {},

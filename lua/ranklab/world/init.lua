@@ -1,16 +1,20 @@
----A world as scripts see it. It only gathers a plan; `world.launch` carries that out.
+---A world as scripts see it. It gathers a plan, which a Launch or a Stepper carries out.
 local Checkpoint = require("ranklab.base.checkpoint")
+local Launch = require("ranklab.world.launch")
+local Stepper = require("ranklab.world.stepper")
 local check = require("ranklab.base.check")
 local core = require("ranklab.core")
 local delta = require("ranklab.isolation.delta")
 local errors = require("ranklab.base.errors")
-local execution = require("ranklab.world.execution")
-local faults = require("ranklab.world.faults")
+local fault_calls = require("ranklab.world.fault_calls")
 local isolation = require("ranklab.isolation")
-local launch = require("ranklab.world.launch")
-local ranks = require("ranklab.worker.ranks")
 local read_options = require("ranklab.world.options")
+local registry = require("ranklab.world.registry")
+local step_calls = require("ranklab.world.step_calls")
 local unsupported = require("ranklab.base.unsupported")
+
+local plans, steppers, observers = registry.plans, registry.steppers, registry.observers
+local plan_of = registry.plan_of
 
 ---@class ranklab.SpawnOptions
 ---@field rank integer
@@ -27,6 +31,7 @@ local unsupported = require("ranklab.base.unsupported")
 ---@field daemon? boolean
 ---@field site ranklab.Site
 ---@field order integer
+---@field late? boolean it was made between steps
 ---@field program ranklab.Snapshot empty if there is a command
 ---@field command? ranklab.Command
 
@@ -50,49 +55,23 @@ local unsupported = require("ranklab.base.unsupported")
 ---@field on_pause? fun(value: any, worker: ranklab.WorkerHandle): any see `worker.pause`
 ---@field bases? table<integer, ranklab.Snapshot> see isolation/delta.lua
 ---@field all_spawned? boolean
+---@field invariants? ranklab.Invariant[]
 ---@field shared? ranklab.SharedWithWorkers while it runs
 ---@field unrun? {list: table, at: integer} its entry among the run's worlds that have yet to run
 
 ---A set of ranks that run together, once.
----@class ranklab.World
+---@class ranklab.World: ranklab.FaultCalls, ranklab.StepCalls
 ---@field size integer
 ---@field backend ranklab.BackendName
+---@field state ranklab.State between steps, on the simulator
 local World = {}
-World.__index = World
-
--- Kept beside the world, so that a rank that captures `world` to read its size copies nothing else.
----@type table<ranklab.World, ranklab.Plan|false>
-local plans = setmetatable({}, { __mode = "k" })
-
----Told of every world that is run in this Lua state.
----@class ranklab.WorldObserver
----@field before_run fun(world: ranklab.World, plan: ranklab.Plan)
----@field after_run fun(report: ranklab.Report) unless the run was interrupted
-
----@type ranklab.WorldObserver[]
-local observers = {}
+for _, calls in ipairs({ fault_calls, step_calls }) do
+  for name, method in pairs(calls) do
+    World[name] = method
+  end
+end
 
 local SPAWN_OPTIONS = { "rank", "size", "after", "daemon" }
-
-local function check_outside_rank()
-  if ranks.backend() then
-    errors.raise("unsupported", "a rank cannot make, change or run a world")
-  end
-end
-
----@param world any
----@return ranklab.Plan
-local function plan_of(world)
-  check_outside_rank()
-  local plan = plans[world]
-  if plan == nil then
-    check.refuse(world, "the first argument", "a world (call methods with a colon)")
-  elseif not plan then
-    errors.raise("closed", "this world has already run or been closed; make a new one")
-  end
-  plan.run = execution.in_progress() -- a world made outside this run joins it
-  return plan --[[@as ranklab.Plan]]
-end
 
 ---@param shared ranklab.SharedHandles
 local function release(shared)
@@ -117,13 +96,17 @@ local function take_snapshot(plan, fn, ...)
   return { bytes = bytes, shared = shared }
 end
 
+---@param world ranklab.World
 ---@param plan ranklab.Plan
 ---@param spawn table a ranklab.Spawn, but for what has a default
-local function add_spawn(plan, spawn)
+local function add_spawn(world, plan, spawn)
   spawn.size, spawn.after = spawn.size or plan.size, spawn.after or 0
   spawn.site, spawn.order = core.site(), #plan.spawns + 1
   plan.spawns[spawn.order] = spawn
-  if plan.run and not plan.unrun then
+  if steppers[world] then
+    spawn.late = true
+    steppers[world]:spawn(spawn)
+  elseif plan.run and not plan.unrun then
     plan.unrun = { list = plan.run.unrun, at = #plan.run.unrun + 1 }
     plan.unrun.list[plan.unrun.at] = plan.site
   end
@@ -155,9 +138,11 @@ function World:spawn(who, fn, ...)
   local plan = plan_of(self)
   local spawn = read_claim(who)
   spawn.program = take_snapshot(plan, fn, ...)
-  plan.bases = plan.bases or {}
-  delta.shorten(spawn.program, plan.bases)
-  add_spawn(plan, spawn)
+  if not steppers[self] then
+    plan.bases = plan.bases or {}
+    delta.shorten(spawn.program, plan.bases)
+  end
+  add_spawn(self, plan, spawn)
 end
 
 ---Starts a program, with no shell, as one rank. Its result is its standard output.
@@ -168,7 +153,7 @@ function World:exec(who, command)
   local spawn = read_claim(who)
   spawn.command = require("ranklab.remote").admit(plan, command)
   spawn.program = { bytes = "", shared = {} }
-  add_spawn(plan, spawn)
+  add_spawn(self, plan, spawn)
 end
 
 ---Spawns every rank that has not been spawned yet.
@@ -188,82 +173,41 @@ function World:spawn_all(fn, ...)
   local first = 0
   for _, rank in ipairs(taken) do
     if rank > first then
-      add_spawn(plan, { first = first, last = rank - 1, program = program })
+      add_spawn(self, plan, { first = first, last = rank - 1, program = program })
     end
     first = rank + 1
   end
   plan.all_spawned = true
 end
 
----@param world ranklab.World
----@param kind "delay"|"drop"|"duplicate"|"corrupt"
----@param options any
-local function add_message_fault(world, kind, options)
-  local plan = plan_of(world)
-  table.insert(plan.settings.faults, faults.on_messages(kind, plan.size, options))
+---@param key any
+---@return any
+function World:__index(key)
+  if key == "state" then
+    return registry.latest(self, "world.state").state
+  end
+  return World[key]
 end
 
----Makes messages late. They hold back those behind them on their link.
----@param options ranklab.Delay
-function World:delay(options)
-  add_message_fault(self, "delay", options)
-end
-
----Loses messages.
----@param options? ranklab.MessageFault
-function World:drop(options)
-  add_message_fault(self, "drop", options)
-end
-
----Delivers messages twice.
----@param options? ranklab.MessageFault
-function World:duplicate(options)
-  add_message_fault(self, "duplicate", options)
-end
-
----Flips one bit of each message's payload.
----@param options? ranklab.MessageFault
-function World:corrupt(options)
-  add_message_fault(self, "corrupt", options)
-end
-
----Holds messages between the two sides until the cut heals.
----@param one ranklab.Ranks
----@param other ranklab.Ranks
----@param window? ranklab.Window
-function World:partition(one, other, window)
-  local plan = plan_of(self)
-  table.insert(plan.settings.faults, faults.partition(plan.size, one, other, window))
-end
-
----Makes a rank stand still.
----@param rank integer
----@param window? ranklab.Window
-function World:pause(rank, window)
-  local plan = plan_of(self)
-  table.insert(plan.settings.faults, faults.pause(plan.size, rank, window))
-end
-
----Kills a rank, with no clean-up and its inbox lost.
----@param rank integer
----@param options ranklab.Crash
-function World:crash(rank, options)
-  local plan = plan_of(self)
-  table.insert(plan.settings.faults, faults.crash(plan.size, rank, options))
-end
-
----Lets go of a world that will not be run. Running one closes it.
+---Lets go of a world that will not be run to its end. Running one closes it.
 function World:close()
   local plan = plans[self]
   if not plan then
     return
   end
-  plans[self] = false
-  if plan.unrun then
-    plan.unrun.list[plan.unrun.at] = false
+  registry.note_running(plan)
+  local closed, problem = true, nil
+  if steppers[self] then
+    closed, problem = pcall(Stepper.close, steppers[self])
   end
-  for _, spawn in ipairs(plan.spawns) do
-    release(spawn.program.shared)
+  if closed or not steppers[self].busy then
+    plans[self] = false
+    for _, spawn in ipairs(plan.spawns) do
+      release(spawn.program.shared)
+    end
+  end
+  if not closed then
+    error(problem, 0)
   end
 end
 World.__close = World.close
@@ -271,12 +215,16 @@ World.__close = World.close
 ---Runs the world to its end, and reports on it whatever happened.
 ---@return ranklab.Report
 function World:try_run()
-  local plan = plan_of(self)
+  local stepper = plans[self] and steppers[self]
+  local plan = stepper and stepper.report and stepper.plan or plan_of(self)
   local _ <close> = self
-  for at = 1, #observers do
-    observers[at].before_run(self, plan)
+  local ran, result
+  if stepper or plan.invariants then
+    ran, result = pcall(Stepper.finish, stepper or registry.stepper_of(self, "run"))
+  else
+    registry.tell_observers(self, plan)
+    ran, result = pcall(Launch.run, plan)
   end
-  local ran, result = pcall(launch, plan)
   if not ran then
     local no_memory = rawequal(result, errors.OUT_OF_MEMORY)
     error(no_memory and errors.of_worker(errors.OUT_OF_MEMORY) or result, 0)
@@ -302,12 +250,12 @@ function World:__tostring()
   return ("world(size %s, %s)"):format(self.size, self.backend)
 end
 
----Makes a world of `size` ranks. Nothing starts before `run`.
+---Makes a world of `size` ranks. Nothing starts before `run` or a step.
 ---@param size integer
 ---@param options? ranklab.WorldOptions
 ---@return ranklab.World
 local function new(size, options)
-  check_outside_rank()
+  registry.check_outside_rank()
   local plan = read_options(size, options)
   local world = setmetatable({ size = plan.size, backend = plan.backend.name }, World)
   plans[world] = plan

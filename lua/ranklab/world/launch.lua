@@ -28,6 +28,7 @@ local text = require("ranklab.base.text")
 ---@field results table<integer, any>
 ---@field status table<integer, ranklab.Status>
 ---@field records table<integer, any[]>
+---@field state ranklab.State what each rank last published
 ---@field time number on the world's clock
 
 ---One worker's part of a plan, as plain data.
@@ -77,6 +78,7 @@ function Shared:__close()
   for _, reference in ipairs(self.references) do
     reference:close()
   end
+  self.references = {}
 end
 
 ---@param config ranklab.WorkerConfig
@@ -197,25 +199,56 @@ local function tell_runner(run, final, report)
   end
 end
 
+---A plan that is being carried out.
+---@class ranklab.Launch
+---@field plan ranklab.Plan
+---@field blocks ranklab.Block[]
+---@field refusals ranklab.Refusal[]
+---@field status_table ranklab.core.StatusTable
+local Launch = {}
+Launch.__index = Launch
+
 ---@param plan ranklab.Plan
+---@return ranklab.Launch launch to be closed
+function Launch.new(plan)
+  leave_if_pruned(plan.run)
+  adapt(plan, plan.run)
+  local self = setmetatable({ plan = plan }, Launch)
+  self.blocks, self.refusals = claims.resolve(plan)
+  self.status_table = core.status_table(plan.size, plan.workers)
+  plan.shared = setmetatable({ references = {} }, Shared)
+  return self
+end
+
+function Launch:__close()
+  local _ <close> = self.status_table
+  self.plan.shared:__close()
+end
+
+function Launch:leave_if_pruned()
+  leave_if_pruned(self.plan.run)
+end
+
+---@return ranklab.WorkerConfig[]
+function Launch:configs()
+  return make_configs(self.plan, self.blocks, self.status_table, assert(self.plan.shared))
+end
+
+---@param result ranklab.RunResult
+---@return ranklab.FinalState
+function Launch:final_state(result)
+  return final_state_of(self.plan, self.blocks, self.refusals, self.status_table, result)
+end
+
+---@param result ranklab.RunResult
 ---@return ranklab.Report
-return function(plan)
-  local run = plan.run
-  leave_if_pruned(run)
-  adapt(plan, run)
-  local blocks, refusals = claims.resolve(plan)
-  local status_table <close> = core.status_table(plan.size, plan.workers)
-  local result
-  do
-    local shared <close> = setmetatable({ references = {} }, Shared)
-    plan.shared = shared
-    local configs = make_configs(plan, blocks, status_table, shared)
-    result = (plan.backend.run or run_on_threads)(configs, plan, status_table)
-  end
+function Launch:conclude(result)
+  local plan, run = self.plan, self.plan.run
+  plan.shared:__close()
   if result.ending ~= "interrupted" then
     leave_if_pruned(run)
   end
-  local final = final_state_of(plan, blocks, refusals, status_table, result)
+  local final = self:final_state(result)
   local found, warnings = diagnosis.examine(final)
   note_missing_timer(plan, found, warnings)
   ---@type ranklab.Report
@@ -227,6 +260,7 @@ return function(plan)
     results = final.results,
     status = final.status,
     records = final.records,
+    state = final.state,
     time = final.time,
   }
   if run then
@@ -247,3 +281,14 @@ return function(plan)
   end
   return report
 end
+
+---Runs a world from its start to its end.
+---@param plan ranklab.Plan
+---@return ranklab.Report
+function Launch.run(plan)
+  local self <close> = Launch.new(plan)
+  local run_workers = plan.backend.run or run_on_threads
+  return self:conclude(run_workers(self:configs(), plan, self.status_table))
+end
+
+return Launch

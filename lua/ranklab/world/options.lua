@@ -25,6 +25,7 @@ local unsupported = require("ranklab.base.unsupported")
 ---@field worker? integer from 0
 ---@field virtual_time? boolean
 ---@field sockets? boolean
+---@field stepped? boolean the script takes part
 ---@field seed integer
 ---@field timeout? number
 ---@field latency_min? number

@@ -22,6 +22,10 @@ local pool
 ---@type integer[]
 local slots = {}
 
+-- A world that stands between two steps keeps its thread.
+---@type table<integer, true>
+local taken = {}
+
 -- A worker that was abandoned may still revive the handles of its config and of its ranks.
 local kept_for_ever = {}
 
@@ -35,10 +39,14 @@ end
 ---@param config ranklab.WorkerConfig
 ---@return ranklab.WorkerHandle
 function ThreadChannel:start_worker(config)
-  local at = #self.workers + 1
+  local at = 1
+  while taken[slots[at]] do
+    at = at + 1
+  end
   slots[at] = slots[at] or pool:start(installation.path, installation.cpath)
   local worker = { slot = slots[at] }
-  self.workers[at], self.by_slot[worker.slot] = worker, worker
+  table.insert(self.workers, worker)
+  self.by_slot[worker.slot], taken[worker.slot] = worker, true
   self:send(worker, config)
   return worker
 end
@@ -46,7 +54,7 @@ end
 ---@private
 ---@param worker ranklab.WorkerHandle
 function ThreadChannel:abandon(worker)
-  worker.finished, self.by_slot[worker.slot] = true, nil
+  worker.finished, self.by_slot[worker.slot], taken[worker.slot] = true, nil, nil
   for at = #slots, 1, -1 do
     if slots[at] == worker.slot then
       table.remove(slots, at)
@@ -128,6 +136,10 @@ function ThreadChannel:__close()
   if self.left_normal_phase then
     self:set_phase("normal")
   end
+  for slot in core.values.raw_next, self.by_slot do
+    taken[slot] = nil
+  end
+  self.by_slot = {}
 end
 
 ---Asks a worker whose observer has an `answer`, while it is paused or after its world has ended.

@@ -39,6 +39,7 @@ static struct settings read_settings(lua_State *L)
         .virtual_time = field_flag(L, 1, "virtual_time"),
         .sockets = field_flag(L, 1, "sockets"),
         .allow_self_send = field_flag(L, 1, "allow_self_send"),
+        .stepped = field_flag(L, 1, "stepped"),
         .ignore_tags = field_flag(L, 1, "ignore_tags"),
         .shuffle_keys = field_flag(L, 1, "shuffle_keys"),
         .seed = (uint64_t)field_integer(L, 1, "seed", 0),
@@ -142,7 +143,8 @@ static int start(lua_State *L)
 
 static int run(lua_State *L)
 {
-    static const char *const results[] = {"idle", "done", "attention", "stopped"};
+    static const char *const results[] = {"idle",    "done",      "attention", "changed",
+                                          "reached", "step_idle", "stopped"};
     struct engine *engine = engine_check(L);
     luaL_argcheck(L, L == host_of(engine)->L && !engine->current, 1,
                   "the engine is already running");
@@ -256,6 +258,7 @@ void engine_register(lua_State *L)
     luaL_newlib(L, methods);
     luaL_setfuncs(L, REPORT_METHODS, 0);
     luaL_setfuncs(L, INSPECTION_METHODS, 0);
+    luaL_setfuncs(L, STEP_METHODS, 0);
     lua_setfield(L, -2, "__index");
     lua_pop(L, 1);
     handle_define(L, HANDLE_STATUS_TABLE, status_table_methods, NULL);

@@ -14,6 +14,8 @@ struct rank *engine_check_rank(lua_State *L, struct engine *engine, int index);
 
 /* Reads the list of faults at `index`, as ranklab.faults makes it. In fault_list.c. */
 void engine_read_faults(lua_State *L, struct engine *engine, int index);
+/* Adds the one on top of the stack, without indexing it. */
+struct fault *engine_read_fault(lua_State *L, struct engine *engine);
 
 /* Pushes `{from, to, tag, bytes, site, serial, ...}`. In report.c. */
 void engine_push_message(lua_State *L, const ranklab_message *message);
@@ -27,6 +29,9 @@ void engine_set_requests(lua_State *L, struct rank *rank);
 
 /* The methods that read what has happened. In report.c. */
 extern const luaL_Reg REPORT_METHODS[];
+
+/* The script's. In steps.c. */
+extern const luaL_Reg STEP_METHODS[];
 
 /* The debugger's. In inspection.c. */
 extern const luaL_Reg INSPECTION_METHODS[];

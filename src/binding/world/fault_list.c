@@ -40,8 +40,11 @@ static void read_fault(lua_State *L, const struct engine *engine, struct fault *
     fault->tag = (uint64_t)field_integer(L, -1, "tag", 0);
     fault->nth = (uint64_t)field_integer(L, -1, "nth", 0);
     fault->probability = field_number(L, -1, "probability", 1);
-    fault->start = time_field(L, "at", 0);
-    fault->end = nanos_add(fault->start, time_field(L, "duration", INFINITY));
+    fault->from_now = lua_getfield(L, -1, "at") == LUA_TNIL;
+    lua_pop(L, 1);
+    fault->stopped = fault->overdue = field_flag(L, -1, "stopped");
+    fault->start = fault->from_now ? engine->now : time_field(L, "at", 0);
+    fault->end = nanos_add(fault->start, fault->stopped ? 0 : time_field(L, "duration", INFINITY));
     fault->delay_min = time_field(L, "delay_min", 0);
     fault->delay_max = time_field(L, "delay_max", 0);
     fault->rank = (uint32_t)field_integer(L, -1, "rank", NOBODY);
@@ -49,19 +52,23 @@ static void read_fault(lua_State *L, const struct engine *engine, struct fault *
     fault->restart_after = time_field(L, "restart_after", INFINITY);
 }
 
+struct fault *engine_read_fault(lua_State *L, struct engine *engine)
+{
+    struct fault *fault = faults_add(engine);
+    if (!fault)
+        raise_kind(L, "no_memory", "no memory for the world's faults");
+    read_fault(L, engine, fault);
+    return fault;
+}
+
 void engine_read_faults(lua_State *L, struct engine *engine, int index)
 {
     size_t count = lua_rawlen(L, index);
-    if (!count)
-        return;
-    engine->faults = faults_create(count);
-    if (!engine->faults)
-        raise_kind(L, "no_memory", "no memory for the world's faults");
     for (size_t at = 0; at < count; at++) {
         lua_rawgeti(L, index, (lua_Integer)at + 1);
-        read_fault(L, engine, &engine->faults->list[at]);
+        engine_read_fault(L, engine);
         lua_pop(L, 1);
     }
-    if (!fault_index_build(&engine->faults->index, engine->faults->list, count))
+    if (count && !faults_index(engine->faults))
         raise_kind(L, "no_memory", "no memory for the world's faults");
 }

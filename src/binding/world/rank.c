@@ -4,6 +4,7 @@
 #include "binding/modules.h"
 #include "engine/events.h"
 #include "engine/ranks.h"
+#include "engine/steps.h"
 #include "engine/strategy.h"
 #include "host/fields.h"
 #include "host/parking.h"
@@ -154,6 +155,48 @@ static int note_output(lua_State *L)
     return 0;
 }
 
+static int resumed(lua_State *L, int status, lua_KContext context)
+{
+    (void)L, (void)status, (void)context;
+    rank_set_waiting(current_rank(), false);
+    return 0;
+}
+
+static int suspend_now(lua_State *L, int status, lua_KContext context)
+{
+    (void)status;
+    steps_suspend(current_rank());
+    running_host->parking = true;
+    return lua_yieldk(L, 0, context, resumed);
+}
+
+/* Under exploration it first waits within its nanosecond, so that it can change places with others.
+ */
+static int suspend(lua_State *L)
+{
+    struct rank *rank = view_running_rank(L);
+    if (!parking_possible(L) || rank_is_task(rank))
+        raise_kind(L, "unsupported",
+                   "rank %d cannot publish here: Lua cannot suspend a function that table.sort, "
+                   "string.gsub, require or another C function called",
+                   (int)rank->id);
+    if (!rank->engine->strategy->explores)
+        return suspend_now(L, LUA_OK, 0);
+    rank->wait =
+        (struct wait){.timeout = 1, .deadline = rank->engine->now, .activity = ACTIVITY_BUSY};
+    strategy_begin_wait(rank);
+    return parking_wait(L, rank, 0, suspend_now);
+}
+
+/* Returns whether the script must hear of it. */
+static int note_publish(lua_State *L)
+{
+    struct rank *rank = view_running_rank(L);
+    rank->has_published = true;
+    lua_pushboolean(L, rank->engine->steps.watching);
+    return 1;
+}
+
 static int speak_for(lua_State *L)
 {
     coroutine_of(view_running_rank(L))->spoken_for = (site)luaL_checkinteger(L, 1);
@@ -189,12 +232,23 @@ void rank_register(lua_State *L)
 {
     static const luaL_Reg methods[] = {
         {"sleep", rank_sleep}, {"now", world_now}, {"choose", rank_choose}, {NULL, NULL}};
-    static const luaL_Reg primitives[] = {
-        {"method", wrap_method},  {"current", current},         {"note_loss", note_loss},
-        {"has_left", has_left},   {"now", world_now},           {"speak_for", speak_for},
-        {"abort", abort_rank},    {"leave", parking_leave},     {"note", note},
-        {"show_mark", show_mark}, {"note_output", note_output}, {"halted", halted},
-        {"thread", own_thread},   {"watch_wraps", watch_wraps}, {NULL, NULL}};
+    static const luaL_Reg primitives[] = {{"method", wrap_method},
+                                          {"current", current},
+                                          {"note_loss", note_loss},
+                                          {"has_left", has_left},
+                                          {"now", world_now},
+                                          {"speak_for", speak_for},
+                                          {"abort", abort_rank},
+                                          {"leave", parking_leave},
+                                          {"note", note},
+                                          {"show_mark", show_mark},
+                                          {"note_output", note_output},
+                                          {"halted", halted},
+                                          {"thread", own_thread},
+                                          {"watch_wraps", watch_wraps},
+                                          {"suspend", suspend},
+                                          {"note_publish", note_publish},
+                                          {NULL, NULL}};
     request_define(L);
     luaL_newlib(L, primitives);
     luaL_setfuncs(L, VIEW_PRIMITIVES, 0);

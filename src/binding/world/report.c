@@ -38,16 +38,16 @@ enum excuse { NO_EXCUSE, HELD, COLLECTIVE, DUPLICATE, GIVEN_UP, FROM_DAEMON, EXC
 static const char *const EXCUSE_NAMES[] = {NULL,        "held",     "collective",
                                            "duplicate", "given_up", "daemon"};
 
-static enum excuse excuse_for(struct rank *rank, const ranklab_message *message, bool in_flight)
+static enum excuse excuse_for(struct rank *rank, const ranklab_message *message)
 {
     const struct envelope *envelope = envelope_of(message);
-    if (in_flight && envelope->due == NEVER)
+    if (envelope->due == NEVER)
         return HELD;
     if (envelope->flags & ENVELOPE_COLLECTIVE)
         return COLLECTIVE;
     if (envelope->flags & ENVELOPE_DUPLICATE)
         return DUPLICATE;
-    if (abandoned_receives_excuse(rank, message))
+    if (rank->engine->steps.phase != STEP_BETWEEN && abandoned_receives_excuse(rank, message))
         return GIVEN_UP;
     return envelope->flags & ENVELOPE_FROM_DAEMON ? FROM_DAEMON : NO_EXCUSE;
 }
@@ -58,12 +58,12 @@ struct unread {
 };
 
 static void add_unread(lua_State *L, struct unread *unread, struct rank *rank,
-                       const ranklab_message *message, bool in_flight)
+                       const ranklab_message *message)
 {
     const struct envelope *envelope = envelope_of(message);
     if (envelope->kind != ENVELOPE_DATA || rank->daemon || rank_is_dead(rank))
         return;
-    enum excuse excuse = excuse_for(rank, message, in_flight);
+    enum excuse excuse = excuse_for(rank, message);
     /* A rank that ran answers for its collectives through their logs. */
     if (excuse == COLLECTIVE && rank->state != RANK_ABSENT)
         return;
@@ -86,13 +86,13 @@ static void set_unread(lua_State *L, struct engine *engine)
         struct rank *rank = &engine->ranks[at];
         for (ranklab_message *message = rank->inbox.oldest; message;
              message = message->arrival.newer)
-            add_unread(L, &unread, rank, message, false);
+            add_unread(L, &unread, rank, message);
     }
     for (struct pair_entry *entry = NULL; (entry = pair_map_next(&engine->links, entry));) {
         struct rank *rank = engine_rank(engine, (uint32_t)entry->second);
         for (ranklab_message *message = ((struct link *)entry->pointer)->oldest; message;
              message = message->arrival.newer)
-            add_unread(L, &unread, rank, message, true);
+            add_unread(L, &unread, rank, message);
     }
     lua_setfield(L, report, "excused");
     lua_setfield(L, report, "unread");
@@ -198,7 +198,7 @@ static void set_ranks(lua_State *L, struct engine *engine)
     lua_newtable(L);
     for (uint32_t at = 0; at < engine->count; at++) {
         struct rank *rank = &engine->ranks[at];
-        if (rank->faulted)
+        if (rank->faulted && engine->steps.phase != STEP_BETWEEN)
             faults_retire(rank);
         if (rank->state == RANK_RETURNED)
             continue;
@@ -213,23 +213,23 @@ static void set_ranks(lua_State *L, struct engine *engine)
 static void set_matched_faults(lua_State *L, const struct faults *faults)
 {
     lua_newtable(L);
-    for (size_t at = 0; faults && at < faults->count; at++) {
-        lua_pushboolean(L, faults->list[at].matched);
+    for (size_t at = 0; faults && at < faults->list.count; at++) {
+        lua_pushboolean(L, faults->list.items[at]->matched);
         lua_rawseti(L, -2, (lua_Integer)at + 1);
     }
     lua_setfield(L, -2, "matched");
     if (!faults)
         return;
     lua_newtable(L);
-    for (size_t at = 0; at < faults->count; at++) {
-        const struct fault *fault = &faults->list[at];
+    for (size_t at = 0; at < faults->list.count; at++) {
+        const struct fault *fault = faults->list.items[at];
         lua_pushboolean(L, fault->kind < FAULT_PARTITION ? fault->struck : fault->matched);
         lua_rawseti(L, -2, (lua_Integer)at + 1);
     }
     lua_setfield(L, -2, "struck");
 }
 
-/* Call it once, when the world has stopped. */
+/* Call it once, when the world has stopped. Between steps it changes nothing. */
 static int final_report(lua_State *L)
 {
     struct engine *engine = engine_check(L);

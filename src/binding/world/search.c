@@ -87,9 +87,9 @@ static int overflowed(lua_State *L)
 /* Returns what no run could vary, and its site; or nothing. */
 static int gap(lua_State *L)
 {
-    static const char *const gaps[] = {
-        NULL,           "pending",       "release", "endless",       "too_large",
-        "busy_daemons", "daemon_output", "tasks",   "open_wildcards"};
+    static const char *const gaps[] = {NULL,        "pending",       "release",       "endless",
+                                       "too_large", "busy_daemons",  "daemon_output", "restart",
+                                       "tasks",     "open_wildcards"};
     const struct schedule *schedule = check_schedule(L);
     lua_pushstring(L, gaps[schedule->gap]);
     lua_pushinteger(L, (lua_Integer)schedule->gap_where);
@@ -104,8 +104,9 @@ static int fraction_done(lua_State *L)
 
 static void push_departure(lua_State *L, const struct choice *choice, size_t position)
 {
-    static const char *const kinds[] = {"match", "early",   "crash",   "choose", "chance", "delay",
-                                        "death", "restart", "latency", "window", "life"};
+    static const char *const kinds[] = {"match", "early",  "crash",   "choose",  "chance",
+                                        "delay", "death",  "restart", "latency", "window",
+                                        "life",  "change", "step"};
     static const char *const outcomes[] = {"message", "death", "timer", "crash", "before", "after"};
     lua_createtable(L, 0, 10);
     set_integer(L, "position", (lua_Integer)position);

@@ -50,22 +50,24 @@ bool arrivals_sent_in_window(struct engine *engine, const struct fault *fault,
                               offer_about(envelope));
 }
 
-/* When partitions let go of what falls due at `due`; -1 if none holds it. */
-static nanos heal_time(struct engine *engine, const struct envelope *envelope, struct moment due)
+static const struct fault *find_partition(struct engine *engine, const struct arrival *arrival,
+                                          struct moment due, site where)
 {
-    const uint32_t ends[] = {envelope->from, envelope->to};
+    const uint32_t ends[] = {arrival->from, arrival->to};
+    struct choice offer =
+        offer_about(&(struct envelope){.where = where, .from = ends[0], .to = ends[1]});
     for (int way = 0; engine->faults && way < 2; way++) {
         struct fault_search search =
             fault_search_begin(&engine->faults->index, TOPIC_PARTITION, ends[way], ends[!way], 0);
         for (struct fault *fault; (fault = fault_search_next(&search));) {
             if (fault_joins(fault, ends[way], ends[!way]) &&
-                explorer_in_window(engine, due, fault, offer_about(envelope))) {
+                explorer_in_window(engine, due, fault, offer)) {
                 fault->matched = true;
-                return faults_heal_time(engine, ends[0], ends[1], fault->end);
+                return fault;
             }
         }
     }
-    return -1;
+    return NULL;
 }
 
 /* When its last byte leaves. */
@@ -87,9 +89,30 @@ static struct moment behind_last(struct engine *engine, const struct explored_li
                                  link->used ? explorer_after(link->last, 0, 0) : interval);
 }
 
-/* Sets `link->last` to the message's arrival, unless it never arrives. */
+/* Sets when it arrives, given when it falls due, and puts it last on its link. */
+static void pass_partitions(struct engine *engine, struct explored_link *link,
+                            struct arrival *arrival, struct moment due)
+{
+    for (const struct fault *partition;
+         !link->cut && !engine->failed &&
+         (partition = find_partition(engine, arrival, due, arrival->where));) {
+        struct edge end = explored_window(engine, partition).end;
+        link->cut = end.span == NEVER;
+        if (!link->cut)
+            due = behind_last(engine, link, explorer_after(end.base, end.span, end.span));
+        if (explore_gave_up(engine) || timeline_of(engine)->too_large)
+            break;
+    }
+    explorer_record_later(
+        engine, (struct timing){.key = arrival_key(arrival->key), .moment = due, .longest = -1});
+    arrival->moment = link->last = due;
+    arrival->held_for_ever = link->cut;
+    link->used = true;
+}
+
+/* False if it never arrives. The script may yet stop a partition that has no end. */
 static bool place_on_link(struct engine *engine, struct explored_link *link,
-                          const ranklab_message *message)
+                          const ranklab_message *message, struct arrival *arrival)
 {
     struct explorer *explorer = explorer_of(engine);
     const struct envelope *envelope = envelope_of(message);
@@ -106,29 +129,41 @@ static bool place_on_link(struct engine *engine, struct explored_link *link,
     struct moment sent = transmit(engine, link, message, departure.moment);
     nanos least = envelope->due - departure.shown, longest = nanos_add(span, latency);
     struct interval interval = explorer_after(sent, least, nanos_add(least, longest));
-    struct moment due = behind_last(engine, link, interval), arrival = due;
+    struct moment due = behind_last(engine, link, interval);
     /* Copies are delayed alike. */
     if (is_copy && span && engine->settings.bandwidth <= 0)
         explorer_require(engine, due, explorer_after(link->last, 0, latency).to);
 
-    nanos healed = heal_time(engine, envelope, due);
-    if (healed >= 0 && healed != NEVER)
-        arrival = behind_last(engine, link, explorer_after(moment_at(0), healed, healed));
     if (engine->schedule->mode == MODE_RECORD) {
-        struct timing timing = {question_key(engine, &explorer->counts,
-                                             &(struct question){.kind = CHOICE_LATENCY,
-                                                                .lane = envelope_lane(envelope),
-                                                                .rank = envelope->from,
-                                                                .peer = envelope->to}),
-                                due, moment_plus(sent, least * NANOSECOND), longest};
-        explorer_record_later(engine, timing);
+        struct question question = {.kind = CHOICE_LATENCY,
+                                    .lane = arrival->lane,
+                                    .rank = envelope->from,
+                                    .peer = envelope->to};
+        arrival->key = question_key(engine, &explorer->counts, &question);
         explorer_record_later(
             engine,
-            (struct timing){.key = arrival_key(timing.key), .moment = arrival, .longest = -1});
+            (struct timing){arrival->key, due, moment_plus(sent, least * NANOSECOND), longest});
     }
-    link->last = arrival;
-    link->used = true;
-    return healed != NEVER;
+    /* What is ahead of it may be held for a time that the script will shorten. */
+    arrival->unheld = link->was_held ? timeline_within(timeline_of(engine), interval) : due;
+    if (link->was_held)
+        explorer_require(engine, moment_or_tie(arrival->unheld), due);
+    pass_partitions(engine, link, arrival, due);
+    link->was_held |= engine->settings.stepped && (arrival->moment.unknown != due.unknown);
+    return !arrival->held_for_ever || engine->settings.stepped;
+}
+
+void arrivals_place_again(struct engine *engine, struct arrival *arrival, uint64_t mark)
+{
+    struct explored_link *link = lane_of(engine, arrival->from, arrival->to, arrival->lane);
+    if (link->mark != mark) {
+        link->last = explorer_of(engine)->script.now;
+        link->cut = false;
+    }
+    link->mark = mark;
+    link->was_held = true;
+    pass_partitions(engine, link, arrival,
+                    behind_last(engine, link, (struct interval){arrival->unheld, arrival->unheld}));
 }
 
 bool arrivals_precede(struct rank *rank, const ranklab_message *message, struct moment change,
@@ -139,7 +174,8 @@ bool arrivals_precede(struct rank *rank, const ranklab_message *message, struct 
     offer.where = envelope_of(message)->where;
     offer.usual_outcome = usually;
     struct moment arrival = arrival_of(rank->engine, envelope_of(message))->moment;
-    return explorer_precedes(rank->engine, arrival, change, offer);
+    return !arrival_of(rank->engine, envelope_of(message))->held_for_ever &&
+           explorer_precedes(rank->engine, arrival, change, offer);
 }
 
 static void lose(struct rank *rank, ranklab_message *message)
@@ -199,13 +235,17 @@ bool arrivals_carry(struct engine *engine, ranklab_message *message)
     struct rank *rank = engine_rank(engine, envelope->to);
     struct explored_link *link = join_lane(engine, envelope);
     explorer->running->clock_is_own = false;
-    if (engine->failed || !place_on_link(engine, link, message)) {
+    struct arrival arrival = {.serial = envelope->serial,
+                              .stamp = explorer->stamps++,
+                              .lane = envelope_lane(envelope),
+                              .where = envelope->where,
+                              .from = envelope->from,
+                              .to = envelope->to};
+    if (engine->failed || !place_on_link(engine, link, message, &arrival)) {
         link->blocked = true;
         envelope->due = NEVER;
         return false;
     }
-    struct arrival arrival = {
-        .moment = link->last, .serial = envelope->serial, .stamp = explorer->stamps++};
     if (envelope_lane(envelope)) {
         struct moment *last =
             &explored_link_of(engine, envelope->from, envelope->to)->last_of_tasks;
@@ -235,7 +275,12 @@ bool arrivals_keep(struct engine *engine, ranklab_message *message)
     if (arrival->released && !released_anyway &&
         timeline_can_order(timeline_of(engine), state->clock, arrival->moment))
         schedule_note_gap(engine->schedule, GAP_RELEASE, envelope->where);
-    if (!rank->restarting || !engine_checked(engine, VECTOR_PUSH(state->kept)))
+    bool may_restart =
+        rank->restarting || (rank->state == RANK_CRASHED && engine->settings.stepped);
+    if (may_restart && !rank->restarting && (envelope->flags & ENVELOPE_AWAITED) &&
+        !(envelope->flags & ENVELOPE_SYNCHRONOUS))
+        requests_release_sender(engine, envelope);
+    if (!may_restart || !engine_checked(engine, VECTOR_PUSH(state->kept)))
         return false;
     state->kept.items[state->kept.count - 1] = message;
     return true;
@@ -266,7 +311,7 @@ bool arrivals_restart_precedes(struct rank *rank, uint32_t peer, size_t index, s
     struct choice offer = explore_offer(rank, CHOICE_RESTART, 2);
     offer.peer = peer;
     offer.usual_outcome = OUTCOME_BEFORE;
-    return index + 1 < link->news.count &&
+    return index + 1 < link->news.count && !link->news.items[index + 1].held_for_ever &&
            explorer_precedes(rank->engine, link->news.items[index + 1].moment, start, offer);
 }
 
@@ -291,6 +336,8 @@ static void note_release(struct engine *engine, const struct envelope *envelope)
         struct arrival *arrival = arrival_of(engine, envelope);
         if (rank_is_dead(engine_rank(engine, envelope->to)))
             actor = &explorer->ranks[envelope->to];
+        if (arrival->held_for_ever)
+            schedule_note_gap(engine->schedule, GAP_RELEASE, envelope->where);
         arrival->released = true;
         moment = timeline_later(&explorer->timeline, arrival->moment,
                                 arrival->posted ? arrival->posted_at : actor->clock);
@@ -304,6 +351,8 @@ void arrivals_note(struct engine *engine, enum step step, const struct envelope 
     struct explorer *explorer = explorer_of(engine);
     if (step == STEP_SENDER_RELEASED) {
         note_release(engine, envelope);
+    } else if (step == STEP_RECEIVED) {
+        arrival_of(engine, envelope)->gone = true;
     } else if (step == STEP_DISCARDED) {
         explorer->delay_span = 0;
     } else if (step == STEP_SENT && envelope->kind != ENVELOPE_DATA) {

@@ -33,7 +33,8 @@ static void add_message(struct rank *rank, ranklab_message *message)
     struct ending ending =
         ending_of(arrival_of(rank->engine, envelope_of(message)), message->source);
     ending.message = message;
-    add(rank, ending);
+    if (!arrival_of(rank->engine, envelope_of(message))->held_for_ever)
+        add(rank, ending);
 }
 
 static void add_if_first_of_sender(struct rank *rank, ranklab_message *message)
@@ -85,7 +86,7 @@ static bool add_death(struct rank *rank, const struct request *request,
     const struct explored_link *link = explored_link_of(rank->engine, peer, rank->id);
     for (size_t at = 0; at < link->news.count; at += 2) {
         struct arrival death = link->news.items[at];
-        if (message && envelope_of(message)->serial < death.serial)
+        if (death.held_for_ever || (message && envelope_of(message)->serial < death.serial))
             break;
         if (arrivals_restart_precedes(rank, peer, at, explored(rank)->start))
             continue;
@@ -160,6 +161,19 @@ static void add_held_messages(struct rank *chooser)
     }
 }
 
+static void add_changes(struct rank *monitor)
+{
+    struct explorer *explorer = explorer_of(monitor->engine);
+    explorer->mark++;
+    for (size_t at = 0; at < explorer->script.changes.count; at++) {
+        const struct pending_change *pending = &explorer->script.changes.items[at];
+        struct explored_rank *state = &explorer->ranks[pending->change.rank];
+        if (state->mark != explorer->mark)
+            add(monitor, ending_of(&pending->arrival, pending->change.rank));
+        state->mark = explorer->mark;
+    }
+}
+
 static void add_arrivals(struct rank *rank)
 {
     const struct wait *wait = &rank->wait;
@@ -172,7 +186,9 @@ static void add_arrivals(struct rank *rank)
         add_named(rank, NULL, receive_peek(rank));
     } else {
         explorer_of(rank->engine)->open_ended = true;
-        if (explored(rank)->chooses_for)
+        if (rank == &explorer_of(rank->engine)->script.monitor)
+            add_changes(rank);
+        else if (explored(rank)->chooses_for)
             add_held_messages(rank);
         else
             add_wildcard_messages(rank, receive_peek(rank));
@@ -388,6 +404,8 @@ const struct ending *endings_decide(struct rank *rank, size_t *position)
     offer.has_extra = explorer->open_ended &&
                       races_are_possible(rank, timeline_latest(&explorer->timeline, bound));
     offer.detail = explored(rank)->blocked == WAITING ? rank->wait.activity : ACTIVITY_UNSTARTED;
+    if (rank == &explorer->script.monitor)
+        offer.kind = CHOICE_CHANGE;
     offer.usual_peer = option(explorer, 0)->peer;
     offer.usual_outcome = option(explorer, 0)->outcome;
     size_t place = engine->schedule->position;

@@ -68,7 +68,10 @@ static void note_end(struct engine *engine)
         if (!rank->daemon && state->shown > explorer->shown_end)
             explorer->shown_end = state->shown;
     }
-    explorer->end = moment_plus(explorer->end, LEAST_STEP);
+    explorer->end = moment_plus(
+        timeline_later(&explorer->timeline, explorer->end, explorer->script.now), LEAST_STEP);
+    if (explorer->script.shown > explorer->shown_end)
+        explorer->shown_end = explorer->script.shown;
     explorer->ended = true;
     explorer->work_before_end = explorer->timeline.work;
 }
@@ -93,7 +96,8 @@ static bool lingers(struct engine *engine)
     struct explorer *explorer = explorer_of(engine);
     if (!explorer->ended)
         note_end(engine);
-    while (!engine->ready && !engine->failed && !explore_gave_up(engine)) {
+    while (!engine->ready && !engine->steps.changes.count && !engine->failed &&
+           !explore_gave_up(engine)) {
         if (explorer->steps_after_end++ == MOST_STEPS_AFTER_END) {
             const struct rank *watcher = find_watcher(engine);
             if (watcher)
@@ -161,6 +165,11 @@ static void release_held(struct engine *engine)
         for (size_t at = 0; at < state->held.count; at++)
             mailbox_put(&rank->inbox, state->held.items[at]);
         state->held.count = 0;
+        for (ranklab_message *message = rank->inbox.oldest; message && engine->settings.stepped;
+             message = message->arrival.newer) {
+            if (arrival_of(engine, envelope_of(message))->held_for_ever)
+                envelope_of(message)->due = NEVER;
+        }
     }
 }
 
@@ -218,6 +227,10 @@ static void release(struct engine *engine)
         free(explorer->helpers.items[at]);
     free(explorer->helpers.items);
     free(explorer->heads.items);
+    free(explorer->script.events.items);
+    free(explorer->script.changes.items);
+    free(explorer->script.monitor_state.watches.items);
+    pair_map_free_values(&explorer->script.windows);
     free(explorer->timings.items);
     free(explorer->endings.items);
     free(explorer->stale.items);
@@ -240,7 +253,13 @@ bool explorer_attach(struct engine *engine)
                                                  .add_task = helpers_add_task,
                                                  .end_task = helpers_end_task,
                                                  .end_life = helpers_end_life,
-                                                 .note_output = note_output};
+                                                 .note_output = note_output,
+                                                 .begin_step = explored_steps_begin,
+                                                 .stop_step = explored_steps_stop,
+                                                 .end_step = explored_steps_end,
+                                                 .order_change = explored_steps_order,
+                                                 .resume = explored_steps_resume,
+                                                 .change_fault = explored_steps_change_fault};
     static const struct strategy strategy = {.explores = true,
                                              .timekeeper = &timekeeper,
                                              .choose = answer,
@@ -258,6 +277,7 @@ bool explorer_attach(struct engine *engine)
         return false;
     engine->strategy = &strategy;
     explorer->running = explorer->ranks;
+    explored_steps_open(engine);
     for (uint32_t at = 0; at < engine->size; at++) {
         explorer->ranks[at].rank = &engine->ranks[at];
         engine->ranks[at].strategy_state = &explorer->ranks[at];

@@ -36,9 +36,15 @@
 /* A message, a piece of news, or the completion of a send or a task. */
 struct arrival {
     struct moment moment;
-    uint64_t serial; /* see completion_serial */
-    uint64_t stamp;  /* when it became known to the wait that it can end */
-    uint64_t holder; /* 1 + the number of the wildcard that it was last held for */
+    uint64_t serial;      /* see completion_serial */
+    uint64_t stamp;       /* when it became known to the wait that it can end */
+    struct moment unheld; /* but for partitions */
+    struct recording_key key;
+    uint64_t lane;
+    site where;
+    uint32_t from, to;
+    bool held_for_ever, gone; /* gone: received, or lost */
+    uint64_t holder;          /* 1 + the number of the wildcard that it was last held for */
     bool is_news;
     bool released; /* a request has matched it, and its sender no longer waits */
     bool posted;   /* a request asked for it, */
@@ -56,7 +62,9 @@ struct explored_link {
     struct moment last_of_tasks;    /* on the other lanes, which news must follow too */
     VECTOR(struct arrival) news;    /* deaths and restarts in turn */
     size_t news_checked;            /* against the receiver's watches */
-    bool used, blocked;             /* blocked: a fault holds a message for ever */
+    uint64_t mark;
+    bool cut, was_held; /* by a partition: for ever, or at any time */
+    bool used, blocked; /* blocked: a fault holds a message for ever */
 };
 
 /* A receive's request that no message has matched. It outlives the request, for the watches. */
@@ -106,6 +114,7 @@ struct explored_rank {
 
     /* What it is blocked on. */
     enum { UNBLOCKED, STARTING, WAITING } blocked;
+    bool held_back; /* until the script's step is over */
     bool has_deadline, paused, stale, deferred, decided;
     struct moment deadline, pause_end, crash_moment;
     nanos shown_deadline, shown_pause_end;
@@ -140,7 +149,42 @@ struct timing {
     nanos longest; /* -1 for a timer */
 };
 
+/* The start or the end of a fault's window. */
+struct edge {
+    struct moment base;
+    nanos span; /* may be NEVER */
+};
+
+struct window {
+    struct edge start, end;
+};
+
+/* Something that happened in a step whose end was not yet known. */
+struct step_event {
+    struct moment moment;
+    size_t position; /* of the choice to hold it back */
+};
+
+struct pending_change {
+    struct change change;
+    struct arrival arrival;
+};
+
+struct explored_steps {
+    struct moment now, limit;
+    nanos shown, shown_limit;
+    bool has_limit, may_stop, stopped, for_good;
+    VECTOR(struct step_event) events;
+    struct pair_map windows; /* (fault, 0): struct window, if the script has set it */
+    /* Takes the changes in order, as a wildcard takes messages. */
+    struct rank monitor;
+    struct explored_rank monitor_state;
+    VECTOR(struct pending_change) changes;
+    uint64_t changes_made;
+};
+
 struct explorer {
+    struct explored_steps script;
     struct timeline timeline;
     struct pair_map arrivals;      /* (serial, 0): struct arrival, until it is read or lost */
     struct pair_map completions;   /* the same, for sends and tasks */
@@ -233,6 +277,10 @@ bool arrivals_precede(struct rank *rank, const ranklab_message *message, struct 
                       enum outcome usually);
 /* The rank restarts now: what was kept for it is either lost or in its inbox. */
 void arrivals_sort_out(struct rank *rank);
+/* It is still on its way at the end of a step. `mark` tells the first such of each link. */
+void arrivals_place_again(struct engine *engine, struct arrival *arrival, uint64_t mark);
+/* The script has changed this partition. In retiming.c. */
+void arrivals_retime(struct engine *engine, const struct fault *partition);
 /* Whether a receive that begins at `start` finds the death at `index` of the news undone. */
 bool arrivals_restart_precedes(struct rank *rank, uint32_t peer, size_t index, struct moment start);
 
@@ -262,6 +310,22 @@ void helper_end(struct rank *rank);
 void helpers_add_task(struct task *task, const struct task *after);
 void helpers_end_task(struct task *task);
 void helpers_end_life(struct rank *rank);
+
+/* steps.c */
+
+void explored_steps_open(struct engine *engine);
+void explored_steps_begin(struct engine *engine, nanos span, bool may_stop);
+void explored_steps_stop(struct engine *engine, bool for_good);
+bool explored_steps_end(struct engine *engine);
+void explored_steps_order(struct engine *engine, struct change change);
+void explored_steps_resume(struct rank *rank);
+void explored_steps_change_fault(struct engine *engine, struct fault *fault);
+/* The monitor has decided that this rank's change is next. */
+void explored_steps_take(struct engine *engine, uint32_t rank);
+/* With its endings found: whether the rank is to go on within this step. */
+bool explored_steps_admit(struct rank *rank, size_t *position);
+void explored_steps_note(struct rank *rank, size_t position);
+struct window explored_window(const struct engine *engine, const struct fault *fault);
 
 /* waits.c */
 
@@ -298,6 +362,7 @@ void races_forget_choice(struct rank *rank, uint64_t number);
 void races_check_message(struct rank *rank, const ranklab_message *message, uint32_t lives,
                          bool held);
 void races_check_completion(struct rank *rank, const struct arrival *completion);
+void races_check_change(struct rank *monitor, const struct arrival *change);
 void races_check_deaths(struct engine *engine);
 /* Whether anything that is yet to be sent could end the rank's wait before `bound`. */
 bool races_are_possible(struct rank *rank, instant bound);

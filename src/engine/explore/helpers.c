@@ -65,8 +65,8 @@ void helper_end(struct rank *rank)
 static const struct fault *find_unvaried_fault(const struct rank *rank)
 {
     const struct faults *faults = rank->engine->faults;
-    for (size_t at = 0; faults && at < faults->count; at++) {
-        const struct fault *fault = &faults->list[at];
+    for (size_t at = 0; faults && at < faults->list.count; at++) {
+        const struct fault *fault = faults->list.items[at];
         if (fault->kind == FAULT_PAUSE ? fault->rank == rank->id
                                        : fault->kind == FAULT_DELAY || fault->nth)
             return fault;

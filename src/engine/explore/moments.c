@@ -39,14 +39,17 @@ bool explorer_precedes(struct engine *engine, struct moment first, struct moment
 }
 
 /* A window knows only whole nanoseconds. */
-static bool is_before_time(struct engine *engine, struct moment moment, nanos time,
+static bool is_before_edge(struct engine *engine, struct moment moment, struct edge edge,
                            struct choice offer)
 {
-    if (!time || time == NEVER)
-        return time;
-    struct interval sides[] = {{moment, moment_plus(moment_at(time - 1), FRACTIONS)},
-                               {moment_plus(moment_at(time), -FRACTIONS), moment}};
-    bool usually = instant_nanos(timeline_latest(timeline_of(engine), moment)) < time;
+    if (edge.span == NEVER || (!edge.span && !edge.base.unknown && !edge.base.offset))
+        return edge.span;
+    struct moment time = moment_plus(edge.base, edge.span * NANOSECOND);
+    struct interval sides[] = {{moment, moment_plus(time, FRACTIONS - NANOSECOND)},
+                               {moment_plus(time, -FRACTIONS), moment}};
+    const struct timeline *timeline = timeline_of(engine);
+    bool usually = instant_nanos(timeline_latest(timeline, moment)) <
+                   instant_nanos(timeline_latest(timeline, time));
     offer.usual_outcome = usually ? OUTCOME_BEFORE : OUTCOME_AFTER;
     return branch(engine, sides, offer);
 }
@@ -54,12 +57,13 @@ static bool is_before_time(struct engine *engine, struct moment moment, nanos ti
 bool explorer_in_window(struct engine *engine, struct moment moment, const struct fault *fault,
                         struct choice offer)
 {
+    struct window window = explored_window(engine, fault);
     offer.kind = CHOICE_WINDOW;
     offer.detail = fault->kind;
-    if (fault->start >= fault->end || is_before_time(engine, moment, fault->start, offer))
+    if (fault->start >= fault->end || is_before_edge(engine, moment, window.start, offer))
         return false;
     offer.window_end = true;
-    return is_before_time(engine, moment, fault->end, offer);
+    return is_before_edge(engine, moment, window.end, offer);
 }
 
 struct interval explorer_after(struct moment cause, nanos least, nanos most)
@@ -90,6 +94,7 @@ void *explorer_obtain(struct engine *engine, struct pair_map *map, uint64_t firs
         struct arrival arrival;
         struct announcement announcement;
         struct explored_link link;
+        struct window window;
     } fallback;
     struct pair_entry *entry = pair_map_find(map, first, second);
     if (!entry)

@@ -124,6 +124,8 @@ static void check(struct rank *rank, struct arrival arrival, concern *concerns, 
     struct timeline *timeline = timeline_of(engine);
     struct watch *watches = explored(rank)->watches.items;
     size_t count = explored(rank)->watches.count, first = count;
+    if (arrival.held_for_ever)
+        return;
     while (first && timeline_can_order(timeline, arrival.moment, watches[first - 1].end))
         first--;
     for (size_t at = first; at < count; at++) {
@@ -179,6 +181,17 @@ static bool awaited(struct rank *rank, const struct watch *watch, const void *co
 void races_check_completion(struct rank *rank, const struct arrival *completion)
 {
     check(rank, *completion, awaited, completion);
+}
+
+static bool any_watch(struct rank *rank, const struct watch *watch, const void *subject)
+{
+    (void)rank, (void)watch, (void)subject;
+    return true;
+}
+
+void races_check_change(struct rank *monitor, const struct arrival *change)
+{
+    check(monitor, *change, any_watch, NULL);
 }
 
 struct death {

@@ -14,7 +14,7 @@ struct constraint {
     instant offset[2];
 };
 
-struct change {
+struct old_value {
     uint32_t unknown;
     instant latest;
 };
@@ -206,7 +206,7 @@ static bool lower_gathered(struct timeline *timeline, instant step)
         if (unknown->latest - step < unknown->earliest || !EXTEND(timeline, changes, change))
             return false;
         timeline->changes[timeline->change_count++] =
-            (struct change){timeline->lowering[at], unknown->latest};
+            (struct old_value){timeline->lowering[at], unknown->latest};
         unknown->latest -= step;
     }
     return true;
@@ -264,7 +264,7 @@ size_t timeline_begin_trial(struct timeline *timeline)
 void timeline_roll_back(struct timeline *timeline, size_t trial)
 {
     while (timeline->change_count) {
-        const struct change *change = &timeline->changes[--timeline->change_count];
+        const struct old_value *change = &timeline->changes[--timeline->change_count];
         timeline->unknowns[change->unknown].latest = change->latest;
     }
     while (timeline->constraint_count > trial) {

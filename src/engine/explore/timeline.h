@@ -58,8 +58,8 @@ struct unknown {
 struct timeline {
     struct unknown *unknowns;
     struct constraint *constraints;
-    struct change *changes; /* to undo a trial */
-    uint32_t *lowering;     /* the unknowns that are being lowered together */
+    struct old_value *changes; /* to undo a trial */
+    uint32_t *lowering;        /* the unknowns that are being lowered together */
     size_t unknown_count, constraint_count, change_count, lowering_count;
     size_t unknown_capacity, constraint_capacity, change_capacity, lowering_capacity;
     uint64_t mark, work;

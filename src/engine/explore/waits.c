@@ -65,10 +65,13 @@ static void find_next_crash(struct rank *rank)
             (!state->crash || fault->start < state->crash->start))
             state->crash = fault;
     }
-    if (state->crash)
-        state->crash_moment = explorer_timer(
-            engine, at_time(state->crash->start),
-            tie_key(engine, TIE_CRASH, rank->id, state->crash - engine->faults->list));
+    if (!state->crash)
+        return;
+    state->crash_moment =
+        explorer_timer(engine, at_time(state->crash->start),
+                       tie_key(engine, TIE_CRASH, rank->id, state->crash->number));
+    if (engine->steps.count && !rank->restarting)
+        explorer_require(engine, state->clock, state->crash_moment);
 }
 
 /* A crash that falls due while its rank is dead does nothing. */
@@ -88,7 +91,6 @@ static void restart(struct rank *rank)
     rank_set_state(rank, RANK_UNSTARTED);
 }
 
-/* Whether a pause holds the rank at its clock's time. */
 static bool begins_pause(struct rank *rank)
 {
     struct engine *engine = rank->engine;
@@ -99,10 +101,11 @@ static bool begins_pause(struct rank *rank)
             !explorer_in_window(engine, state->clock, fault, explore_offer(rank, CHOICE_WINDOW, 2)))
             continue;
         fault->matched = state->paused = true;
-        nanos end = state->shown_pause_end = faults_pause_end(rank, fault->end);
-        if (end != NEVER)
-            state->pause_end =
-                explorer_timer(engine, at_time(end), tie_key(engine, TIE_PAUSE, rank->id, end));
+        struct edge end = explored_window(engine, fault).end;
+        state->shown_pause_end = fault->end;
+        if (fault->end != NEVER)
+            state->pause_end = explorer_timer(engine, explorer_after(end.base, end.span, end.span),
+                                              tie_key(engine, TIE_PAUSE, rank->id, fault->end));
         rank_cancel_wait(rank);
         rank_set_state(rank, RANK_PAUSED);
         waits_mark_stale(rank);
@@ -163,7 +166,8 @@ static void record_look(struct rank *rank, const struct ending *ending)
 }
 
 /* Returns whether the rank's code goes on. */
-static bool take_ending(struct rank *rank, const struct ending *picked, size_t position)
+static bool take_ending(struct rank *rank, const struct ending *picked, size_t position,
+                        size_t step_position)
 {
     struct ending ending = *picked;
     struct engine *engine = rank->engine;
@@ -179,6 +183,11 @@ static bool take_ending(struct rank *rank, const struct ending *picked, size_t p
         state->clock = endings_look(rank, picked);
     if (position != NO_POSITION)
         races_watch(rank, &ending, position);
+    explored_steps_note(rank, step_position);
+    if (rank == &explorer_of(engine)->script.monitor) {
+        explored_steps_take(engine, ending.peer);
+        return false;
+    }
     if (state->chooses_for) {
         postings_flow(rank->owner, ending.message);
         return false;
@@ -191,13 +200,12 @@ static bool take_ending(struct rank *rank, const struct ending *picked, size_t p
         faults_crash(rank, state->crash);
         return false;
     }
-    if (state->paused) {
-        state->paused = false;
-        if (wait_receives(rank)) {
-            look_again(rank);
-            return false;
-        }
-    } else if (rank->faulted && begins_pause(rank)) {
+    bool was_paused = state->paused;
+    state->paused = false;
+    if (rank->faulted && begins_pause(rank))
+        return false;
+    if (was_paused && wait_receives(rank)) {
+        look_again(rank);
         return false;
     }
     record_look(rank, &ending);
@@ -216,10 +224,12 @@ static void fire(struct engine *engine, struct timer *timer)
 {
     struct rank *rank = TIMER_OWNER(timer, struct rank);
     bool starting = explored(rank)->blocked == STARTING;
-    size_t position = NO_POSITION;
+    size_t position = NO_POSITION, step_position = NO_POSITION;
     endings_find(rank);
+    if (!explored_steps_admit(rank, &step_position))
+        return;
     const struct ending *ending = engine->failed ? NULL : endings_decide(rank, &position);
-    if (!ending || !take_ending(rank, ending, position))
+    if (!ending || !take_ending(rank, ending, position, step_position))
         return;
     if (starting)
         rank_start(rank);

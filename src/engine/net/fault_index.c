@@ -95,12 +95,12 @@ static bool add_fault(struct fault_index *index, struct fault *fault)
     return add(index, fault, KEY_NONE, 0);
 }
 
-bool fault_index_build(struct fault_index *index, struct fault *list, size_t count)
+bool fault_index_build(struct fault_index *index, struct fault **list, size_t count)
 {
     bool indexed = true;
     index->by_time = count > FEW_FAULTS;
     while (count > 0 && indexed)
-        indexed = add_fault(index, &list[--count]);
+        indexed = add_fault(index, list[--count]);
     return indexed;
 }
 
@@ -108,6 +108,7 @@ void fault_index_clear(struct fault_index *index)
 {
     pair_map_clear(&index->buckets);
     free(index->entries);
+    *index = (struct fault_index){0};
 }
 
 static struct fault_search search_scales(const struct fault_index *index, enum fault_topic topic,

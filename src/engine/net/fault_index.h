@@ -34,7 +34,7 @@ struct fault_search {
 };
 
 /* Borrows the list. False without memory. */
-bool fault_index_build(struct fault_index *index, struct fault *list, size_t count);
+bool fault_index_build(struct fault_index *index, struct fault **list, size_t count);
 void fault_index_clear(struct fault_index *index);
 
 /* A pause or a crash is found by its rank as `from`. */

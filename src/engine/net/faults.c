@@ -4,35 +4,46 @@
 #include "engine/events.h"
 #include "engine/failure.h"
 #include "engine/ranks.h"
+#include "engine/run_queue.h"
 #include "engine/strategy.h"
 #include "engine/warnings.h"
+#include "links.h"
 
 #include <stdlib.h>
 
 const char *const FAULT_NAMES[] = {"delay",     "drop",  "duplicate", "corrupt",
                                    "partition", "pause", "crash",     NULL};
 
-#define EACH_FAULT(fault, faults)                                                                  \
-    for (struct fault * (fault) = (faults)->list; (fault) < (faults)->list + (faults)->count;      \
-         (fault)++)
-
-struct faults *faults_create(size_t count)
+struct fault *faults_add(struct engine *engine)
 {
-    struct faults *faults = calloc(1, sizeof *faults + count * sizeof faults->list[0]);
-    if (faults)
-        faults->count = count;
-    return faults;
+    if (!engine->faults && !(engine->faults = calloc(1, sizeof *engine->faults)))
+        return NULL;
+    struct fault *fault = calloc(1, sizeof *fault);
+    struct fault **slot = fault ? VECTOR_PUSH(engine->faults->list) : NULL;
+    if (!slot) {
+        free(fault);
+        return NULL;
+    }
+    fault->number = engine->faults->list.count - 1;
+    return *slot = fault;
+}
+
+bool faults_index(struct faults *faults)
+{
+    fault_index_clear(&faults->index);
+    return fault_index_build(&faults->index, faults->list.items, faults->list.count);
 }
 
 void faults_free(struct faults *faults)
 {
     if (!faults)
         return;
-    EACH_FAULT(fault, faults)
-    {
-        free(fault->from.sorted);
-        free(fault->to.sorted);
+    for (size_t at = 0; at < faults->list.count; at++) {
+        free(faults->list.items[at]->from.sorted);
+        free(faults->list.items[at]->to.sorted);
+        free(faults->list.items[at]);
     }
+    free(faults->list.items);
     pair_map_clear(&faults->counts);
     fault_index_clear(&faults->index);
     free(faults);
@@ -116,8 +127,7 @@ static uint64_t count_match(struct engine *engine, const struct fault *fault, ui
         fault->kind != FAULT_CORRUPT)
         return 0;
     struct faults *faults = engine->faults;
-    struct pair_entry *entry =
-        pair_map_obtain(&faults->counts, (uint64_t)(fault - faults->list), link);
+    struct pair_entry *entry = pair_map_obtain(&faults->counts, fault->number, link);
     return engine_checked(engine, entry) ? ++entry->number : 0;
 }
 
@@ -163,7 +173,7 @@ struct treatment faults_treat(struct engine *engine, const struct envelope *enve
         if (fault->nth && position != fault->nth)
             continue;
         fault->matched = true;
-        uint64_t stream = hash_combine(engine->settings.seed, fault - engine->faults->list);
+        uint64_t stream = hash_combine(engine->settings.seed, fault->number);
         uint64_t random = hash_combine(hash_combine(stream, link), position);
         if (!strikes(engine, fault, question_about(fault, envelope, random)))
             continue;
@@ -240,30 +250,82 @@ static void crash_on_time(struct engine *engine, struct timer *timer)
     faults_crash(engine_rank(engine, fault->rank), fault);
 }
 
+static void arm(struct engine *engine, struct fault *fault)
+{
+    struct rank *rank = fault->kind >= FAULT_PAUSE ? engine_rank(engine, fault->rank) : NULL;
+    if (!rank || rank->state == RANK_ABSENT || fault->stopped)
+        return;
+    rank->faulted = true;
+    if (fault->kind != FAULT_CRASH || fault->after_sends != UINT64_MAX || fault->matched ||
+        fault->timer.slot)
+        return;
+    fault->timer.fire = crash_on_time;
+    fault->timer.tie = strategy_tie(engine, TIE_CRASH, rank->id, fault->number);
+    if (fault->start <= engine->now)
+        faults_crash(rank, fault);
+    else if (!engine->strategy->timekeeper)
+        engine_arm(engine, &fault->timer, fault->start);
+}
+
 void faults_start(struct engine *engine)
 {
-    EACH_FAULT(fault, engine->faults)
-    {
-        struct rank *rank = fault->kind >= FAULT_PAUSE ? engine_rank(engine, fault->rank) : NULL;
-        if (!rank || rank->state == RANK_ABSENT)
-            continue;
-        rank->faulted = true;
-        if (fault->kind != FAULT_CRASH || fault->after_sends != UINT64_MAX)
-            continue;
-        fault->timer.fire = crash_on_time;
-        fault->timer.tie = strategy_tie(engine, TIE_CRASH, rank->id, fault - engine->faults->list);
-        if (!fault->start)
-            faults_crash(rank, fault);
-        else if (!engine->strategy->timekeeper)
-            engine_arm(engine, &fault->timer, fault->start);
+    for (size_t at = 0; at < engine->faults->list.count; at++)
+        arm(engine, engine->faults->list.items[at]);
+}
+
+void faults_arm_rank(struct rank *rank)
+{
+    if (!rank->engine->faults)
+        return;
+    struct fault_search search = faults_of(rank);
+    for (struct fault *fault; (fault = fault_search_next(&search));) {
+        if (fault->kind == FAULT_CRASH && fault->after_sends == UINT64_MAX &&
+            fault->start <= rank->engine->now)
+            fault->overdue = true;
+        else
+            arm(rank->engine, fault);
     }
+}
+
+/* Messages that are on their way, and ranks that are paused, meet the faults as they now are. */
+static void apply_change(struct engine *engine, struct fault *fault)
+{
+    struct rank *rank = fault->kind == FAULT_PAUSE ? engine_rank(engine, fault->rank) : NULL;
+    if (engine->strategy->timekeeper)
+        engine->strategy->timekeeper->change_fault(engine, fault);
+    else if (fault->kind == FAULT_PARTITION)
+        links_retime(engine);
+    else if (rank && rank->state == RANK_PAUSED)
+        rank_wake(rank);
+}
+
+void faults_begin(struct engine *engine, struct fault *fault)
+{
+    fault->start = fault->start < engine->now ? engine->now : fault->start;
+    if (!faults_index(engine->faults))
+        engine_out_of_memory(engine);
+    apply_change(engine, fault);
+    arm(engine, fault);
+}
+
+void faults_stop(struct engine *engine, struct fault *fault)
+{
+    if (fault->stopped)
+        return;
+    fault->stopped = fault->overdue = true;
+    timers_cancel(&engine->timers, &fault->timer);
+    if (fault->end <= engine->now)
+        return;
+    fault->end = engine->now;
+    apply_change(engine, fault);
 }
 
 void faults_count_sends(struct rank *rank)
 {
     struct fault_search search = faults_at(rank, 0); /* such a crash has all time as its window */
     for (struct fault *fault; (fault = fault_search_next(&search));) {
-        if (fault->kind == FAULT_CRASH && !fault->matched && fault->after_sends == rank->sends)
+        if (fault->kind == FAULT_CRASH && !fault->matched && !fault->stopped &&
+            fault->after_sends == rank->sends)
             faults_crash(rank, fault);
     }
 }

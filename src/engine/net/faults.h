@@ -27,6 +27,7 @@ struct rank_set {
 
 struct fault {
     enum fault_kind kind;
+    size_t number; /* its place in the list */
     site where;
     struct rank_set from, to; /* a partition's two sides */
     bool has_tag;
@@ -40,15 +41,16 @@ struct fault {
     nanos restart_after;
     struct timer timer;
     bool matched;
-    bool struck;  /* a message; one that matches may be spared by `probability` */
+    bool struck;   /* a message; one that matches may be spared by `probability` */
+    bool from_now; /* it was added between steps, with no time of its own */
+    bool stopped;
     bool overdue; /* a timekeeper has found its rank dead at its time */
 };
 
 struct faults {
     struct pair_map counts; /* (fault, link): messages that matched so far */
     struct fault_index index;
-    size_t count;
-    struct fault list[];
+    VECTOR(struct fault *) list; /* owned */
 };
 
 /* What the faults make of one message. */
@@ -59,8 +61,14 @@ struct treatment {
     uint64_t bit; /* to flip */
 };
 
-/* A zeroed list of that length, to fill and then index; NULL without memory. */
-struct faults *faults_create(size_t count);
+/* Appends a zeroed fault, to fill and then index. NULL without memory. */
+struct fault *faults_add(struct engine *engine);
+bool faults_index(struct faults *faults);
+/* Between steps: it takes effect, from now at the earliest; or it ends now. */
+void faults_begin(struct engine *engine, struct fault *fault);
+void faults_stop(struct engine *engine, struct fault *fault);
+/* Puts back in force the pauses and crashes of a rank that is added or restarted between steps. */
+void faults_arm_rank(struct rank *rank);
 void faults_free(struct faults *faults);
 
 bool fault_joins(const struct fault *fault, uint32_t from, uint32_t to);

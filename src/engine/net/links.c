@@ -95,6 +95,10 @@ void links_withdraw(struct engine *engine, ranklab_message *message)
     const struct envelope *envelope = envelope_of(message);
     struct pair_entry *entry = pair_map_find(&engine->links, envelope->from, envelope->to);
     struct link *link = entry->pointer;
+    struct pair_entry *unheld =
+        pair_map_find(&engine->steps.unheld_due, envelope->serial, envelope->to);
+    if (unheld)
+        pair_map_remove(&engine->steps.unheld_due, unheld);
     struct message_chain chain = message->arrival;
     *(chain.older ? &chain.older->arrival.newer : &link->oldest) = chain.newer;
     *(chain.newer ? &chain.newer->arrival.older : &link->newest) = chain.older;
@@ -168,6 +172,15 @@ static void hold(struct engine *engine, struct link *link, ranklab_message *mess
     link->newest = message;
 }
 
+/* When it would be due but for partitions, which the script may stop. */
+static void keep_unheld_due(struct engine *engine, const struct envelope *envelope, nanos due)
+{
+    struct pair_entry *entry =
+        pair_map_obtain(&engine->steps.unheld_due, envelope->serial, envelope->to);
+    if (engine_checked(engine, entry))
+        entry->number = (uint64_t)due;
+}
+
 void links_carry(struct engine *engine, ranklab_message *message)
 {
     struct envelope *envelope = envelope_of(message);
@@ -186,6 +199,7 @@ void links_carry(struct engine *engine, ranklab_message *message)
         due = nanos_add(due, sent - engine->now);
     }
     due = nanos_add(due, latency_of(engine, envelope));
+    nanos unheld = due;
     if (link && envelope_of(link->newest)->due > due)
         due = envelope_of(link->newest)->due;
     nanos healed =
@@ -209,6 +223,39 @@ void links_carry(struct engine *engine, ranklab_message *message)
     if (sent > link->busy_until)
         link->busy_until = sent;
     hold(engine, link, message);
+    if (engine->settings.stepped && healed != unheld)
+        keep_unheld_due(engine, envelope, unheld);
+}
+
+static void retime(struct engine *engine, struct link *link)
+{
+    nanos earliest = engine->now;
+    for (ranklab_message *message = link->oldest; message; message = message->arrival.newer) {
+        struct envelope *envelope = envelope_of(message);
+        const struct pair_entry *kept =
+            pair_map_find(&engine->steps.unheld_due, envelope->serial, envelope->to);
+        nanos unheld = kept ? (nanos)kept->number : envelope->due;
+        nanos due = unheld > earliest ? unheld : earliest;
+        earliest = faults_heal_time(engine, envelope->from, envelope->to, due);
+        if (earliest > envelope->due && envelope->kind == ENVELOPE_DATA)
+            event_of_message(engine, EVENT_FAULT, FAULT_PARTITION, envelope, NULL, 0);
+        envelope->due = earliest;
+        if (earliest != unheld)
+            keep_unheld_due(engine, envelope, unheld);
+    }
+}
+
+void links_retime(struct engine *engine)
+{
+    for (struct pair_entry *entry = NULL; (entry = pair_map_next(&engine->links, entry));) {
+        struct link *link = entry->pointer;
+        nanos before = envelope_of(link->oldest)->due;
+        retime(engine, link);
+        if (envelope_of(link->oldest)->due == before)
+            continue;
+        timers_cancel(&engine->timers, &link->timer);
+        arm_for_oldest(engine, link);
+    }
 }
 
 const struct envelope *links_awaited_by(struct timer *timer)

@@ -31,6 +31,9 @@ void links_withdraw(struct engine *engine, ranklab_message *message);
 /* The message that the timer would deliver, or NULL if it is not a link's. */
 const struct envelope *links_awaited_by(struct timer *timer);
 
+/* The partitions have changed. */
+void links_retime(struct engine *engine);
+
 void links_free(struct engine *engine);
 
 #endif

@@ -14,7 +14,7 @@ local ESCAPES = { ['"'] = '\\"', ["\\"] = "\\\\", ["\n"] = "\\n", ["\t"] = "\\t"
 local ENCODED_MARK = 0xB7
 local KEY_ORDER = { number = 1, string = 2, boolean = 3 }
 
----@class (private) ranklab.console.Walk
+---@class (private) ranklab.Walk
 ---@field open table<table, boolean> the tables that enclose the current value
 ---@field budget integer values still to be shown
 ---@field by_rank? table shows its keys even if it lacks rank 0
@@ -80,7 +80,7 @@ local show
 ---A table keyed by rank starts at 0, so it shows every key.
 ---@param value table
 ---@param indent string
----@param walk ranklab.console.Walk
+---@param walk ranklab.Walk
 ---@return string
 local function show_table(value, indent, walk)
   local keys, items, inner = {}, {}, indent .. "  "
@@ -108,7 +108,7 @@ end
 
 ---@param value any
 ---@param indent string
----@param walk ranklab.console.Walk
+---@param walk ranklab.Walk
 ---@return string
 function show(value, indent, walk)
   walk.budget = walk.budget - 1

@@ -1,0 +1,66 @@
+---What a worker's ranks have published.
+local core = require("ranklab.core")
+
+local runtime, encode = core.rank, core.values.encode
+
+---@class ranklab.Published
+---@field states table<integer, string> encoded, by rank
+---@field untold table<integer, string|false> changes that the script has yet to hear of
+---@field queued table<integer, string[]> by rank, until the engine says that their turn has come
+---@field watched? boolean the script hears of each change as it happens
+local Published = {}
+Published.__index = Published
+
+---@param world ranklab.LocalWorld
+---@return ranklab.Published
+function Published.of(world)
+  if not world.published then
+    world.published = setmetatable({ states = {}, untold = {}, queued = {} }, Published)
+  end
+  return world.published
+end
+
+---@param rank integer
+---@param bytes string?
+function Published:set(rank, bytes)
+  self.states[rank], self.untold[rank] = bytes, bytes or false
+end
+
+---`me:publish`, in the rank that is running.
+---@param value any
+function Published:add(value)
+  local rank = assert(runtime.current())
+  local bytes = encode(value, "the published state")
+  local watched = runtime.note_publish()
+  runtime.note_output()
+  if not watched then
+    return self:set(rank, bytes)
+  end
+  self.queued[rank] = self.queued[rank] or {}
+  table.insert(self.queued[rank], bytes)
+  runtime.suspend()
+end
+
+---Applies a change that the engine reports.
+---@param rank integer
+---@param crashed boolean
+function Published:take(rank, crashed)
+  self:set(rank, not crashed and table.remove(self.queued[rank], 1) or nil)
+end
+
+---@param engine ranklab.core.Engine
+---@param rank integer whose life is over
+function Published:note_end(engine, rank)
+  if not self.watched and self.states[rank] and engine:rank(rank).state == "crashed" then
+    self:set(rank, nil)
+  end
+end
+
+---@return table<integer, string|false> changes since the last call; false where a crash cleared one
+function Published:tell()
+  local untold = self.untold
+  self.untold = {}
+  return untold
+end
+
+return Published

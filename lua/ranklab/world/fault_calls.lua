@@ -1,0 +1,120 @@
+---A world's methods that add a fault.
+local Checkpoint = require("ranklab.base.checkpoint")
+local check = require("ranklab.base.check")
+local core = require("ranklab.core")
+local faults = require("ranklab.world.faults")
+local registry = require("ranklab.world.registry")
+
+local plan_of, steppers = registry.plan_of, registry.steppers
+
+---@class ranklab.FaultCalls
+local World = {}
+
+---What a fault call returns.
+---@class ranklab.FaultHandle
+local FaultHandle = {}
+FaultHandle.__index = FaultHandle
+
+---@type table<ranklab.FaultHandle, {world: ranklab.World, fault: ranklab.Fault, number: integer}>
+local handled = setmetatable({}, { __mode = "k" })
+
+---Ends the fault now. Before the world starts, it takes the fault back.
+function FaultHandle:stop()
+  local own = handled[self]
+    or check.refuse(self, "the first argument", "a fault (call methods with a colon)")
+  plan_of(own.world)
+  local fault, stepper = own.fault, steppers[own.world]
+  if not stepper then
+    fault.stopped = true
+  elseif not fault.stopped then
+    local over = (fault.at or fault.added_at or 0) + (fault.duration or math.huge) <= stepper.time
+    fault.stopped, fault.stopped_at = true, not over and stepper.time or nil
+    stepper:edit({ about = "stop_fault", number = own.number })
+  end
+end
+
+function FaultHandle:__tostring()
+  local fault = handled[self].fault
+  return ("%s(%s)"):format(fault.kind, fault.stopped and "stopped" or core.site_text(fault.site))
+end
+
+---@param world any
+---@param read fun(size: integer, ...: any): ranklab.Fault
+---@param ... any
+---@return ranklab.FaultHandle
+local function add_fault(world, read, ...)
+  local plan, stepper = plan_of(world), steppers[world]
+  local fault, handle = read(plan.size, ...), setmetatable({}, FaultHandle)
+  table.insert(plan.settings.faults, fault)
+  handled[handle] = { world = world, fault = fault, number = #plan.settings.faults }
+  if stepper then
+    fault.added_at = stepper.time
+    stepper:edit({ about = "add_fault", fault = fault })
+  end
+  return handle
+end
+
+---Makes messages late. They hold back those behind them on their link.
+---@param options ranklab.Delay
+---@return ranklab.FaultHandle
+function World:delay(options)
+  return add_fault(self, faults.on_messages, "delay", options)
+end
+
+---Loses messages.
+---@param options? ranklab.MessageFault
+---@return ranklab.FaultHandle
+function World:drop(options)
+  return add_fault(self, faults.on_messages, "drop", options)
+end
+
+---Delivers messages twice.
+---@param options? ranklab.MessageFault
+---@return ranklab.FaultHandle
+function World:duplicate(options)
+  return add_fault(self, faults.on_messages, "duplicate", options)
+end
+
+---Flips one bit of each message's payload.
+---@param options? ranklab.MessageFault
+---@return ranklab.FaultHandle
+function World:corrupt(options)
+  return add_fault(self, faults.on_messages, "corrupt", options)
+end
+
+---Holds messages between the two sides until the cut heals.
+---@param one ranklab.Ranks
+---@param other ranklab.Ranks
+---@param window? ranklab.Window
+---@return ranklab.FaultHandle
+function World:partition(one, other, window)
+  return add_fault(self, faults.partition, one, other, window)
+end
+
+---A partition between one rank and all the others.
+---@param rank integer
+---@param window? ranklab.Window
+---@return ranklab.FaultHandle
+function World:isolate(rank, window)
+  return add_fault(self, faults.isolate, rank, window)
+end
+
+---Makes a rank stand still.
+---@param rank integer
+---@param window? ranklab.Window
+---@return ranklab.FaultHandle
+function World:pause(rank, window)
+  return add_fault(self, faults.pause, rank, window)
+end
+
+---Kills a rank, with no clean-up and its inbox lost.
+---@param rank integer
+---@param options? ranklab.Crash by default now, and for good
+---@return ranklab.FaultHandle
+function World:crash(rank, options)
+  return add_fault(self, faults.crash, rank, options)
+end
+
+Checkpoint.include(FaultHandle)
+
+return World
