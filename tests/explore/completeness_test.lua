@@ -169,6 +169,7 @@ local FAMILIES = {
 -- Programs that show rare cases, and so are tried besides the first few.
 local RARE = {
   cancels = { 36, 219 },
+  lists_with_sends = { 23 },
   sends_to_self = { 45, 48 },
   synchronous_sends_to_the_dying = { 79, 80 },
   wildcards_and_faults = { 59 },

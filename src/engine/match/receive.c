@@ -181,6 +181,23 @@ static enum receive_outcome fail_wait(struct rank *rank, enum receive_outcome ou
     return outcome;
 }
 
+/* A blocking receive matches only when its rank runs. With no latency that rank may still be in
+ * the run queue, and a later send, which a posted receive took, would seem to finish first. */
+static bool lets_receivers_run(struct rank *rank, uint32_t index)
+{
+    struct engine *engine = rank->engine;
+    if (!engine->settings.virtual_time || strategy_arbitrates(engine) || !engine->ready ||
+        rank->wait.expired)
+        return false;
+    for (uint32_t at = 0; at < index; at++) {
+        if (rank->wait.listed[at]->awaited) {
+            rank->wait.deadline = engine->now;
+            return true;
+        }
+    }
+    return false;
+}
+
 enum receive_outcome receive_try(struct rank *rank)
 {
     struct finding found = look(rank);
@@ -189,7 +206,8 @@ enum receive_outcome receive_try(struct rank *rank)
         found = rank->engine->strategy->arbitrate(rank, found);
     if (rank->wait.activity == ACTIVITY_WAIT_ANY && (found.complete || found.lost)) {
         const struct strategy *strategy = rank->engine->strategy;
-        if (found.complete && strategy->looks_later && strategy->looks_later(rank))
+        if (found.complete && (lets_receivers_run(rank, found.index) ||
+                               (strategy->looks_later && strategy->looks_later(rank))))
             return RECEIVE_MUST_PARK;
         receive_turn_to(rank, found.index);
     }
