@@ -13,6 +13,7 @@ local scenario = {}
 ---@class ranklab.Bounds
 ---@field early_timeouts? integer timeouts that may fire ahead of their message; 0
 ---@field crashes? integer ranks that may crash; 0
+---@field restarts? integer times that a rank may crash and come back; 0
 ---@field max_schedules? integer
 
 ---@class ranklab.ScenarioOptions
@@ -30,7 +31,7 @@ local scenario = {}
 ---@field explore? ranklab.Bounds
 
 local OPTIONS = { "backends", "expect", "explore", "ignore" }
-local BOUNDS = { "early_timeouts", "crashes", "max_schedules" }
+local BOUNDS = { "early_timeouts", "crashes", "restarts", "max_schedules" }
 
 ---@type ranklab.Scenario[]?
 local collected

@@ -10,7 +10,7 @@
 enum choice_kind {
     CHOICE_MATCH,   /* what ends a wait: which message, a death, a timer or a crash */
     CHOICE_EARLY,   /* whether a timeout fires ahead of its message */
-    CHOICE_CRASH,   /* whether the rank dies before this call; only if it explores */
+    CHOICE_CRASH,   /* an enum fate, for a rank before a call; only if it explores */
     CHOICE_CHOOSE,  /* me:choose */
     CHOICE_CHANCE,  /* whether a fault strikes */
     CHOICE_DELAY,   /* how far into a range of nanoseconds a fault's delay is */
@@ -23,6 +23,8 @@ enum choice_kind {
     CHOICE_STEP,    /* whether a wait ends only after the script's step */
     CHOICE_BIT,     /* which bit a fault flips */
 };
+
+enum fate { FATE_LIVES, FATE_CRASHES, FATE_RESTARTS, FATE_COUNT };
 
 struct question {
     enum choice_kind kind;

@@ -41,6 +41,8 @@ local FAMILIES = {
   early_timeouts = { receives = TIMED, extras = { "sleep", "fail" }, early_timeouts = 1 },
   two_early_timeouts = { receives = MIXED, early_timeouts = 2, messages = 3 },
   crashes = { receives = MIXED, crashes = 1, messages = 3 },
+  one_restart = { receives = MIXED, restarts = 1, size = 2, messages = 2 },
+  two_restarts = { receives = BLOCKING, restarts = 2, size = 2, messages = 1 },
   two_crashes = { receives = BLOCKING, crashes = 2, messages = 3 },
   deaths = { receives = POLLING, extras = { "fail" }, faults = { "crash" } },
   chance = { receives = MIXED, faults = { "drop", "duplicate", "delay" }, messages = 3 },
@@ -239,6 +241,7 @@ end
 for name, family in pairs(FAMILIES) do
   _G["test_" .. name] = function()
     local bounds = { early_timeouts = family.early_timeouts or 0, crashes = family.crashes or 0 }
+    bounds.restarts = family.restarts
     local raced, finished = false, 0
     local function check(seed)
       local program = programs.generate(family, seed)

@@ -275,7 +275,7 @@ end
 
 -- Only the offer of a crash depends on whether a request has been waited for.
 local function close(state, id, request)
-  if state.crashes > 0 and state.ranks[id].requests[request.at] ~= "open" then
+  if state.crashes + state.restarts > 0 and state.ranks[id].requests[request.at] ~= "open" then
     update(state, id, { closed = state.ranks[id].closed | 1 << request.at })
   end
 end
@@ -447,6 +447,11 @@ local function run(state, id, visit)
     after.crashes = state.crashes - 1
     visit(finish(after, id, "crashed"))
   end
+  if may_crash and state.restarts > 0 and not state.ranks[id].begun then
+    local after = fork(state)
+    after.restarts = state.restarts - 1
+    visit(finish(after, id, "crashed", 0))
+  end
   act(state, id, step, visit)
 end
 
@@ -505,7 +510,7 @@ local function ring(state, id)
   local status = state.ranks[id].status
   update(state, id, { alarm = false, expired = status == "blocked" })
   if status == "crashed" then
-    update(state, id, { restarted = true })
+    update(state, id, { restarted = (state.ranks[id].restarted or 0) + 1 })
     announce(state, id, "restart")
   end
   wake(state, id)
@@ -578,7 +583,7 @@ end
 
 local function initial_state(program, bounds)
   local state = with(bounds, { program = program, now = 0, ranks = {}, links = {}, debts = NONE })
-  state.grain = 1
+  state.grain, state.restarts = 1, bounds.restarts or 0
   for _, fault in ipairs(program.faults) do
     state.grain = fault.duration and 2 or state.grain
   end
@@ -620,6 +625,7 @@ local function fingerprinter()
   end
   return function(state)
     local parts = { state.now, state.crashes, state.early_timeouts, number_of(state.debts) }
+    parts[#parts + 1] = state.restarts
     for id = 0, #state.ranks do
       parts[#parts + 1] = number_of(state.ranks[id])
     end

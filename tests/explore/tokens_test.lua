@@ -16,6 +16,7 @@ local function random_replay()
     fingerprint = math.random(0, token.FINGERPRINT_MASK),
     departures = {},
   }
+  replay.restarts = replay.version == 2 and math.random(2) == 1 and random_number() | 1 or nil
   local position = -1
   for at = 1, math.random(0, 6) do
     position = position + 1 + (random_number() >> 4)

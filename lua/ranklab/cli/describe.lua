@@ -112,6 +112,7 @@ local function command_words(command, case, result)
       words[#words + 1] = "--explore"
       add_option(words, "--early-timeouts", bounds.early_timeouts)
       add_option(words, "--crashes", bounds.crashes)
+      add_option(words, "--restarts", bounds.restarts)
       add_option(words, "--max-schedules", bounds.max_schedules)
     else
       add_option(words, "--backend", case.mode.backend)

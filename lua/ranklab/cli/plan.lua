@@ -10,6 +10,7 @@ plan.DEFAULT_SEED = 1
 ---@class ranklab.cli.Bounds
 ---@field early_timeouts integer?
 ---@field crashes integer?
+---@field restarts integer?
 ---@field max_schedules integer?
 
 ---The seeds `first`, `first + step` and so on.
@@ -154,6 +155,7 @@ local function modes_of(scenario, options)
     local bounds = {
       early_timeouts = options.early_timeouts or own.early_timeouts,
       crashes = options.crashes or own.crashes,
+      restarts = options.restarts or own.restarts,
       max_schedules = options.max_schedules or own.max_schedules,
     }
     return { { backend = "sim", explore = bounds } }

@@ -30,6 +30,7 @@ local MOST_JOBS = 1024
 ---@field max_schedules integer?
 ---@field early_timeouts integer?
 ---@field crashes integer?
+---@field restarts integer?
 ---@field replay string?
 ---@field verbose boolean?
 ---@field tap boolean?
@@ -126,6 +127,7 @@ function run_options.define(command)
     number("--max-schedules", "Give up, as incomplete, after N schedules.", 1),
     number("--early-timeouts", "Explore, letting up to N timeouts beat a message.", 0),
     number("--crashes", "Explore, crashing up to N ranks.", 0),
+    number("--restarts", "Explore, restarting ranks up to N times.", 0),
     option("--replay", "TOKEN", "Run the schedule that a failed exploration printed.")
     :convert(run_options.read_token)
   )
@@ -174,7 +176,8 @@ function run_options.complete(options)
   options.paths[1] = options.paths[1] or "scenarios"
   options.backends = read_backends(options.backend)
   launch_options.complete(options)
-  options.explore = options.explore or (options.early_timeouts or options.crashes) ~= nil
+  options.explore = options.explore
+    or (options.early_timeouts or options.crashes or options.restarts) ~= nil
 
   local simulated = options.replay and "--replay" or options.explore and "exploration"
   if simulated and not plan.runs_on({ backends = options.backends } --[[@as any]], "sim") then

@@ -107,6 +107,7 @@ local function run_once(case, seed, plugins, on_schedules)
       expect = scenario.expect,
       early_timeouts = mode.explore.early_timeouts,
       crashes = mode.explore.crashes,
+      restarts = mode.explore.restarts,
       max_schedules = mode.explore.max_schedules,
       plugins = plugins,
       on_progress = on_schedules,

@@ -26,6 +26,7 @@ local explore = { parse_token = token.parse, DEFAULT_MAX_SCHEDULES = 100000 }
 ---@field seed integer
 ---@field early_timeouts integer
 ---@field crashes integer
+---@field restarts integer
 ---@field settings ranklab.SearchSettings
 ---@field budget integer
 ---@field runs integer
@@ -71,6 +72,7 @@ local function last_run_of(searcher, schedule)
     seed = searcher.seed,
     early_timeouts = searcher.early_timeouts,
     crashes = searcher.crashes,
+    restarts = searcher.restarts,
     fingerprint = fingerprint & token.FINGERPRINT_MASK,
     departures = departures,
   }
@@ -318,6 +320,7 @@ function explore.run(fn, settings)
     seed = settings.seed or execution.DEFAULT_SEED,
     early_timeouts = settings.early_timeouts or 0,
     crashes = settings.crashes or 0,
+    restarts = settings.restarts or 0,
     settings = settings,
     budget = settings.max_schedules or explore.DEFAULT_MAX_SCHEDULES,
     runs = 0,

@@ -10,13 +10,14 @@ local replay = {}
 ---@field plugins? ranklab.Plugin[]
 ---@field changed? boolean the debugger has changed the run by hand
 
----@param bounds {early_timeouts: integer, crashes: integer}
+---@param bounds {early_timeouts: integer, crashes: integer, restarts: integer?}
 ---@param departures? {position: integer, option: integer}[] without them it searches
 ---@return ranklab.core.Schedule
 function replay.new_schedule(bounds, departures)
   return core.schedule({
     early_timeouts = bounds.early_timeouts,
     crashes = bounds.crashes,
+    restarts = bounds.restarts,
     departures = departures,
   })
 end

@@ -3,7 +3,7 @@ local words = require("ranklab.base.words")
 
 local story = {}
 
----@alias ranklab.ChoiceOutcome "message"|"death"|"timer"|"crash"|"before"|"after"
+---@alias ranklab.ChoiceOutcome "message"|"death"|"timer"|"crash"|"before"|"after"|"restart"
 
 ---A choice at which a run did not take the default.
 ---@class ranklab.Departure
@@ -93,7 +93,8 @@ local function tell(departure)
     local sentence = "the receive at %s came just before the news of rank %d's %s"
     return sentence:format(where, departure.peer, kind)
   elseif kind == "crash" then
-    return ("it crashed before the %s at %s"):format(departure.call, where)
+    local after = departure.outcome == "restart" and ", and restarted at once" or ""
+    return ("it crashed before the %s at %s%s"):format(departure.call, where, after)
   elseif kind == "choose" then
     return ("me:choose at %s gave %d"):format(where, departure.option + 1)
   end
@@ -142,16 +143,21 @@ function story.of_gap(gap, site)
   return gap and GAPS[gap]:format(words.place(site))
 end
 
----@param bounds {seed: integer, early_timeouts: integer, crashes: integer}
+---@param bounds {seed: integer, early_timeouts: integer, crashes: integer, restarts: integer}
 ---@return string
 function story.of_bounds(bounds)
-  local text = "bounds: %s, %s, any latency from zero, math.random and corruption by seed %d,\n"
+  local text = "bounds: %s, %s, %s,\n"
+    .. "any latency from zero, math.random and corruption by seed %d,\n"
     .. "me:now() is not varied, a line's polls miss a message never, once, or as long as they can"
   return text:format(
     bounds.early_timeouts == 0 and "no early timeouts"
       or "up to " .. words.count(bounds.early_timeouts, "early timeout"),
     bounds.crashes == 0 and "no crashes"
       or ("up to %d %s"):format(bounds.crashes, bounds.crashes == 1 and "crash" or "crashes"),
+    bounds.restarts == 0 and "no restarts"
+      or ("up to %s (at once, before a send or receive)"):format(
+        words.count(bounds.restarts, "restart")
+      ),
     bounds.seed
   )
 end

@@ -2,8 +2,9 @@
 ---
 ---A token is "r", its version, "-", and then, in base 32, these numbers as base-128 varints: the
 ---seed, the bounds on early timeouts and on crashes, the fingerprint, and for each departure its
----distance from the last and its option. Two bytes of checksum follow. The versions differ in which
----choices a run offers, and so in what a position means.
+---distance from the last and its option; last, the bound on restarts, unless it is 0. Two bytes of
+---checksum follow. The versions differ in which choices a run offers, and so in what a position
+---means. Version 1 has no restarts.
 local errors = require("ranklab.base.errors")
 local text = require("ranklab.base.text")
 
@@ -14,6 +15,7 @@ local token = {}
 ---@field seed integer
 ---@field early_timeouts integer
 ---@field crashes integer
+---@field restarts? integer
 ---@field fingerprint integer
 ---@field departures {position: integer, option: integer}[]
 
@@ -87,6 +89,9 @@ function token.format(replay)
     numbers[#numbers + 1] = departure.option
     last = departure.position
   end
+  if replay.version > 1 and (replay.restarts or 0) > 0 then
+    numbers[#numbers + 1] = replay.restarts
+  end
   for at, number in ipairs(numbers) do
     numbers[at] = varint(number) ---@diagnostic disable-line: assign-type-mismatch
   end
@@ -108,9 +113,10 @@ local function read_body(body)
     end
     numbers[#numbers + 1] = number
   end
-  if #numbers < 4 or #numbers % 2 == 1 then
+  if #numbers < 4 then
     return nil
   end
+  local restarts = #numbers % 2 == 1 and table.remove(numbers) or nil
   local seed, early_timeouts, crashes, fingerprint = table.unpack(numbers, 1, 4)
   local departures, last = {}, -1
   for at = 5, #numbers, 2 do
@@ -125,6 +131,7 @@ local function read_body(body)
     seed = seed,
     early_timeouts = early_timeouts,
     crashes = crashes,
+    restarts = restarts,
     fingerprint = fingerprint,
     departures = departures,
   }

@@ -128,7 +128,7 @@ function core.lift_limits(transport) end
 function core.status_table(size, workers) end
 
 ---With `departures` it replays that one schedule.
----@param settings table early_timeouts, crashes, departures
+---@param settings table early_timeouts, crashes, restarts, departures
 ---@return ranklab.core.Schedule
 function core.schedule(settings) end
 

@@ -28,7 +28,7 @@ static void prescribe(lua_State *L, struct schedule *schedule, int list)
     }
 }
 
-/* schedule{early_timeouts, crashes, departures} */
+/* schedule{early_timeouts, crashes, restarts, departures} */
 static int create_schedule(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
@@ -40,6 +40,7 @@ static int create_schedule(lua_State *L)
         raise_kind(L, "no_memory", "no memory for a schedule");
     schedule->early_timeouts = (uint64_t)field_integer(L, 1, "early_timeouts", 0);
     schedule->crashes = (uint64_t)field_integer(L, 1, "crashes", 0);
+    schedule->restarts = (uint64_t)field_integer(L, 1, "restarts", 0);
     schedule->max_departures = UINT64_MAX;
     if (lua_istable(L, 2))
         prescribe(L, schedule, 2);
@@ -107,7 +108,8 @@ static void push_departure(lua_State *L, const struct choice *choice, size_t pos
     static const char *const kinds[] = {"match", "early",  "crash",   "choose",  "chance",
                                         "delay", "death",  "restart", "latency", "window",
                                         "life",  "change", "step"};
-    static const char *const outcomes[] = {"message", "death", "timer", "crash", "before", "after"};
+    static const char *const outcomes[] = {"message", "death", "timer",  "crash",
+                                           "before",  "after", "restart"};
     lua_createtable(L, 0, 10);
     set_integer(L, "position", (lua_Integer)position);
     set_integer(L, "option", (lua_Integer)choice->chosen);

@@ -25,13 +25,14 @@ static inline void offer_crash(lua_State *L, struct rank *rank, enum activity be
     if (!rank->engine->strategy->explores || rank_is_task(rank))
         return;
     struct question question = {.kind = CHOICE_CRASH,
-                                .options = 2,
+                                .options = FATE_COUNT,
                                 .where = rank->where,
                                 .rank = rank->id,
                                 .peer = NOBODY,
                                 .detail = before};
-    if (choose(rank->engine, &question)) {
-        rank_crash(rank, NEVER);
+    uint64_t fate = choose(rank->engine, &question);
+    if (fate != FATE_LIVES) {
+        rank_crash(rank, fate == FATE_RESTARTS ? 0 : NEVER);
         parking_halt(L);
     }
 }

@@ -36,7 +36,7 @@ void schedule_begin_run(struct schedule *schedule, enum schedule_mode mode)
         return;
     pair_map_clear(&schedule->recording);
     schedule->position = schedule->next_prescribed = 0;
-    schedule->early_timeouts_used = schedule->crashes_used = 0;
+    schedule->early_timeouts_used = schedule->crashes_used = schedule->restarts_used = 0;
     if (schedule->prescribed)
         schedule->length = 0;
 }

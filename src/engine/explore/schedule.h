@@ -19,6 +19,7 @@ enum outcome {
     OUTCOME_CRASH,
     OUTCOME_BEFORE, /* these two, of a choice between two orders */
     OUTCOME_AFTER,
+    OUTCOME_RESTART,
 };
 
 struct choice {
@@ -76,7 +77,7 @@ struct schedule {
     struct pair_map recording; /* see recording.h */
     enum gap gap;              /* the first, in any run */
     site gap_where;
-    uint64_t early_timeouts, crashes; /* the most in one run */
+    uint64_t early_timeouts, crashes, restarts; /* the most in one run */
     uint64_t max_departures;
 
     bool overflowed; /* some run had too many choices, so the search is not complete */
@@ -90,7 +91,7 @@ struct schedule {
     enum schedule_state state;
     size_t position, next_prescribed;
     uint32_t worlds;
-    uint64_t early_timeouts_used, crashes_used;
+    uint64_t early_timeouts_used, crashes_used, restarts_used;
 };
 
 /* NULL without memory. */

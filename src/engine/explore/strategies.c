@@ -17,24 +17,42 @@ struct choice explore_offer(const struct rank *rank, enum choice_kind kind, uint
                            .kind = kind};
 }
 
-uint64_t explore_answer(struct engine *engine, const struct question *question, uint64_t options)
+static struct choice *put(struct engine *engine, const struct question *question, uint64_t options)
+{
+    return explore_ask(engine, (struct choice){.where = question->where,
+                                               .options = options,
+                                               .rank = question->rank,
+                                               .peer = question->peer,
+                                               .usual_peer = NOBODY,
+                                               .kind = question->kind,
+                                               .detail = question->detail});
+}
+
+/* Only the fates that the bounds still allow are options. */
+static enum fate choose_fate(struct engine *engine, const struct question *question)
 {
     struct schedule *schedule = engine->schedule;
-    bool is_crash = question->kind == CHOICE_CRASH;
+    bool may_crash = schedule->crashes_used < schedule->crashes;
+    bool may_restart = schedule->restarts_used < schedule->restarts;
+    if (!may_crash && !may_restart)
+        return FATE_LIVES;
+    struct choice *choice = put(engine, question, 1 + may_crash + may_restart);
+    if (!choice->chosen)
+        return FATE_LIVES;
+    bool restarts = choice->chosen > may_crash;
+    choice->outcome = restarts ? OUTCOME_RESTART : OUTCOME_CRASH;
+    schedule->restarts_used += restarts;
+    schedule->crashes_used += !restarts;
+    return restarts ? FATE_RESTARTS : FATE_CRASHES;
+}
+
+uint64_t explore_answer(struct engine *engine, const struct question *question, uint64_t options)
+{
     if (question->kind == CHOICE_BIT)
         return SEEDED_STRATEGY.choose(engine, question);
-    if (options < 2 || (is_crash && schedule->crashes_used == schedule->crashes))
-        return 0;
-    struct choice offer = {.where = question->where,
-                           .options = options,
-                           .rank = question->rank,
-                           .peer = question->peer,
-                           .usual_peer = NOBODY,
-                           .kind = question->kind,
-                           .detail = question->detail};
-    uint64_t chosen = explore_ask(engine, offer)->chosen;
-    schedule->crashes_used += is_crash && chosen;
-    return chosen;
+    if (question->kind == CHOICE_CRASH)
+        return choose_fate(engine, question);
+    return options < 2 ? 0 : put(engine, question, options)->chosen;
 }
 
 bool explore_gave_up(const struct engine *engine)

@@ -29,7 +29,7 @@ struct choice *explore_ask(struct engine *engine, struct choice offer);
 /* A choice for the rank at its latest call, about no peer. */
 struct choice explore_offer(const struct rank *rank, enum choice_kind kind, uint64_t options);
 
-/* Puts a question to the schedule as it stands, within the bound on crashes. */
+/* Puts a question to the schedule as it stands, within the bounds on crashes and restarts. */
 uint64_t explore_answer(struct engine *engine, const struct question *question, uint64_t options);
 
 bool explore_gave_up(const struct engine *engine);
