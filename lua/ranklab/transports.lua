@@ -3,6 +3,7 @@ local check = require("ranklab.base.check")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local ranks = require("ranklab.worker.ranks")
+local sessions = require("ranklab.worker.sessions")
 local unsupported = require("ranklab.base.unsupported")
 
 local transports = {}
@@ -45,6 +46,9 @@ end
 ---@param size integer
 ---@return ranklab.Session
 function transports.session(size)
+  if sessions.are_simulated() then
+    return sessions.create(size)
+  end
   check_allowed()
   return core.session(size)
 end
@@ -55,6 +59,9 @@ end
 ---@param rank? integer only improves the error
 ---@return ranklab.Session
 function transports.join(key, size, rank)
+  if sessions.are_simulated() then
+    return sessions.join(key, size, rank)
+  end
   check_allowed()
   return core.join(key, size, rank)
 end

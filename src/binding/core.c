@@ -144,6 +144,7 @@ int luaopen_ranklab_core(lua_State *L)
     endpoints_register(L);
     transport_methods_register(L);
     rank_register(L);
+    registry_register(L);
     engine_register(L);
     pool_register(L);
     search_register(L);

@@ -8,6 +8,7 @@ __attribute__((visibility("default"))) int luaopen_ranklab_core(lua_State *L);
 
 void endpoints_register(lua_State *L);
 void transport_methods_register(lua_State *L);
+void registry_register(lua_State *L);
 void rank_register(lua_State *L);
 void engine_register(lua_State *L);
 void pool_register(lua_State *L);

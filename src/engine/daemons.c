@@ -39,7 +39,7 @@ static bool take_next_timer(struct engine *engine)
     struct timer *timer = timers_pop(&engine->timers);
     const struct envelope *envelope = links_awaited_by(timer);
     if (!envelope || (envelope->flags & ENVELOPE_FROM_DAEMON) ||
-        !engine_rank(engine, envelope->to)->daemon) {
+        !engine_receiver(engine, envelope)->daemon) {
         if (!timers_arm(&engine->timers, timer, NEVER))
             engine_out_of_memory(engine);
         return false;

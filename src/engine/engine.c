@@ -41,6 +41,8 @@ bool engine_open(struct engine *engine, struct status_table *status_table, rankl
         rank->entry = status_table_entry(status_table, rank->id);
         rank_set_state(rank, RANK_ABSENT);
     }
+    struct rank *registry = engine_registry(engine);
+    *registry = (struct rank){.engine = engine, .owner = registry, .id = engine->size};
     if (!schedule)
         return true;
     engine->schedule = schedule_retain(schedule);
@@ -49,8 +51,10 @@ bool engine_open(struct engine *engine, struct status_table *status_table, rankl
 
 void engine_close(struct engine *engine)
 {
-    for (uint32_t at = 0; at < engine->count; at++) {
+    for (uint32_t at = 0; engine->ranks && at <= engine->count; at++) { /* with the registry */
         struct rank *rank = &engine->ranks[at];
+        if (!rank->engine)
+            continue;
         external_wait_free(rank);
         requests_free(rank);
         tasks_free(rank);

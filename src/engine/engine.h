@@ -43,6 +43,7 @@ struct wait {
     enum activity activity;
     bool expired;
     bool peeks;    /* it leaves the message, or the request, as it is */
+    bool resumed;  /* it keeps the deadline of the wait before it */
     bool internal; /* not the script's: a sender's rest, or a proxy's wait for its process */
 };
 
@@ -217,6 +218,19 @@ struct engine {
 static inline struct rank *engine_rank(struct engine *engine, uint32_t id)
 {
     return id - engine->first < engine->count ? &engine->ranks[id - engine->first] : NULL;
+}
+
+/* The simulator's hidden rank, number `size`. It has no code of its own; its tasks decide the
+ * joins, claims and closes of sessions. It is absent until one is used. */
+static inline struct rank *engine_registry(struct engine *engine)
+{
+    return &engine->ranks[engine->count];
+}
+
+/* Of a message that is on this worker: a rank, or the registry. */
+static inline struct rank *engine_receiver(struct engine *engine, const struct envelope *envelope)
+{
+    return &engine->ranks[envelope->to - engine->first];
 }
 
 static inline bool rank_is_task(const struct rank *rank)

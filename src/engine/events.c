@@ -9,6 +9,8 @@
 static struct event *append(struct engine *engine, enum event_kind kind, uint32_t rank, site where)
 {
     struct history *history = &engine->history;
+    if (rank == engine->size) /* the registry */
+        return NULL;
     if (history->count == history->capacity && history->capacity < engine->settings.history) {
         struct event *ring =
             vector_extend(history->ring, history->count, &history->capacity, sizeof *ring);
@@ -59,6 +61,8 @@ void events_add_wait(struct rank *rank, enum event_kind kind)
 void events_add_message(struct engine *engine, enum event_kind kind, unsigned detail,
                         const struct envelope *envelope, const void *payload, size_t length)
 {
+    if (envelope->flags & ENVELOPE_REGISTRY)
+        return;
     bool outgoing = kind == EVENT_SEND || kind == EVENT_FAULT;
     site where = envelope->where;
     if (kind == EVENT_RECEIVE)

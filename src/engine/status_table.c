@@ -5,10 +5,10 @@
 /* Unused entries between two workers' blocks keep them off each other's cache lines. */
 enum { GAP = 6 };
 const char *const ACTIVITY_NAMES[] = {
-    "unknown",      "absent", "unstarted", "busy",       "paused", "returned", "failed",
-    "crashed",      "left",   "sleep",     "external",   "recv",   "recv_any", "try_recv",
-    "try_recv_any", "send",   "wait",      "collective", "ssend",  "probe",    "try_probe",
-    "test",         "cancel", "wait_any",  "wait_all",
+    "unknown",      "absent", "unstarted", "busy",       "paused",   "returned", "failed",
+    "crashed",      "left",   "sleep",     "external",   "recv",     "recv_any", "try_recv",
+    "try_recv_any", "send",   "wait",      "collective", "ssend",    "probe",    "try_probe",
+    "test",         "cancel", "wait_any",  "wait_all",   "external", "registry",
 };
 
 struct status_table {

@@ -38,6 +38,8 @@ enum activity {
     ACTIVITY_CANCEL,
     ACTIVITY_WAIT_ANY,
     ACTIVITY_WAIT_ALL,
+    ACTIVITY_SESSION,  /* in a simulated session; reports show it as ACTIVITY_EXTERNAL */
+    ACTIVITY_REGISTRY, /* a task of the registry */
 };
 
 extern const char *const ACTIVITY_NAMES[];

@@ -87,6 +87,14 @@ ranklab_session *transport_session(const ranklab_transport *transport);
 
 /* Sessions and peer tables */
 
+/* As ranklab_session_join, among names that only callers with the same `scope` see. */
+ranklab_status session_join_in(const void *scope, const char *key, int64_t size, int64_t rank,
+                               ranklab_session **session, ranklab_error *error);
+
+/* Queues, for an in-process transport, a message from `source` that travelled some other way. */
+ranklab_status session_deliver(ranklab_transport *receiver, uint32_t source, uint64_t tag,
+                               const void *payload, size_t length, ranklab_error *error);
+
 /* Claims `rank` for someone who believes in `size`, without making a transport.
  * Checks the size, then the range, then that the rank is free. A session costs
  * next to nothing for ranks that have no transport and get no message. */

@@ -87,6 +87,13 @@ static ranklab_status send_in_process(ranklab_transport *transport, uint32_t pee
     return status;
 }
 
+ranklab_status session_deliver(ranklab_transport *receiver, uint32_t source, uint64_t tag,
+                               const void *payload, size_t length, ranklab_error *error)
+{
+    struct outgoing outgoing = {tag, source, NULL, 0, payload, length};
+    return send_in_process(receiver, receiver->rank, &outgoing, error);
+}
+
 static ranklab_status always_ready(ranklab_transport *transport, uint32_t peer, nanos deadline,
                                    bool *ready, ranklab_error *error)
 {

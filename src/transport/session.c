@@ -35,8 +35,8 @@ static void session_free(ranklab_session *session)
     free(session);
 }
 
-static ranklab_status session_create(const char *key, int64_t size, ranklab_session **result,
-                                     ranklab_error *error)
+static ranklab_status session_create(const void *scope, const char *key, int64_t size,
+                                     ranklab_session **result, ranklab_error *error)
 {
     ranklab_status status = check_world_size(size, error);
     if (status != RANKLAB_OK)
@@ -45,6 +45,7 @@ static ranklab_status session_create(const char *key, int64_t size, ranklab_sess
     if (!session)
         return error_no_memory(error, "a session");
     session->size = (uint32_t)size;
+    session->scope = scope;
     session->references = 1;
     session_set_limits(session, RANKLAB_DEFAULT_MAX_PAYLOAD, RANKLAB_DEFAULT_MAX_QUEUED);
     session->pages = calloc(page_count(session), sizeof *session->pages);
@@ -66,7 +67,7 @@ ranklab_status ranklab_session_create(int64_t size, ranklab_session **session, r
 {
     if (!session)
         return error_null_argument(error, "session");
-    return session_create(NULL, size, session, error);
+    return session_create(NULL, NULL, size, session, error);
 }
 
 static ranklab_status check_belief(const ranklab_session *session, int64_t size, int64_t rank,
@@ -83,14 +84,20 @@ static ranklab_status check_belief(const ranklab_session *session, int64_t size,
 ranklab_status ranklab_session_join(const char *key, int64_t size, int64_t rank,
                                     ranklab_session **session, ranklab_error *error)
 {
+    return session_join_in(NULL, key, size, rank, session, error);
+}
+
+ranklab_status session_join_in(const void *scope, const char *key, int64_t size, int64_t rank,
+                               ranklab_session **session, ranklab_error *error)
+{
     if (!key || !session)
         return error_null_argument(error, key ? "session" : "key");
     lock_acquire(&registry_lock);
     ranklab_session *found = named_sessions;
-    while (found && strcmp(found->key, key) != 0)
+    while (found && (found->scope != scope || strcmp(found->key, key) != 0))
         found = found->next_named;
-    ranklab_status status =
-        found ? check_belief(found, size, rank, error) : session_create(key, size, session, error);
+    ranklab_status status = found ? check_belief(found, size, rank, error)
+                                  : session_create(scope, key, size, session, error);
     if (found && status == RANKLAB_OK) {
         found->references++;
         *session = found;

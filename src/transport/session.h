@@ -38,6 +38,7 @@ struct ranklab_session {
     _Atomic(struct inbox_page *) *pages;
     _Atomic uint64_t *claimed; /* a bit for each rank */
     char *key;                 /* NULL if anonymous */
+    const void *scope;         /* in which `key` is its name; NULL for the process */
     struct lock growth_lock;   /* for adding pages and inboxes */
     /* Under the registry's lock. */
     size_t references;

@@ -151,12 +151,6 @@ scenario("elsewhere a rank may neither capture nor open a session", NOT_SHARING,
       return session.size
     end,
     function()
-      ranklab.join("conformance", 2)
-    end,
-    function()
-      ranklab.transports(2)
-    end,
-    function()
       ranklab.listen("127.0.0.1:0")
     end,
   }) do

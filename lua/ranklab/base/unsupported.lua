@@ -26,6 +26,11 @@ function unsupported.transports(backend, run)
     local message = "under --launched a rank cannot capture or open sessions, listeners or "
     unsupported.raise(run, "launched", message .. "transports")
   end
+  if backend.name == "sim" then
+    local message = "a rank on the sim backend cannot capture sessions, listeners or transports, "
+      .. "or open sockets; call ranklab.join in the rank, or use the threads or tcp backend"
+    unsupported.raise(run, backend.name, message)
+  end
   local message = "a rank on the %s backend cannot capture or open sessions, listeners or "
     .. "transports; send through `me`, or use the threads or tcp backend"
   unsupported.raise(run, backend.name, message:format(backend.name))

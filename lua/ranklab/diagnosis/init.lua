@@ -6,6 +6,7 @@ local mismatch = require("ranklab.collectives.mismatch")
 local nccl = require("ranklab.diagnosis.nccl")
 local near_misses = require("ranklab.diagnosis.near_misses")
 local refusals = require("ranklab.diagnosis.refusals")
+local sessions = require("ranklab.diagnosis.sessions")
 local stalls = require("ranklab.diagnosis.stalls")
 local struck = require("ranklab.diagnosis.struck")
 local warnings = require("ranklab.diagnosis.warnings")
@@ -187,6 +188,7 @@ function diagnosis.examine(final)
   if ordered[1].class == "recv_timeout" and final.plan.settings.faults[1] then
     add_fault_evidence(final, ordered[1].error)
   end
+  sessions.add_waits(ordered[1].error, final.reports[1] and final.reports[1].sessions)
   local faults = struck(final)
   if faults[1] then
     causes.add_evidence(ordered[1].error, "\n\n  " .. table.concat(faults, "\n  "))

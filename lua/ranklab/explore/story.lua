@@ -94,12 +94,20 @@ local function tell(departure)
     return sentence:format(where, departure.peer, kind)
   elseif kind == "crash" then
     local after = departure.outcome == "restart" and ", and restarted at once" or ""
-    return ("it crashed before the %s at %s%s"):format(departure.call, where, after)
+    local call = departure.call == "external" and "session call" or departure.call
+    return ("it crashed before the %s at %s%s"):format(call, where, after)
   elseif kind == "choose" then
     return ("me:choose at %s gave %d"):format(where, departure.option + 1)
   end
   local fate = kind == "delay" and "delayed by the longest time" or words.STRUCK[departure.fault]
   return ("the message to rank %d, sent at %s, was %s"):format(departure.peer, where, fate)
+end
+
+---@param departure ranklab.Departure
+---@return string
+local function tell_registry(departure)
+  local usual = departure.usual_peer and ("rank %d's"):format(departure.usual_peer) or "another"
+  return ("rank %s: its call reached a session before %s"):format(departure.peer, usual)
 end
 
 ---@param departures ranklab.Departure[]
@@ -111,7 +119,9 @@ function story.of_schedule(departures)
   local count = words.count(#departures, "departure")
   local lines = { ("with %s from the default schedule:"):format(count) }
   for at = 1, math.min(#departures, MOST_TOLD) do
-    lines[#lines + 1] = ("rank %d: %s"):format(departures[at].rank, tell(departures[at]))
+    local departure = departures[at]
+    lines[#lines + 1] = departure.call == "registry" and tell_registry(departure)
+      or ("rank %d: %s"):format(departure.rank, tell(departure))
   end
   if #departures > MOST_TOLD then
     lines[#lines + 1] = ("and %d more"):format(#departures - MOST_TOLD)

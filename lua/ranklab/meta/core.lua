@@ -7,6 +7,7 @@
 ---@field max_payload integer
 ---@field error_metatable table
 ---@field rank ranklab.core.rank
+---@field registry ranklab.core.registry
 ---@field values ranklab.core.values
 ---@field editor ranklab.core.editor
 ---@field process ranklab.core.process
@@ -93,8 +94,9 @@ function core.session(size) end
 ---@param key string
 ---@param size integer
 ---@param rank? integer
+---@param scope? table whose names are apart from all others
 ---@return ranklab.Session
-function core.join(key, size, rank) end
+function core.join(key, size, rank, scope) end
 
 ---Claims ranks in turn, up to one that is refused.
 ---@param session ranklab.Session

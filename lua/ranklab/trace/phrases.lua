@@ -45,6 +45,7 @@ local CALLS = {
 ---@return string
 local function address(event)
   local tag = event.tag and ", tag " .. event.tag or ""
+  tag = event.session and ("%s (%s)"):format(tag, text.one_line(event.session)) or tag
   return (event.peer or "any rank") .. (event.serial and event.collective and ", collective" or tag)
 end
 

@@ -10,6 +10,7 @@ local EVENTS_AN_ENDING = 16
 
 ---An engine's event, or one of kind "end", which says where an unfinished rank was left.
 ---@class ranklab.trace.Event
+---@field session? string the ends of a message of a simulated session
 ---@field kind string
 ---@field time number
 ---@field rank integer

@@ -1,4 +1,5 @@
 ---The worker's side of a trace: the engine keeps its latest events, and hands them over at the end.
+local sessions = require("ranklab.worker.sessions")
 local worker = {}
 
 ---@param world ranklab.LocalWorld
@@ -11,6 +12,7 @@ function worker.attach(world, settings)
   return {
     conclude = function()
       local events, count = world.engine:events(0)
+      sessions.label(events)
       return { events = events, count = count }
     end,
   }

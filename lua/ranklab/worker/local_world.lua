@@ -7,6 +7,7 @@ local find_block = require("ranklab.base.find_block")
 local raised = require("ranklab.base.raised")
 local ranks = require("ranklab.worker.ranks")
 local tasks = require("ranklab.worker.tasks")
+local sessions = require("ranklab.worker.sessions")
 local waits = require("ranklab.diagnosis.waits")
 
 ---The module that a plug-in names. `attach` runs before the engine is made, and may change the
@@ -101,6 +102,7 @@ local HOOKS = {
   uncaught = ranks.fail_uncaught,
   ended = function(rank)
     runner_of(rank):kill(rank)
+    sessions.end_life(rank)
     core.close_handles(rank)
     if current.published then
       current.published:note_end(current.engine, rank)
@@ -174,6 +176,7 @@ function LocalWorld:open()
   local config = self.config
   current, self.hooks = self, HOOKS
   ranks.serve(self)
+  sessions.serve(self)
   collectives.begin({ size = config.size, synchronous = config.settings.eager_limit == 0 })
   config.settings.worker = config.worker
   self.status_table = core.revive(config.status_table)
@@ -237,7 +240,7 @@ function LocalWorld:conclude(ending)
   report.finalizer_errors = self.finalizer_errors
   report.results, report.records = self.results, self.records
   report.logs = self.logs and ranks.latest_logs(self)
-  report.collectives = collectives.report()
+  report.collectives, report.sessions = collectives.report(), sessions.report()
   if self.lost_messages and not report.failure then
     local reason = "messages between the workers did not arrive"
     report.failure = errors.new("io", reason, { reason = reason })
@@ -264,6 +267,7 @@ function LocalWorld:__close()
   core.close_handles()
   collectives.begin({ size = 1 })
   ranks.serve(nil)
+  sessions.serve(nil)
   current = nil ---@diagnostic disable-line: cast-local-type
 end
 

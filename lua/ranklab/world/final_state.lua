@@ -91,6 +91,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field logs? {time: number, text: string, order: integer}[]
 ---@field collectives? ranklab.CollectiveReport
 ---@field nccl? ranklab.NcclReport
+---@field sessions? ranklab.SessionWait[]
 ---@field changed? {rank: integer, name: string}
 ---@field plugins? table<string, any> by module
 

@@ -33,10 +33,11 @@ static int join_session(lua_State *L)
     const char *key = check_text(L, 1, "key");
     lua_Integer size = check_integer(L, 2, "size");
     lua_Integer rank = lua_isnoneornil(L, 3) ? RANKLAB_NO_RANK : check_integer(L, 3, "rank");
+    const void *scope = lua_topointer(L, 4);
     struct handle *handle = handle_push(L, HANDLE_SESSION);
     ranklab_session *session = NULL;
     ranklab_error error;
-    ranklab_status status = ranklab_session_join(key, size, rank, &session, &error);
+    ranklab_status status = session_join_in(scope, key, size, rank, &session, &error);
     return complete(L, handle, status, session, &error);
 }
 

@@ -62,7 +62,7 @@ static bool walk_chain(struct engine *engine, ranklab_message *message, bool in_
                        visitor *visit, void *data)
 {
     for (; message; message = message->arrival.newer) {
-        if (envelope_of(message)->kind == ENVELOPE_DATA && visit(engine, message, in_flight, data))
+        if (envelope_is_mail(envelope_of(message)) && visit(engine, message, in_flight, data))
             return true;
     }
     return false;

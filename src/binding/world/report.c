@@ -61,7 +61,7 @@ static void add_unread(lua_State *L, struct unread *unread, struct rank *rank,
                        const ranklab_message *message)
 {
     const struct envelope *envelope = envelope_of(message);
-    if (envelope->kind != ENVELOPE_DATA || rank->daemon || rank_is_dead(rank))
+    if (!envelope_is_mail(envelope) || rank->daemon || rank_is_dead(rank))
         return;
     enum excuse excuse = excuse_for(rank, message);
     /* A rank that ran answers for its collectives through their logs. */
@@ -252,7 +252,7 @@ static int push_mail(lua_State *L, const ranklab_message *message, lua_Integer m
 {
     lua_newtable(L);
     for (lua_Integer count = 0; message && count < most; message = message->arrival.newer) {
-        if (envelope_of(message)->kind != ENVELOPE_DATA)
+        if (!envelope_is_mail(envelope_of(message)))
             continue;
         engine_push_message(L, message);
         lua_rawseti(L, -2, ++count);

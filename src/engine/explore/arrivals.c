@@ -219,6 +219,10 @@ static struct explored_link *join_lane(struct engine *engine, const struct envel
     struct moment ahead = moment_at(0);
     if (envelope->kind != ENVELOPE_DATA)
         ahead = link->last_of_tasks;
+    else if (envelope->flags & ENVELOPE_HANDED_OVER) /* its sender's death may be yet to come */
+        return lane;
+    else if (envelope->flags & ENVELOPE_SESSION) /* behind what was handed over */
+        ahead = lane_of(engine, envelope->from, envelope->to, envelope->context | 1)->last;
     else if (lane != link && link->news.count)
         ahead = link->news.items[link->news.count - 1].moment;
     if (ahead.unknown) {
@@ -232,7 +236,7 @@ bool arrivals_carry(struct engine *engine, ranklab_message *message)
 {
     struct explorer *explorer = explorer_of(engine);
     struct envelope *envelope = envelope_of(message);
-    struct rank *rank = engine_rank(engine, envelope->to);
+    struct rank *rank = engine_receiver(engine, envelope);
     struct explored_link *link = join_lane(engine, envelope);
     explorer->running->clock_is_own = false;
     struct arrival arrival = {.serial = envelope->serial,
@@ -246,7 +250,9 @@ bool arrivals_carry(struct engine *engine, ranklab_message *message)
         envelope->due = NEVER;
         return false;
     }
-    if (envelope_lane(envelope)) {
+    if (envelope->flags & ENVELOPE_HANDED_OVER) {
+        helpers_note_hand_over(engine, envelope);
+    } else if (envelope_lane(envelope)) {
         struct moment *last =
             &explored_link_of(engine, envelope->from, envelope->to)->last_of_tasks;
         *last = timeline_later(&explorer->timeline, *last, arrival.moment);

@@ -68,7 +68,7 @@ static void add_wildcard_messages(struct rank *rank, ranklab_message *message)
         return;
     /* In an inbox longer than the world is wide, asking for each sender is quicker. */
     match.any_source = false;
-    for (match.source = 0; match.source < engine->size; match.source++)
+    for (match.source = 0; match.source <= engine->size; match.source++)
         add_if_first_of_sender(rank, mailbox_find(&rank->owner->inbox, &match));
     struct explorer *explorer = explorer_of(engine);
     if (explorer->endings.count > 1)

@@ -56,7 +56,7 @@ static bool advance(struct engine *engine)
 static void note_end(struct engine *engine)
 {
     struct explorer *explorer = explorer_of(engine);
-    bool has_daemons = false;
+    bool has_daemons = engine_registry(engine)->daemon;
     for (struct rank *rank = engine->ranks; rank < engine->ranks + engine->size; rank++) {
         has_daemons |= rank->daemon;
         waits_mark_all_stale(rank);
@@ -202,7 +202,7 @@ static void release(struct engine *engine)
     struct explorer *explorer = explorer_of(engine);
     if (explorer->timings.count && !engine->failed)
         record(engine);
-    for (struct explored_rank *state = explorer->ranks; state < explorer->ranks + engine->size;
+    for (struct explored_rank *state = explorer->ranks; state <= explorer->ranks + engine->size;
          state++) {
         for (size_t at = 0; at < state->kept.count; at++)
             links_free_message(engine, state->kept.items[at]);
@@ -272,13 +272,13 @@ bool explorer_attach(struct engine *engine)
                                              .end = end,
                                              .free = release};
     struct explorer *explorer = engine->strategy_state =
-        calloc(1, sizeof *explorer + engine->size * sizeof explorer->ranks[0]);
+        calloc(1, sizeof *explorer + (engine->size + 1) * sizeof explorer->ranks[0]);
     if (!explorer)
         return false;
     engine->strategy = &strategy;
     explorer->running = explorer->ranks;
     explored_steps_open(engine);
-    for (uint32_t at = 0; at < engine->size; at++) {
+    for (uint32_t at = 0; at <= engine->size; at++) { /* with the registry */
         explorer->ranks[at].rank = &engine->ranks[at];
         engine->ranks[at].strategy_state = &explorer->ranks[at];
     }

@@ -308,6 +308,7 @@ void messages_sort(ranklab_message **messages, size_t count);
 struct rank *helper_add_chooser(const struct request *request, struct moment posted);
 void helper_end(struct rank *rank);
 void helpers_add_task(struct task *task, const struct task *after);
+void helpers_note_hand_over(struct engine *engine, const struct envelope *envelope);
 void helpers_end_task(struct task *task);
 void helpers_end_life(struct rank *rank);
 

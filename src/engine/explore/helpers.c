@@ -80,23 +80,42 @@ static void start(struct task *task, struct moment earliest)
     if (!state)
         return;
     state->deadline = timeline_later(timeline_of(task->rank.engine), state->clock, earliest);
-    state->shown_deadline = task->rank.engine->now;
+    state->shown_deadline =
+        task->rank.owner == engine_registry(task->rank.engine) ? 0 : task->rank.engine->now;
     state->has_deadline = true;
     state->blocked = STARTING;
     waits_mark_stale(&task->rank);
+}
+
+/* The search does not order such a message against the others of its link. */
+void helpers_note_hand_over(struct engine *engine, const struct envelope *envelope)
+{
+    bool unvaried = engine->settings.bandwidth > 0;
+    for (size_t at = 0; engine->faults && at < engine->faults->list.count; at++) {
+        const struct fault *fault = engine->faults->list.items[at];
+        unvaried |= (fault->kind == FAULT_DELAY || fault->nth) &&
+                    fault_joins(fault, envelope->from, envelope->to);
+    }
+    if (unvaried)
+        schedule_note_gap(engine->schedule, GAP_TASKS, envelope->where);
 }
 
 void helpers_add_task(struct task *task, const struct task *after)
 {
     struct rank *rank = &task->rank;
     struct engine *engine = rank->engine;
-    if (rank->owner->tasks_made == 1 &&
+    bool of_registry = rank->owner == engine_registry(engine);
+    if (!of_registry && rank->owner->tasks_made == 1 &&
         (engine->settings.bandwidth > 0 || find_unvaried_fault(rank)))
         schedule_note_gap(engine->schedule, GAP_TASKS, task->request.where);
     struct explored_rank *state = allocate(engine, sizeof *state);
     if (!state)
         return;
     adopt(state, rank);
+    if (of_registry) { /* a rank with an earlier clock may need it yet */
+        state->clock = moment_at(0);
+        state->shown = 0;
+    }
     if (!task->predecessor)
         start(task, after ? explored(&after->rank)->clock : state->clock);
 }

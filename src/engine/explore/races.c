@@ -249,7 +249,7 @@ bool races_are_possible(struct rank *rank, instant bound)
         return true;
     if (!rank->wait.match.any_source)
         return may_act_before(&engine->ranks[rank->wait.match.source], bound);
-    for (const struct rank *other = engine->ranks; other < engine->ranks + engine->size; other++) {
+    for (const struct rank *other = engine->ranks; other <= engine_registry(engine); other++) {
         if (other != rank && may_act_before(other, bound))
             return true;
     }

@@ -313,6 +313,17 @@ static struct moment own_deadline(struct rank *rank, struct recording_key key)
     return explorer_timer(rank->engine, interval, key);
 }
 
+static struct moment shared_deadline(struct rank *rank, struct recording_key key,
+                                     struct moment shared)
+{
+    struct moment moment =
+        timeline_within_later(timeline_of(rank->engine), (struct interval){shared, shared},
+                              explorer_after(explored(rank)->clock, 0, 0));
+    explorer_record_later(rank->engine,
+                          (struct timing){.key = key, .moment = moment, .longest = -1});
+    return moment;
+}
+
 /* The waits of one call share its deadline. What is left of its timeout would not do, since
  * that is worked out from the clock that code sees. */
 static struct moment collective_deadline(struct rank *rank, struct recording_key key)
@@ -323,12 +334,7 @@ static struct moment collective_deadline(struct rank *rank, struct recording_key
         state->collective = mark;
         return state->collective_deadline = own_deadline(rank, key);
     }
-    struct interval shared = {state->collective_deadline, state->collective_deadline};
-    struct moment moment = timeline_within_later(timeline_of(rank->engine), shared,
-                                                 explorer_after(state->clock, 0, 0));
-    explorer_record_later(rank->engine,
-                          (struct timing){.key = key, .moment = moment, .longest = -1});
-    return moment;
+    return shared_deadline(rank, key, state->collective_deadline);
 }
 
 void waits_begin(struct rank *rank)
@@ -343,6 +349,8 @@ void waits_begin(struct rank *rank)
     state->has_deadline = rank->wait.deadline != NEVER;
     if (rank->wait.activity == ACTIVITY_CANCEL)
         state->deadline = explorer_timer(engine, explorer_after(state->clock, 0, 0), key);
+    else if (state->has_deadline && rank->wait.resumed)
+        state->deadline = shared_deadline(rank, key, state->deadline);
     else if (state->has_deadline)
         state->deadline = rank->wait.activity == ACTIVITY_COLLECTIVE
                               ? collective_deadline(rank, key)

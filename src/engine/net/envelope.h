@@ -21,6 +21,9 @@ enum {
     ENVELOPE_FROM_DAEMON = 16,
     ENVELOPE_SYNCHRONOUS = 32, /* awaited, and its loss does not release its sender */
     ENVELOPE_FROM_TASK = 64,
+    ENVELOPE_SESSION = 256,     /* between two ends of a simulated session */
+    ENVELOPE_HANDED_OVER = 512, /* such a one, which waited at the registry */
+    ENVELOPE_REGISTRY = 1024,   /* to or from the registry; no fault or event knows of it */
 };
 
 struct envelope {
@@ -43,6 +46,13 @@ _Static_assert(sizeof(struct envelope) == 48, "no padding may cross a socket");
 static inline uint64_t envelope_lane(const struct envelope *envelope)
 {
     return envelope->flags & ENVELOPE_FROM_TASK ? envelope->context | 1 : 0;
+}
+
+/* Whether a rank could receive it through `me`. */
+static inline bool envelope_is_mail(const struct envelope *envelope)
+{
+    return envelope->kind == ENVELOPE_DATA &&
+           !(envelope->flags & (ENVELOPE_SESSION | ENVELOPE_REGISTRY));
 }
 
 /* In a world, a message's `data` points just past its envelope. */

@@ -69,7 +69,7 @@ void links_free_message(struct engine *engine, ranklab_message *message)
 static void arrive(struct engine *engine, ranklab_message *message)
 {
     const struct envelope *envelope = envelope_of(message);
-    struct rank *rank = engine_rank(engine, envelope->to);
+    struct rank *rank = engine_receiver(engine, envelope);
     if (envelope->kind == ENVELOPE_DATA) {
         receive_deliver(rank, message);
         return;
@@ -185,7 +185,7 @@ void links_carry(struct engine *engine, ranklab_message *message)
 {
     struct envelope *envelope = envelope_of(message);
     bool is_data = envelope->kind == ENVELOPE_DATA;
-    if (engine->deaths && is_data)
+    if (engine->deaths && is_data && !(envelope->flags & ENVELOPE_REGISTRY))
         deaths_catch_up(engine_rank(engine, envelope->to), envelope->from);
     const struct timekeeper *timekeeper = engine->strategy->timekeeper;
     if (timekeeper && timekeeper->carry(engine, message))

@@ -90,3 +90,17 @@ void send_by_hand(struct rank *rank, struct envelope *envelope, const void *payl
     event_of_message(engine, EVENT_SEND, 0, envelope, payload, length);
     route(engine, envelope, payload, length);
 }
+
+void send_on_behalf(struct engine *engine, struct envelope *envelope, const void *payload,
+                    size_t length)
+{
+    envelope->serial = engine->serial++;
+    envelope->due = engine_now(engine);
+    event_of_message(engine, EVENT_SEND, 0, envelope, payload, length);
+    if (envelope->flags & ENVELOPE_REGISTRY)
+        mesh_send(engine, engine->settings.worker, envelope, payload, length);
+    else if (engine->faults)
+        route_with_faults(engine, envelope, payload, length);
+    else
+        route(engine, envelope, payload, length);
+}

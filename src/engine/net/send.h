@@ -13,4 +13,9 @@ void send_message(struct rank *rank, struct envelope *envelope, const void *payl
 /* The same for a message that the rank did not send itself: no fault picks or counts it. */
 void send_by_hand(struct rank *rank, struct envelope *envelope, const void *payload, size_t length);
 
+/* Sends in the name of `envelope->from`, which need not be running and whose sends are not counted.
+ * On the simulator only. */
+void send_on_behalf(struct engine *engine, struct envelope *envelope, const void *payload,
+                    size_t length);
+
 #endif
