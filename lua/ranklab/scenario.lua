@@ -5,6 +5,7 @@ local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local execution = require("ranklab.world.execution")
 local expectation = require("ranklab.base.expectation")
+local needed_faults = require("ranklab.explore.needed_faults")
 local ranks = require("ranklab.worker.ranks")
 local warnings = require("ranklab.diagnosis.warnings")
 
@@ -88,7 +89,7 @@ local function run_alone(declared)
     outcome = require("ranklab.explore").run(declared.fn, settings)
   else
     settings.backend = declared.backends and declared.backends[1]
-    outcome = execution.run(declared.fn, settings)
+    outcome = needed_faults.run(declared.fn, settings)
   end
   for _, warning in ipairs(outcome.warnings) do
     io.stderr:write("warning: ", warning.message, "\n")
@@ -96,6 +97,9 @@ local function run_alone(declared)
   if outcome.status == "failed" or outcome.status == "incomplete" then
     local problem = outcome.error or errors.new("assertion", "the search is incomplete")
     problem.message = problem.message .. (outcome.verdict and "\n\n  " .. outcome.verdict or "")
+    for _, hint in ipairs(outcome.chaos and outcome.hints or {}) do
+      problem.message = problem.message .. "\n\n  hint: " .. hint:gsub("\n", "\n    ")
+    end
     error(problem, 0)
   end
 end

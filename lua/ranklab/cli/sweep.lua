@@ -2,7 +2,7 @@
 local choices = require("ranklab.cli.choices")
 local core = require("ranklab.core")
 local describe = require("ranklab.cli.describe")
-local execution = require("ranklab.world.execution")
+local needed_faults = require("ranklab.explore.needed_faults")
 local trace = require("ranklab.trace")
 
 local sweep = {}
@@ -113,7 +113,7 @@ local function run_once(case, seed, plugins, on_schedules)
       on_progress = on_schedules,
     })
   end
-  return execution.run(scenario.fn, {
+  return needed_faults.run(scenario.fn, {
     backend = mode.backend,
     job = case.job,
     seed = seed,

@@ -141,7 +141,7 @@ end
 function warnings.find(final)
   local found = {}
   for at, fault in ipairs(final.plan.settings.faults) do
-    if not final.matched[at] and #final.reports == final.plan.workers then
+    if not (final.matched[at] or fault.drawn) and #final.reports == final.plan.workers then
       local message = "the %s at %s never matched anything, so it tested nothing"
       message = message:format(fault.kind, words.place(fault.site))
       found[#found + 1] = { kind = "unused_fault", message = message }

@@ -157,7 +157,7 @@ end
 ---@return string
 function story.of_bounds(bounds)
   local text = "bounds: %s, %s, %s,\n"
-    .. "any latency from zero, math.random and corruption by seed %d,\n"
+    .. "any latency from zero, math.random, chaos and corruption by seed %d,\n"
     .. "me:now() is not varied, a line's polls miss a message never, once, or as long as they can"
   return text:format(
     bounds.early_timeouts == 0 and "no early timeouts"

@@ -78,6 +78,7 @@ world:duplicate{from, to, tag}         delivers twice
 world:corrupt{from, to, tag}           flips one bit
 world:partition(ranks, ranks [, when]) holds messages across the cut; when is {at, duration}
 world:pause(rank, {at, duration})      the rank stands still
+world:chaos{crashes, ..., duration}    draws that many crashes, partitions and pauses
 world:crash(rank, {at | after_sends})  it dies; restart_after brings it back]],
 }
 local ORDER = { "transports", "worlds", "ranks", "faults" }

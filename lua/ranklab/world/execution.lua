@@ -28,6 +28,8 @@ local execution = { DEFAULT_SEED = 1 }
 ---@field seeded? boolean whether the seed made a difference
 ---@field last_failure? ranklab.Error the first cause in the latest world
 ---@field last_faults? string[] those that struck in the latest world, if it passed
+---@field chaos? ranklab.ChaosCall[]
+---@field kept_faults? table<string, true> by name, the only drawn faults that chaos is to add
 ---@field ignore? table<string, true> kinds of warning
 ---@field skip? {error: ranklab.Error, reason: string} a first cause that only asks for a skip
 ---@field needs_another_backend? string why the backend cannot run it
@@ -39,6 +41,7 @@ local execution = { DEFAULT_SEED = 1 }
 ---@field schedule? ranklab.core.Schedule
 ---@field job? ranklab.Job
 ---@field brief? boolean
+---@field kept_faults? table<string, true>
 ---@field plugins? ranklab.Plugin[]
 
 ---@class ranklab.Outcome
@@ -49,6 +52,7 @@ local execution = { DEFAULT_SEED = 1 }
 ---@field hints string[]
 ---@field logs string[]
 ---@field seeded? boolean whether the seed made a difference
+---@field chaos? ranklab.ChaosCall[]
 ---@field interrupted? boolean
 ---@field needs_another_backend? string
 
@@ -195,6 +199,7 @@ function execution.run(fn, settings)
     schedule = settings.schedule,
     job = settings.job,
     brief = settings.brief,
+    kept_faults = settings.kept_faults,
     plugins = settings.plugins,
     warnings = {},
     hints = {},
@@ -209,6 +214,7 @@ function execution.run(fn, settings)
     hints = run.hints,
     logs = run.logs,
     seeded = run.seeded,
+    chaos = run.chaos,
     needs_another_backend = run.needs_another_backend,
   }
   if caught then

@@ -1,5 +1,6 @@
 ---A world's methods that add a fault.
 local Checkpoint = require("ranklab.base.checkpoint")
+local chaos = require("ranklab.world.chaos")
 local check = require("ranklab.base.check")
 local core = require("ranklab.core")
 local faults = require("ranklab.world.faults")
@@ -38,6 +39,42 @@ function FaultHandle:__tostring()
   return ("%s(%s)"):format(fault.kind, fault.stopped and "stopped" or core.site_text(fault.site))
 end
 
+---@class ranklab.ChaosHandle
+local ChaosHandle = {}
+ChaosHandle.__index = ChaosHandle
+
+---@type table<ranklab.ChaosHandle, {call: ranklab.ChaosCall, [integer]: ranklab.FaultHandle}>
+local members = setmetatable({}, { __mode = "k" })
+
+---Stops each of its faults. A rank that is down still restarts when it is due to.
+function ChaosHandle:stop()
+  local own = members[self]
+    or check.refuse(self, "the first argument", "chaos (call methods with a colon)")
+  own.call.stopped = true
+  for _, handle in ipairs(own) do
+    handle:stop()
+  end
+end
+
+function ChaosHandle:__tostring()
+  local call = members[self].call
+  return ("chaos(%s)"):format(call.stopped and "stopped" or core.site_text(call.site))
+end
+
+---Chaos must not change what a later fault draws, or leaving out part of it would.
+---@param plan ranklab.Plan
+---@param fault ranklab.Fault
+local function place_after_chaos(plan, fault)
+  local draws = fault.probability or fault.kind == "corrupt" or fault.delay_min ~= fault.delay_max
+  if not draws then
+    return
+  end
+  fault.stream = #plan.settings.faults
+  for _, call in ipairs(plan.chaos) do
+    fault.stream, call.followed_by = fault.stream - #call.faults, fault
+  end
+end
+
 ---@param world any
 ---@param read fun(size: integer, ...: any): ranklab.Fault
 ---@param ... any
@@ -45,6 +82,9 @@ end
 local function add_fault(world, read, ...)
   local plan, stepper = plan_of(world), steppers[world]
   local fault, handle = read(plan.size, ...), setmetatable({}, FaultHandle)
+  if plan.chaos then
+    place_after_chaos(plan, fault)
+  end
   table.insert(plan.settings.faults, fault)
   handled[handle] = { world = world, fault = fault, number = #plan.settings.faults }
   if stepper then
@@ -115,6 +155,40 @@ function World:crash(rank, options)
   return add_fault(self, faults.crash, rank, options)
 end
 
+---@param size integer
+---@param drawn ranklab.DrawnFault
+---@return ranklab.Fault
+local function read_drawn(size, drawn)
+  local fault = faults[drawn.method](size, table.unpack(drawn.arguments))
+  fault.drawn = true
+  return fault
+end
+
+---Adds crashes, partitions and pauses that are drawn from the seed.
+---@param options ranklab.Chaos
+---@return ranklab.ChaosHandle
+function World:chaos(options)
+  local plan = plan_of(self)
+  local drawn = chaos.draw(plan, steppers[self] and steppers[self].time or 0, options)
+  local call = { site = core.site(), simulated = plan.backend.virtual_time, faults = {} }
+  local run, own = plan.run or {}, { call = call }
+  plan.chaos, run.chaos = plan.chaos or {}, run.chaos or {}
+  table.insert(plan.chaos, call)
+  table.insert(run.chaos, call)
+  run.seeded = run.seeded or not plan.own_seed
+  for at, fault in ipairs(drawn) do
+    fault.name = #run.chaos .. "." .. at
+    if not run.kept_faults or run.kept_faults[fault.name] then
+      table.insert(call.faults, fault)
+      own[#own + 1] = add_fault(self, read_drawn, fault)
+    end
+  end
+  local handle = setmetatable({}, ChaosHandle)
+  members[handle] = own
+  return handle
+end
+
 Checkpoint.include(FaultHandle)
+Checkpoint.include(ChaosHandle)
 
 return World

@@ -35,6 +35,8 @@ local faults = {}
 ---@field rank? integer
 ---@field added_at? number these two if the script did so between steps
 ---@field stopped_at? number
+---@field drawn? boolean by `world:chaos`
+---@field stream? integer tells its draws from those of other faults; its place in the list, from 0
 ---@field [string] any
 
 local WINDOW = { "at", "duration" }

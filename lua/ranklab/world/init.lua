@@ -55,6 +55,7 @@ local plan_of = registry.plan_of
 ---@field on_pause? fun(value: any, worker: ranklab.WorkerHandle): any see `worker.pause`
 ---@field bases? table<integer, ranklab.Snapshot> see isolation/delta.lua
 ---@field all_spawned? boolean
+---@field chaos? ranklab.ChaosCall[]
 ---@field invariants? ranklab.Invariant[]
 ---@field shared? ranklab.SharedWithWorkers while it runs
 ---@field unrun? {list: table, at: integer} its entry among the run's worlds that have yet to run

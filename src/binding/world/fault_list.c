@@ -39,6 +39,7 @@ static void read_fault(lua_State *L, const struct engine *engine, struct fault *
     read_set(L, engine, "to", &fault->to);
     fault->tag = (uint64_t)field_integer(L, -1, "tag", 0);
     fault->nth = (uint64_t)field_integer(L, -1, "nth", 0);
+    fault->stream = (uint64_t)field_integer(L, -1, "stream", (lua_Integer)fault->number);
     fault->probability = field_number(L, -1, "probability", 1);
     fault->from_now = lua_getfield(L, -1, "at") == LUA_TNIL;
     lua_pop(L, 1);

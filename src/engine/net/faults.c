@@ -24,7 +24,7 @@ struct fault *faults_add(struct engine *engine)
         free(fault);
         return NULL;
     }
-    fault->number = engine->faults->list.count - 1;
+    fault->number = fault->stream = engine->faults->list.count - 1;
     return *slot = fault;
 }
 
@@ -173,7 +173,7 @@ struct treatment faults_treat(struct engine *engine, const struct envelope *enve
         if (fault->nth && position != fault->nth)
             continue;
         fault->matched = true;
-        uint64_t stream = hash_combine(engine->settings.seed, fault->number);
+        uint64_t stream = hash_combine(engine->settings.seed, fault->stream);
         uint64_t random = hash_combine(hash_combine(stream, link), position);
         if (!strikes(engine, fault, question_about(fault, envelope, random)))
             continue;

@@ -39,6 +39,7 @@ struct fault {
     uint32_t rank;        /* of a pause or a crash */
     uint64_t after_sends; /* UINT64_MAX: the crash comes at `start` */
     nanos restart_after;
+    uint64_t stream; /* tells its draws from those of other faults */
     struct timer timer;
     bool matched;
     bool struck;   /* a message; one that matches may be spared by `probability` */

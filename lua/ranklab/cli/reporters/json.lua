@@ -8,6 +8,7 @@ local KEY_ORDER = {
   "version", "scenarios", "problems", "passed_over", "not_run",
   "name", "file", "backend", "status", "seconds", "seed", "runs", "schedules", "verdict", "replay",
   "world_backends", "world_seeds", "trace", "reason", "warnings", "error", "kind", "message",
+  "hints",
 }
 
 ---dkjson escapes control bytes, but would pass invalid UTF-8 through.
@@ -47,6 +48,7 @@ local function entry_of(case, result)
     reason = result.reason,
     warnings = #result.warnings > 0 and result.warnings or nil,
     error = result.error and { kind = result.error.kind, message = result.error.message },
+    hints = result.error and result.hints[1] and result.hints or nil,
   }
 end
 
