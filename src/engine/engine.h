@@ -86,6 +86,7 @@ struct rank {
     bool restarting;       /* it has crashed, and will start again */
     bool suspended;        /* until the script resumes it */
     bool has_published;    /* in this life */
+    bool gave_up;          /* on its tasks: see `tasks_outlive` */
     bool daemon;
     bool faulted; /* a crash or a pause names it */
     bool halted;  /* must run no more of its code */
@@ -176,7 +177,7 @@ struct engine {
     struct status_table *status_table;
     uint32_t size, first, count;
     struct rank *ranks;
-    uint32_t living; /* ranks, not daemons, that have yet to end */
+    uint32_t living; /* ranks, not daemons, that have yet to end, and tasks that outlive them */
 
     struct rank *current;
     struct rank *ready, **ready_end;
@@ -255,5 +256,13 @@ static inline nanos engine_now(struct engine *engine)
 bool engine_open(struct engine *engine, struct status_table *status_table, ranklab_transport *mesh,
                  struct schedule *schedule);
 void engine_close(struct engine *engine);
+
+/* The rank, or one of its tasks, is told of a death. */
+static inline void rank_note_loss(struct rank *rank, uint32_t peer)
+{
+    if (rank->owner->lost_peer == NOBODY)
+        rank->owner->lost_peer = peer;
+    rank->gave_up = true;
+}
 
 #endif

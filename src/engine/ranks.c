@@ -62,6 +62,8 @@ static void end(struct rank *rank, enum rank_state state, bool for_good)
         engine->strategy->timekeeper->end_life(rank);
     if (rank_is_dead(rank))
         tasks_kill(rank);
+    else if (rank->tasks_made)
+        tasks_outlive(rank);
     requests_abandon(rank);
     if (for_good && rank->faulted)
         faults_retire(rank);
@@ -131,6 +133,7 @@ void rank_resume(struct rank *rank)
     bool starting = !rank->started;
     if (starting) {
         rank->lost_peer = NOBODY;
+        rank->gave_up = false;
         rank->polls.last = 0;
         rank->where = NO_SITE;
         engine->host->start(rank);

@@ -47,6 +47,7 @@ static void end(struct task *task, enum rank_state state)
     rank_set_state(rank, state);
     rank_cancel_wait(rank);
     requests_abandon(rank);
+    rank->engine->living -= task->awaited_by_world;
     if (task->successor) {
         task->successor->predecessor = NULL;
         list(task->successor);
@@ -63,6 +64,20 @@ void task_finish(struct task *task)
     if (task->successor && !task->rank.engine->strategy->timekeeper)
         rank_make_ready(&task->successor->rank);
     requests_complete(&task->request, NULL);
+}
+
+void tasks_outlive(struct rank *owner)
+{
+    for (const struct request *request = owner->newest_request; request; request = request->older)
+        owner->gave_up |= request->kind == REQUEST_TASK && request->poll_site != NO_SITE;
+    if (owner->daemon || owner->gave_up || owner->lost_peer != NOBODY)
+        return;
+    for (struct task *head = owner->newest_task; head; head = head->older) {
+        for (struct task *task = head; task; task = task->successor) {
+            task->awaited_by_world = task->must_end;
+            owner->engine->living += task->must_end;
+        }
+    }
 }
 
 void tasks_kill(struct rank *owner)

@@ -1,3 +1,4 @@
+local explore = require("ranklab.explore")
 local lu = require("luaunit")
 local ranklab = require("ranklab")
 local support = require("support.collectives")
@@ -76,6 +77,66 @@ TestAsync = support.on_every_backend({
     lu.assertStrContains(failure.message, "rank 0 had not waited for the request")
   end,
 
+  a_rank_cannot_outrun_the_error_of_its_call = function(new_world)
+    local failure = support.failure("peer_lost", new_world(2), function(me)
+      if me.rank == 1 then
+        me:leave()
+      end
+      me:barrier(ASYNC)
+    end)
+    lu.assertStrContains(failure.message, "rank 0 had not waited for the request")
+  end,
+
+  a_call_that_can_never_finish_is_a_deadlock_after_its_rank_returns = function(new_world)
+    local world = new_world(2)
+    world:drop({ from = 0, to = 1 })
+    local failure, report = support.failure("deadlock", world, function(me)
+      me:barrier(ASYNC)
+    end)
+    lu.assertStrContains(failure.message, "rank 1 returned before a collective that can never")
+    lu.assertEquals(report.status, { [0] = "returned", "returned" })
+  end,
+
+  an_unwaited_call_blames_the_member_that_never_entered = function(new_world)
+    local world = new_world(3)
+    world:spawn_all(function(me)
+      if me.rank < 2 then
+        me:barrier(ASYNC)
+      end
+    end)
+    local errors = world:try_run().errors
+    lu.assertEquals({ errors[1].kind, errors[2].kind }, { "collective_mismatch", "deadlock" })
+    lu.assertEquals(errors[2].culprits, { 2 })
+    lu.assertStrContains(errors[2].message, "barrier, which rank 2 has not entered")
+  end,
+
+  ranks_may_give_up_at_different_positions = function(new_world)
+    local world = new_world(2)
+    world:drop({ from = 0, to = 1 })
+    local results = support.run_all(world, function(me)
+      if me.rank == 0 then
+        me:barrier()
+      end
+      local barrier = me:barrier(ASYNC)
+      return ranklab.expect("recv_timeout", barrier.wait, barrier, 0.01).kind
+    end)
+    lu.assertEquals(results, { [0] = "recv_timeout", "recv_timeout" })
+  end,
+
+  a_call_that_was_given_up_may_fail_unheard = function(new_world)
+    local results = support.run_all(new_world(2), function(me)
+      if me.rank == 0 then
+        local barrier = me:barrier(ASYNC)
+        ranklab.expect("recv_timeout", barrier.wait, barrier, 0.01)
+        me:send(1, 0, "")
+        return me:sleep(0.02)
+      end
+      me:recv(0, 0)
+      me:leave("left")
+    end)
+    lu.assertEquals(results[1], "left")
+  end,
+
   a_blocking_call_times_out_behind_a_stuck_one = function(new_world)
     local results = support.run_all(new_world(2), function(me)
       if me.rank == 1 then
@@ -116,3 +177,17 @@ TestAsync = support.on_every_backend({
     lu.assertEquals(results, { [0] = "from 1", "from 0" })
   end,
 })
+
+function TestAsync.test_a_search_sees_a_timeout_that_comes_after_the_rank_returned()
+  local outcome = explore.run(function()
+    support.run_all(ranklab.world(2), function(me)
+      if me.rank == 1 then
+        me:sleep(1)
+        me:leave()
+      end
+      me:barrier({ async = true, timeout = 0.5 })
+    end)
+  end, {})
+  lu.assertEquals(outcome.status, "failed")
+  lu.assertStrContains(outcome.error.message, "rank 0 had not waited for the request")
+end

@@ -276,6 +276,32 @@ scenario("members that list a group in different orders are shown both lists", f
   lu.assertStrContains(message, "next: they make this call in different groups")
 end)
 
+scenario("members that name a group differently are shown both names", function()
+  local world = ranklab.world(2)
+  world:spawn_all(function(me)
+    me:group({ 0, 1 }, { name = me.rank == 0 and "old" or "new" }):barrier()
+  end)
+  local message = suite.fails("deadlock", world).message
+  lu.assertStrContains(message, 'barrier in group {0, 1} named "old", which rank 1 has not')
+  lu.assertStrContains(message, 'barrier in group {0, 1} named "new", which rank 0 has not')
+end)
+
+scenario("a message sent in another group is not blamed on the order of calls", function()
+  local world = ranklab.world(2)
+  world:spawn_all(function(me)
+    local group = me:group({ 0, 1 }, { name = me.rank == 0 and "old" or "new" })
+    if me.rank == 0 then
+      group:send(1, 0, "ping")
+      return group:irecv(1, 0):wait()
+    end
+    group:send(0, 0, group:recv(0, 0))
+  end)
+  local message = suite.fails("deadlock", world).message
+  lu.assertStrContains(message, 'irecv from 1, tag 0, in a group named "old"')
+  lu.assertStrContains(message, 'recv from 0, tag 0, in a group named "new"')
+  lu.assertStrContains(message, "next: the two sides use different groups")
+end)
+
 scenario("members that disagree on who is in a group are told to compare lists", function()
   local world = ranklab.world(4)
   world:spawn(3, suite.idles)

@@ -62,6 +62,12 @@ function words.members(members)
   return ("group {%s}"):format(words.shorten(text.ranges(members), #members))
 end
 
+---@param name string? of a group, as a message shows it
+---@return string words to follow the group
+function words.named(name)
+  return name and " named " .. name or ""
+end
+
 ---@param ranks any[]
 ---@param one string
 ---@param several string

@@ -26,6 +26,7 @@ local SITES_DIFFER = 0
 ---@field early? table<integer, table<integer, [string, integer]>> for later calls, by peer, tag
 ---@field queue? ranklab.Queue from its first asynchronous call
 ---@field unfinished? integer how many calls in a queue have taken their positions, and not ended
+---@field newest? ranklab.QueuedCall the last of those
 ---@field drifted? boolean whether sites differed in a call that the log has yet to drop
 ---@field call string the current or last call; the fields below belong to it
 ---@field position integer

@@ -11,6 +11,7 @@ local MOST_ROWS = 6
 ---@class ranklab.Mismatch
 ---@field position integer
 ---@field members? integer[] nil for the whole world
+---@field name? string of the group
 ---@field calls ranklab.SeenCall[]
 ---@field agreed string the signature that counts as right
 ---@field drifts {position: integer, calls: ranklab.SeenCall[]}[]
@@ -147,7 +148,8 @@ local function summarise(found)
   if part == "call" and drift then
     advice = ("look at collective %d for a call that only some ranks make"):format(drift.position)
   elseif returned and found.members and found.position == 1 then
-    advice = "a member never used this group; compare the lists given to me:group, and their order"
+    advice = "a member never used this group; compare the lists given to me:group, their order and "
+      .. "the names"
   elseif returned then
     advice = "every rank must make as many collectives; look for an uneven loop or an early return"
   end
@@ -155,7 +157,7 @@ local function summarise(found)
   if found.members then
     local members = table.move(found.members, 1, #found.members, 1, {})
     table.sort(members)
-    group = " of the group of " .. words.ranks(members, ", ")
+    group = " of the group of " .. words.ranks(members, ", ") .. words.named(found.name)
   end
   local cause = ("at collective %d%s, %s but %s"):format(
     found.position,

@@ -16,7 +16,7 @@ local OPTIONS = { "name" }
 ---@field size integer
 ---@field members? integer[] world ranks; nil for the whole world
 ---@field index_of? table<integer, integer> from world ranks to the group's
----@field name? string|number
+---@field name? string as a message shows it
 ---@field roster? ranklab.Roster
 ---@field children table<string, ranklab.Group> by their encoded names and lists of ranks
 ---@field exchanges table<integer, ranklab.Exchange> by world rank
@@ -76,7 +76,7 @@ function groups.build(parent, ranks, group_name)
   context = group_name == "" and context or hash.bytes(context, group_name)
   local group = groups.new(context == 0 and 1 or context, #members)
   group.members, group.index_of = members, index_of
-  group.name = group_name ~= "" and core.values.decode(group_name) or nil
+  group.name = group_name ~= "" and arguments.show(core.values.decode(group_name)) or nil
   return group
 end
 

@@ -123,7 +123,7 @@ local function defer(exchange, call, communicate, tag, sites)
     exchange.unfinished = exchange.unfinished - 1
   end
   local leaving = setmetatable({}, { __close = leave })
-  exchange.unfinished = (exchange.unfinished or 0) + 1
+  exchange.unfinished, exchange.newest = (exchange.unfinished or 0) + 1, call
   function call.give_up(problem)
     exchange.log.failed = true
     leave()
@@ -258,13 +258,20 @@ end
 ---@param context integer
 ---@return string? name of the group, as a message shows it
 function collectives.group_name(context)
-  return known[context].name and arguments.show(known[context].name)
+  return known[context] and known[context].name
 end
 
 ---@param context integer
 ---@return integer[]? members
 function collectives.members(context)
   return known[context] and known[context].members
+end
+
+---@param wait ranklab.Entry|ranklab.OpenRequest|nil
+local function name_group(wait)
+  if wait and wait.context then
+    wait.group_name = collectives.group_name(wait.context)
+  end
 end
 
 ---@param entry ranklab.Entry
@@ -291,9 +298,12 @@ function collectives.annotate(entries)
   end
   for rank, entry in core.values.raw_next, entries do
     local exchange = inside[rank]
+    name_group(entry)
+    name_group(entry.polls)
     if entry.requests then
       annotate_tasks(entry)
       for _, request in ipairs(entry.requests) do
+        name_group(request)
         if request.waited and not request.complete then
           list_members(request, entry.daemon)
         end
@@ -309,9 +319,10 @@ function collectives.annotate(entries)
   end
 end
 
+---@param engine ranklab.core.Engine
 ---@return ranklab.CollectiveReport? report for `mismatch.find`; nil if no collective was called
-function collectives.report()
-  return report.collect(known)
+function collectives.report(engine)
+  return report.collect(known, engine)
 end
 
 return collectives

@@ -17,6 +17,7 @@ local mismatch = {}
 ---@class ranklab.GroupHistory
 ---@field context integer
 ---@field members? integer[]
+---@field name? string
 ---@field cohorts ranklab.Cohort[]
 ---@field logged table<integer, true> the ranks that are in a cohort
 ---@field broken? boolean whether a death ended its collectives on some rank
@@ -85,6 +86,7 @@ local function merge(reports, size, ending_of)
       local history = by_context[group.context]
       if not history then
         history = { context = group.context, members = group.members, cohorts = {}, logged = {} }
+        history.name = group.name
         histories[#histories + 1], by_context[group.context] = history, history
       end
       for _, class in ipairs(group.classes) do
@@ -282,6 +284,7 @@ local function make_error(history, position, look)
   local message = explain({
     position = position,
     members = history.members,
+    name = history.name,
     calls = seen,
     agreed = agreed,
     drifts = find_drifts(history, position),

@@ -46,7 +46,7 @@ function Queue:submit(call)
   if call.async then
     self.last = runtime.start_task(function()
       return call.run(call.timeout)
-    end, call.site, call.detail, self.last)
+    end, call.site, call.detail, self.last, call.detail.collective ~= nil)
     return self.last
   end
   return call.run(self.last and self:await_turn(call) or call.timeout)

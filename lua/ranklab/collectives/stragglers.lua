@@ -10,6 +10,7 @@ local stragglers = {}
 ---@field position integer
 ---@field needs "all"|integer|nil whose entry it cannot finish without, as far as that is simple
 ---@field members? integer[] of its group, in the group's order, once the world has stopped
+---@field name? string of its group, likewise
 
 local POSITION_MASK = 0xFFFFFFFF
 local NONE = {}
@@ -65,12 +66,13 @@ function stragglers.on_status_table(exchange, peer, look)
 end
 
 ---@param reports ranklab.CollectiveReport[]
----@return table<integer, {members: integer[]?, positions: table<integer, integer>}> by context
+---@return table<integer, {members: integer[]?, name: string?, positions: integer[]}> by context
 local function positions_reached(reports)
   local groups = {}
   for _, report in ipairs(reports) do
     for _, group in ipairs(report.groups) do
-      groups[group.context] = groups[group.context] or { members = group.members, positions = {} }
+      groups[group.context] = groups[group.context]
+        or { members = group.members, name = group.name, positions = {} }
       local positions = groups[group.context].positions
       for _, class in ipairs(group.classes) do
         for _, rank in ipairs(class.ranks) do
@@ -94,7 +96,7 @@ function stragglers.add_to(final)
     local call = entry.collective
     local group = call and groups[call.context]
     if call and group then
-      call.members = group.members
+      call.members, call.name = group.members, group.name
     end
     if call and group and call.needs then
       local key = ("%d %d %s"):format(call.context, call.position, call.needs)
@@ -113,6 +115,11 @@ function stragglers.add_to(final)
   end
   for _, rank in ipairs(final.unfinished) do
     add(final.ranks[rank])
+  end
+  for _, report in ipairs(final.collectives) do
+    for _, call in ipairs(report.unwaited) do
+      add(call)
+    end
   end
 end
 

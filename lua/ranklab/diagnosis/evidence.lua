@@ -71,8 +71,9 @@ local function name_group(ranks, witness)
   elseif context_of(ranks[1]) == 0 then
     return ""
   end
-  local members = witness.look(ranks[1]).collective.members
-  return " in " .. (members and words.members(members) or "a group")
+  local call = witness.look(ranks[1]).collective --[[@as ranklab.CollectiveCall]]
+  local group = call.members and words.members(call.members) or "a group"
+  return " in " .. group .. words.named(call.name)
 end
 
 local JOINTS = { send = "to", ssend = "to", wait = "for", wait_all = "for", test = "for" }
@@ -106,7 +107,11 @@ local function describe_call(ranks, witness)
     return witness.look(rank).tag
   end)
   local tag = not same_tag and "various tags" or entry.tag and words.tag(entry) or "any tag"
-  local scope = entry.grouped and ", in a group" or ""
+  local same_name = all_alike(ranks, function(rank)
+    return witness.look(rank).group_name
+  end)
+  local group = same_name and "a group" .. words.named(entry.group_name) or "various groups"
+  local scope = entry.grouped and ", in " .. group or ""
   return ("%s %s %s, %s%s"):format(name, JOINTS[entry.activity] or "from", peer, tag, scope)
 end
 

@@ -9,6 +9,7 @@ local refusals = require("ranklab.diagnosis.refusals")
 local sessions = require("ranklab.diagnosis.sessions")
 local stalls = require("ranklab.diagnosis.stalls")
 local struck = require("ranklab.diagnosis.struck")
+local unwaited = require("ranklab.diagnosis.unwaited")
 local warnings = require("ranklab.diagnosis.warnings")
 
 local diagnosis = {}
@@ -145,7 +146,7 @@ local function add_stall(inquiry)
   elseif final.ending == "stopped" or has_running_rank(final) and final.ending == "idle" then
     add(inquiry, stalls.time_limit(final), "time_limit")
   elseif final.ending == "idle" then
-    local finding = add(inquiry, stalls.deadlock(final), "deadlock")
+    local finding = add(inquiry, unwaited.deadlock(final) or stalls.deadlock(final), "deadlock")
     nccl.deadlock(final, finding.error)
     finding.cause = inquiry.mismatch or cause_among(inquiry, finding.error.culprits)
   end

@@ -68,7 +68,7 @@ local MOST_ROWS, NONE = 8, {}
 ---@return string
 local function name_place(place)
   local group = place.group and words.members(place.group)
-  group = place.name and group .. " named " .. place.name or group
+  group = group and group .. words.named(place.name)
   if place.pair then
     local pair = ("the communicator of the pair {%s}"):format(table.concat(place.pair, ", "))
     return group and pair .. " in " .. group or pair

@@ -8,6 +8,7 @@ near_misses.ADVICE = {
   tag = "the two sides disagree on the tag; compare the send's line with the receive's",
   sender = "that tag came from another rank; the receive names the wrong one, or a send is missing",
   group = "a group's messages reach only that group's handle; send and receive on the same one",
+  other_group = "the two sides use different groups; give me:group one list, order and name",
   receiver = "the message may have gone to the wrong rank; check the rank that the send names",
   unheard = "the peer returned without reading this rank's message; see why it stopped listening",
   held = "a fault holds the message for ever; give the fault a duration, or the receive a timeout",
@@ -39,7 +40,7 @@ function near_misses.in_inbox(entry, inbox)
   local best, reason
   for _, message in ipairs(inbox) do
     local same_sender, same_tag = compare(entry, message)
-    if message.tag and same_sender and same_tag and message.grouped ~= entry.grouped then
+    if message.tag and same_sender and same_tag and message.context ~= entry.context then
       best, reason = message, "group"
       break
     elseif message.tag and same_sender and not same_tag and reason ~= "tag" then
@@ -50,7 +51,11 @@ function near_misses.in_inbox(entry, inbox)
   end
   if best then
     local note = "unread from %d: %s, sent at %s%s"
-    local scope = reason == "group" and (best.grouped and " in a group" or " outside it") or ""
+    local scope = not best.grouped and " outside it"
+      or entry.grouped and " in another group"
+      or " in a group"
+    scope = reason == "group" and scope or ""
+    reason = reason == "group" and best.grouped and entry.grouped and "other_group" or reason
     return note:format(best.from, words.tag(best), words.place(best.site), scope), reason
   end
 end

@@ -18,6 +18,7 @@ local needs = {}
 ---@field tag? integer
 ---@field context? integer
 ---@field members? integer[] of its group, for a wildcard
+---@field group_name? string
 ---@field waited? boolean
 ---@field complete? boolean
 ---@field message? ranklab.Mail that a receive has taken
@@ -99,6 +100,7 @@ function needs.of_message(request)
     tag = request.tag,
     context = request.context,
     grouped = request.context and true,
+    group_name = request.group_name,
     members = request.members,
     request = request,
   }

@@ -1,6 +1,5 @@
 ---Explains a world that did not come to its end: a deadlock, the time limit, or an interrupt.
 local advice = require("ranklab.diagnosis.advice")
-local advisers = require("ranklab.diagnosis.advisers")
 local chains = require("ranklab.diagnosis.chains")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
@@ -189,15 +188,7 @@ local function explain_hang(final)
   local stuck = select_ranks(final, function(entry)
     return STUCK[entry.state] and not entry.daemon
   end)
-  local ask, find_miss = advisers.of(final), near_misses.finder(final)
-  local witness = { size = final.plan.size, look = final.look }
-  function witness.note(rank)
-    local note = ask("note", rank)
-    if note then
-      return note, "adviser"
-    end
-    return find_miss(rank)
-  end
+  local witness = { size = final.plan.size, look = final.look, note = near_misses.finder(final) }
   local found = chains.follow(stuck, final.look, final.plan.size)
   local parties = sort_waiters(found, witness)
   local shown = join(parties.cyclic, parties.facing, found.ends, parties.telling)
@@ -213,8 +204,7 @@ local function explain_hang(final)
     found = found,
     cause = name_fault(shown, witness) or name_cause(found, parties, final.look),
     lines = lines,
-    advice = ask("advice", shown, found)
-      or advice.for_hang(shown, found, witness, final.plan.settings.allow_self_send),
+    advice = advice.for_hang(shown, found, witness, final.plan.settings.allow_self_send),
     site = shown[1] and final.look(shown[1]).site,
   }
 end

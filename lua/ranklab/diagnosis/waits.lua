@@ -331,6 +331,7 @@ function waits.explain(world, kind, rank, timeout)
   end
   entry.state, entry.call = nil, exchange and exchange.call
   entry.members = entry.context and collectives.members(entry.context)
+  entry.group_name = entry.context and collectives.group_name(entry.context)
   if kind == "peer_lost" then
     return lost_peer(world, rank, entry)
   end

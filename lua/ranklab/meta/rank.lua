@@ -79,8 +79,9 @@ function rank.take(context, peer, tag, timeout, site) end
 ---@param site ranklab.Site of all its calls
 ---@param detail any plain data, for a diagnosis
 ---@param after? ranklab.Request a task that nothing follows yet; this one starts when it has ended
+---@param must_end? boolean the world waits for it, unless the rank gives up on its tasks
 ---@return ranklab.Request
-function rank.start_task(fn, site, detail, after) end
+function rank.start_task(fn, site, detail, after, must_end) end
 
 ---@return ranklab.Request? task the one now running; nil in a rank's own code
 function rank.current_task() end

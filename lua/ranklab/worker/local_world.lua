@@ -219,7 +219,7 @@ function LocalWorld:look()
   for _, message in ipairs((self.engine:messages(math.maxinteger))) do
     report.in_flight = report.in_flight or message.in_flight and message.due ~= nil
   end
-  report.collectives = collectives.report()
+  report.collectives = collectives.report(self.engine)
   collectives.annotate(report.ranks)
   return report
 end
@@ -235,12 +235,12 @@ function LocalWorld:conclude(ending)
   for _, runner in ipairs(self.runners) do
     runner:final_status(report)
   end
-  tasks.report_unheard(self, report.ranks)
+  tasks.report_unheard(self)
   report.ending, report.failures = ending, self.failures
   report.finalizer_errors = self.finalizer_errors
   report.results, report.records = self.results, self.records
   report.logs = self.logs and ranks.latest_logs(self)
-  report.collectives, report.sessions = collectives.report(), sessions.report()
+  report.collectives, report.sessions = collectives.report(self.engine), sessions.report()
   if self.lost_messages and not report.failure then
     local reason = "messages between the workers did not arrive"
     report.failure = errors.new("io", reason, { reason = reason })

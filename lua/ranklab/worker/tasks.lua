@@ -25,36 +25,35 @@ function tasks.run(world, fn)
   return results
 end
 
----One death fails every call in a queue, and a rank need hear of it only once.
----@param problem any
----@return any
-local function cause_of(problem)
-  return errors.is_error(problem) and problem.kind == "peer_lost" and problem.peer or problem
-end
-
+---A rank that has heard of a death may give up all its calls. Calls can share one error.
 ---@param failed ranklab.TaskResults[]
 ---@return ranklab.TaskResults?
 local function first_unheard(failed)
   local heard = {}
   for _, results in ipairs(failed) do
-    heard[cause_of(results[2])] = heard[cause_of(results[2])] or results.raised
+    local problem = results[2]
+    if results.raised and errors.is_error(problem) and problem.kind == "peer_lost" then
+      return nil
+    end
+    heard[problem] = heard[problem] or results.raised
   end
   for _, results in ipairs(failed) do
-    if not heard[cause_of(results[2])] then
+    if not heard[results[2]] then
       return results
     end
   end
 end
 
-local DEAD = { crashed = true, failed = true }
+local DEAD = { crashed = true, failed = true, left = true }
 
----Once the world has stopped, gives each rank that did not die the first such error.
+---Once the world has stopped, gives each rank the first such error. The world does not wait for
+---the tasks of one that died or gave up, so whether those had failed yet is a race.
 ---@param world ranklab.LocalWorld
----@param entries table<integer, ranklab.Entry>
-function tasks.report_unheard(world, entries)
+function tasks.report_unheard(world)
   local owners = {}
   for rank in core.values.raw_next, world.failed_tasks or {} do
-    owners[#owners + 1] = not (entries[rank] and DEAD[entries[rank].state]) and rank or nil
+    local entry = world.engine:rank(rank)
+    owners[#owners + 1] = not (DEAD[entry.state] or entry.gave_up) and rank or nil
   end
   table.sort(owners)
   for _, rank in ipairs(owners) do

@@ -21,6 +21,8 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field callers? string the lines that led to its wait, as `core.callers` gives them
 ---@field daemon? boolean
 ---@field late? boolean it ran in the last moments before the time limit
+---@field gave_up? boolean on its tasks: it heard of a death, or returned after a wait timed out
+---@field group_name? string of the group in which it waits, as a message shows it
 ---@field timed? boolean
 ---@field grouped? boolean
 ---@field lost_peer? integer the first whose death it was told of
@@ -44,6 +46,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field site ranklab.Site
 ---@field serial integer
 ---@field grouped? boolean
+---@field context? integer of that group
 ---@field in_flight? boolean these three only from `Engine:messages`
 ---@field due? number nil if a fault holds it for ever
 ---@field preview? string the start of its payload

@@ -124,10 +124,8 @@ static int watch_wraps(lua_State *L)
 
 static int note_loss(lua_State *L)
 {
-    struct rank *rank = view_running_rank(L)->owner;
-    uint32_t peer = check_rank(L, 1, "peer", rank->engine->size);
-    if (rank->lost_peer == NOBODY)
-        rank->lost_peer = peer;
+    struct rank *rank = view_running_rank(L);
+    rank_note_loss(rank, check_rank(L, 1, "peer", rank->engine->size));
     return 0;
 }
 

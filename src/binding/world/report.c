@@ -28,6 +28,8 @@ void engine_push_message(lua_State *L, const ranklab_message *message)
     set_integer(L, "serial", envelope->serial);
     set_flag(L, "collective", collective);
     set_flag(L, "grouped", !collective && envelope->context);
+    if (!collective && envelope->context)
+        set_integer(L, "context", (lua_Integer)envelope->context);
     if (!collective)
         set_integer(L, "tag", (lua_Integer)envelope->tag);
 }
@@ -171,6 +173,7 @@ void engine_push_rank(lua_State *L, struct rank *rank)
     set_text(L, "state", STATE_NAMES[rank->state]);
     set_flag(L, "daemon", rank->daemon);
     set_flag(L, "late", rank->late);
+    set_flag(L, "gave_up", rank->gave_up);
     set_flag(L, "timed", rank->timer.slot);
     if (rank->wait.match.context && rank->wait.activity != ACTIVITY_COLLECTIVE) {
         set_flag(L, "grouped", true);

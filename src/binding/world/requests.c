@@ -319,13 +319,13 @@ static int rank_wait_all(lua_State *L)
     return waits ? continue_wait_all(L, LUA_OK, 0) : 1;
 }
 
-/* start_task(fn, site, detail, after) */
+/* start_task(fn, site, detail, after, must_end) */
 static int start_task(lua_State *L)
 {
     struct rank *rank = view_running_rank(L);
     luaL_checktype(L, 1, LUA_TFUNCTION);
     host_set_site(rank, (site)luaL_checkinteger(L, 2));
-    lua_settop(L, 4);
+    lua_settop(L, 5);
     struct task *after =
         lua_isnil(L, 4) ? NULL : (struct task *)check_request(L, 4, rank, "after", "a task");
     luaL_argcheck(L, !after || (after->request.kind == REQUEST_TASK && !after->successor), 4,
@@ -339,6 +339,7 @@ static int start_task(lua_State *L)
     lua_setiuservalue(L, -2, REQUEST_RESULT);
     lua_pushvalue(L, 3);
     lua_setiuservalue(L, -2, REQUEST_DETAIL);
+    task->must_end = lua_toboolean(L, 5);
     task_add(task, after);
     return 1;
 }

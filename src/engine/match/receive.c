@@ -161,8 +161,7 @@ static enum receive_outcome fail_wait(struct rank *rank, enum receive_outcome ou
     const struct wait *wait = &rank->wait;
     rank_set_waiting(rank, true);
     if (outcome == RECEIVE_PEER_LOST) {
-        if (rank->owner->lost_peer == NOBODY)
-            rank->owner->lost_peer = wait->match.source;
+        rank_note_loss(rank, wait->match.source);
         if (wait->request)
             wait->request->excused = true;
         event_of_wait(rank, EVENT_PEER_LOST);

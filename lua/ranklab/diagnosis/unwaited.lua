@@ -1,0 +1,66 @@
+---Asynchronous collectives that can never finish, although their ranks have returned.
+local core = require("ranklab.core")
+local errors = require("ranklab.base.errors")
+local evidence = require("ranklab.diagnosis.evidence")
+local stragglers = require("ranklab.collectives.stragglers")
+local words = require("ranklab.base.words")
+
+local unwaited = {}
+
+local MOST_ROWS = 8
+local ADVICE = "wait for each request before the rank returns; the hang then shows its whole chain"
+
+---@param final ranklab.FinalState
+---@return ranklab.UnwaitedCall[] by rising rank
+local function list_calls(final)
+  local calls = {}
+  for _, report in ipairs(final.collectives) do
+    table.move(report.unwaited, 1, #report.unwaited, #calls + 1, calls)
+  end
+  table.sort(calls, function(one, other)
+    if one.rank ~= other.rank then
+      return one.rank < other.rank
+    end
+    return one.collective.context < other.collective.context
+  end)
+  return calls
+end
+
+---@param call ranklab.UnwaitedCall
+---@return ranklab.Row
+local function make_row(call)
+  local late = call.stragglers
+  local what = late and evidence.need(call --[[@as ranklab.Need]]) or call.call
+  return { "rank " .. call.rank, core.site_text(call.site) or "", what }
+end
+
+---@param final ranklab.FinalState in which nothing can move
+---@return ranklab.Error? deadlock nil if some rank is stuck itself
+function unwaited.deadlock(final)
+  for _, rank in ipairs(final.unfinished) do
+    local entry = final.ranks[rank]
+    if (final.status[rank] == "blocked" or entry.state == "unstarted") and not entry.daemon then
+      return nil
+    end
+  end
+  stragglers.add_to(final)
+  local calls, owners, culprits, listed = list_calls(final), {}, {}, {}
+  for _, call in ipairs(calls) do
+    owners[#owners + 1] = owners[#owners] ~= call.rank and call.rank or nil
+    local late = call.stragglers or {}
+    for _, rank in ipairs(not listed[late] and late or {}) do
+      culprits[#culprits + 1], listed[rank] = not listed[rank] and rank or nil, true
+    end
+    listed[late] = true
+  end
+  if not calls[1] then
+    return nil
+  end
+  table.sort(culprits)
+  local cause = words.ranks(owners) .. " returned before a collective that can never finish"
+  local lines = evidence.tabulate(calls, make_row, MOST_ROWS, "  and ")
+  local fields = { culprits = culprits[1] and culprits or owners, waits = {} }
+  return errors.new("deadlock", evidence.compose(cause, lines, ADVICE), fields, calls[1].site)
+end
+
+return unwaited
