@@ -33,9 +33,11 @@ function test_the_faults_follow_the_seed_and_are_over_in_time()
       local options = { crashes = 20, partitions = 20, pauses = 20, duration = duration }
       local faults = drawn(seed + 1, options, seed, after)
       lu.assertEquals(#faults, 60)
+      local latest = 0
       for _, fault in ipairs(faults) do
         local window, now = fault.arguments[#fault.arguments], after or 0
-        lu.assertTrue(window.at > now)
+        lu.assertTrue(window.at > now and window.at >= latest)
+        latest = window.at
         lu.assertTrue(window.at + (window.duration or window.restart_after) < now + duration)
       end
     end

@@ -109,16 +109,26 @@ end
 ---@param plan ranklab.Plan
 ---@param now number
 ---@param options any
----@return ranklab.DrawnFault[]
+---@return ranklab.DrawnFault[] faults in order of time
 function chaos.draw(plan, now, options)
   local read, drawn = read_options(options, plan.size), {}
+  local starts, places = {}, {}
   local of_call = hash.word(hash.word(0, plan.settings.seed), #(plan.chaos or {}))
   for kind, name in ipairs(COUNTS) do
     for number = 1, read[name] do
       local draw = drawing_from(hash.word(hash.word(of_call, kind), number))
-      drawn[#drawn + 1] = DRAW[name](draw, plan.size, draw_window(draw, now, read.duration))
+      local at, length = draw_window(draw, now, read.duration)
+      local fault = DRAW[name](draw, plan.size, at, length)
+      table.insert(drawn, fault)
+      starts[fault], places[fault] = at, #drawn
     end
   end
+  table.sort(drawn, function(one, other)
+    if starts[one] ~= starts[other] then
+      return starts[one] < starts[other]
+    end
+    return places[one] < places[other]
+  end)
   return drawn
 end
 
