@@ -191,3 +191,19 @@ function TestAsync.test_a_search_sees_a_timeout_that_comes_after_the_rank_return
   lu.assertEquals(outcome.status, "failed")
   lu.assertStrContains(outcome.error.message, "rank 0 had not waited for the request")
 end
+
+function TestAsync.test_a_search_names_no_peer_for_a_collective_that_ended_first()
+  local outcome = explore.run(function()
+    support.run_all(ranklab.world(3), function(me)
+      if me.rank == 0 then
+        local barrier = me:barrier(ASYNC)
+        local requests = { me:irecv(1, 0), barrier }
+        assert(me:wait_any(requests) == 1)
+        return me:wait_all(requests)
+      end
+      me:barrier()
+      return me.rank == 1 and me:send(0, 0, "")
+    end)
+  end, {})
+  lu.assertStrContains(outcome.verdict .. "\n", "gave another request first\n")
+end

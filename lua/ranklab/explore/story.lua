@@ -35,7 +35,9 @@ local function tell_match(departure, where)
   elseif departure.call == "cancel" then
     return ("the cancel at %s came %s its message"):format(where, peer and "after" or "before")
   elseif departure.call == "wait_any" and peer then
-    return ("wait_any at %s gave another request first, one of rank %d"):format(where, peer)
+    -- A collective's request has its own rank as its peer.
+    local which = peer ~= departure.rank and (", one of rank %d"):format(peer) or ""
+    return ("wait_any at %s gave another request first%s"):format(where, which)
   elseif not peer and departure.usual_outcome == "death" then
     return ("the receive at %s came just before the news of rank %d's death"):format(where, usual)
   elseif not peer then
