@@ -94,9 +94,10 @@ void events_add_request(struct rank *rank, enum event_kind kind, unsigned detail
     event->serial = serial;
 }
 
-void event_of_log(struct rank *rank, const char *text, size_t length)
+void event_with_text(struct rank *rank, enum event_kind kind, site where, const char *text,
+                     size_t length)
 {
-    struct event *event = append(rank->engine, EVENT_LOG, rank->id, rank->where);
+    struct event *event = append(rank->engine, kind, rank->id, where);
     if (!event)
         return;
     event->bytes = (uint32_t)length;

@@ -23,6 +23,8 @@ enum event_kind {
     EVENT_MATCH, /* a posted receive takes a message; the site is the receive's */
     EVENT_CANCEL,
     EVENT_LEAVE,
+    EVENT_PUBLISH,
+    EVENT_EDIT, /* by a script or the debugger; its text says what was done to the rank */
 };
 
 enum { EVENT_PREVIEW = 82 };
@@ -67,7 +69,8 @@ static inline void event_of_message(struct engine *engine, enum event_kind kind,
 void events_add_request(struct rank *rank, enum event_kind kind, unsigned detail, site where,
                         const struct match *match, uint32_t serial);
 
-void event_of_log(struct rank *rank, const char *text, size_t length);
+void event_with_text(struct rank *rank, enum event_kind kind, site where, const char *text,
+                     size_t length);
 
 /* The index of the first event from `index` on that the ring still holds. */
 static inline uint64_t events_first_kept(const struct history *history, uint64_t index)

@@ -6,8 +6,9 @@
 #include "fields.h"
 
 static const char *const KIND_NAMES[] = {
-    "start", "send",  "deliver", "receive", "discard", "fault", "park",  "timeout", "peer_lost",
-    "log",   "pause", "return",  "fail",    "crash",   "post",  "match", "cancel",  "leave",
+    "start",   "send",      "deliver", "receive", "discard", "fault", "park",
+    "timeout", "peer_lost", "log",     "pause",   "return",  "fail",  "crash",
+    "post",    "match",     "cancel",  "leave",   "publish", "edit",
 };
 
 static void push_event(lua_State *L, const struct history *history, uint64_t index)
@@ -29,7 +30,7 @@ static void push_event(lua_State *L, const struct history *history, uint64_t ind
         set_text(L, "request", event->detail == REQUEST_TASK ? "task" : "receive");
     if (of_message || event->kind == EVENT_MATCH)
         set_integer(L, "serial", event->serial);
-    if (of_message || event->kind == EVENT_LOG)
+    if (of_message || event->kind == EVENT_LOG || event->kind >= EVENT_PUBLISH)
         set_integer(L, "bytes", event->bytes);
     if (event->kind == EVENT_FAULT)
         set_text(L, "fault", FAULT_NAMES[event->detail]);

@@ -25,7 +25,8 @@ end)]]
 local MOVES = {
   "step", "step N", "step N", "step N", "next", "next", "continue", "back", "back N", "rank R",
   "send R R N 'hand'", "drop N", "drop N", "crash R", "break 10 rank R", "delete", "why R", "bt",
-  "locals", "list", "trace",
+  "locals", "list", "trace", "partition R", "heal", "restart R", "reverse-continue", "goto N",
+  "goto time 0.N", "break recv if round == R",
 }
 
 -- Whatever was done before, a step and a step back lead to the same ranks and messages.

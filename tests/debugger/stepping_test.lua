@@ -257,7 +257,7 @@ function test_no_mistake_ends_the_debugging_or_moves_the_world()
     { "print totl", "did you mean 'total'?" },
     { "print me:recv(1, 9)", "cannot call a rank's methods" },
     { "print coroutine.wrap(me.send)(me, 1, 1, '')", "cannot call a rank's methods" },
-    { "print me:now()", "`trace` the time" },
+    { "print me:sleep(1)", "other than now and records" },
     { "run", "`continue` runs" },
     { "up", "`frame N` selects" },
     { "print coroutine.yield()", "cannot yield" },
@@ -275,9 +275,9 @@ end
 
 function test_help_lists_every_command()
   local listed = prompts.debug("", { "help" })[1]
-  local names = "step next continue back break delete ranks rank bt frame list locals print mail "
-    .. "why trace send drop crash help quit"
-  lu.assertEquals((listed:gsub("  (%a+)[^\n]*\n", "%1 "):gsub(" WHERE.*", "")), names)
+  local names = "step next continue back reverse-continue goto break delete ranks rank bt frame "
+    .. "list locals print mail why trace send drop crash restart partition heal help quit"
+  lu.assertEquals((listed:gsub("  ([%a-]+)[^\n]*\n", "%1 "):gsub(" WHERE.*", "")), names)
 end
 
 function test_bad_usage()

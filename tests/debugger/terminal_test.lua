@@ -83,6 +83,20 @@ function test_ctrl_c_pauses_a_world_and_ends_an_expression()
   prompts.terminal(0, command.project(SPINNING), { "debug", "a.lua" }, steps)
 end
 
+function test_reverse_continue_completes_and_repeats()
+  local steps, rank = {}, at("(rank 0) ")
+  rank(steps, "break pub\t if round % 2 == 1\r", "breakpoint 1: publish if round % 2 == 1")
+  rank(steps, "goto ti\t 4\r", "the time is 4.000000 s")
+  rank(steps, "rev\t\r", "publishes: 3")
+  rank(steps, "\r", "publishes: 1")
+  rank(steps, CTRL_D)
+  prompts.terminal(0, command.project([[ranklab.scenario("s", function()
+    local world = ranklab.world(1)
+    world:spawn(0, function(me) for round = 1, 5 do me:publish(round); me:sleep(1) end end)
+    world:advance(9)
+  end)]]), { "debug", "a.lua" }, steps)
+end
+
 function test_ctrl_c_in_a_run_opens_the_prompt_where_the_ranks_were()
   local steps, rank = { { see = "spinning" }, { type = CTRL_C } }, at("(rank 0) ")
   rank(steps, "print state\r", "{ going = true }")

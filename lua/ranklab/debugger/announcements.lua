@@ -19,6 +19,12 @@ end
 
 local say = announcements.say
 
+---@param lines string[]
+---@param otherwise string?
+function announcements.lines(lines, otherwise)
+  say(lines[1] and table.concat(lines, "\n") or otherwise or "")
+end
+
 ---Shows the line that the selected frame is at, if there is one.
 ---@param session ranklab.debugger.Session
 ---@return boolean shown
@@ -68,7 +74,11 @@ function announcements.stopped(session, stop, before)
     local size = words.count(world.plan.size, "rank")
     return say(("before the first event of %s, which has %s"):format(name, size))
   end
-  local stepped = before and session.goal.event and stop.event - before.event
+  local goal = before and session.goal or {}
+  local stepped = before and goal.event and not goal.direct and stop.event - before.event
+  if stop.timed then
+    say(("the time is %.6f s"):format(stop.time))
+  end
   announcements.events(session, stepped or stop.lines == 0 and 1 or 0)
   for _, point in ipairs(session.breakpoints) do
     if point.number == stop.breakpoint then
@@ -76,7 +86,9 @@ function announcements.stopped(session, stop, before)
       say("stopped at ", breakpoints.describe(point))
     end
   end
-  if stop.reason == "failure" then
+  if stop.problem then
+    say("its condition failed with ", stop.problem)
+  elseif stop.reason == "failure" then
     say(questions.ask(session.world, { about = "failure", rank = stop.rank }) or "")
   end
   announcements.place(session)
@@ -95,6 +107,11 @@ end
 ---@param problem ranklab.Error
 local function show_cause(session, problem)
   select_rank(session, first_rank_of(problem))
+  if problem.kind == "invariant" then
+    announcements.events(session, math.min(session.position.event, 1))
+    announcements.place(session)
+    return
+  end
   local final = session.world.final --[[@as ranklab.FinalState]]
   local status = final.status[session.rank --[[@as integer]]]
   for _, rank in ipairs(status ~= "failed" and status ~= "running" and final.unfinished or {}) do
@@ -151,13 +168,19 @@ function announcements.finished(session, outcome)
     say("hint: the replayed schedule waits for a message that the changes by hand took away")
   end
   for _, point in ipairs(session.breakpoints) do
-    if point.file and not point.hit then
+    if point.condition and not point.hit then
+      say("no rank stopped at ", breakpoints.describe(point))
+    elseif point.file and not point.hit then
       say("no rank reached ", breakpoints.describe(point), " (only ranks stop at breakpoints)")
     end
   end
   if problem and not told then
     announcements.select_cause(session, problem)
   end
+end
+
+function announcements.no_breakpoint()
+  say("no rank stops at a breakpoint before that")
 end
 
 function announcements.diverged()

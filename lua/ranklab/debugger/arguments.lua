@@ -2,6 +2,7 @@
 local Output = require("ranklab.console.output")
 local breakpoints = require("ranklab.debugger.breakpoints")
 local core = require("ranklab.core")
+local frames = require("ranklab.debugger.frames")
 local sources = require("ranklab.console.sources")
 local usage = require("ranklab.console.usage")
 local words = require("ranklab.base.words")
@@ -36,6 +37,16 @@ function arguments.count(word, otherwise)
   return math.min(count, MOST_COUNTED)
 end
 
+---@param word string
+---@return number
+function arguments.seconds(word)
+  local seconds = tonumber(word) or -1
+  if seconds < 0 or seconds == math.huge then
+    fail("a time is a number of seconds, 0 or more, not '%s'", word)
+  end
+  return seconds
+end
+
 ---@param session ranklab.debugger.Session
 ---@return ranklab.debugger.World
 function arguments.world(session)
@@ -51,6 +62,33 @@ function arguments.rank(session, word)
     fail("there is no rank %d; the ranks are 0 to %d", rank, size - 1)
   end
   return rank
+end
+
+---@param session ranklab.debugger.Session
+---@param word string as "0,2-4"
+---@return integer[] sorted
+function arguments.ranks(session, word)
+  local ranks, listed = {}, {}
+  for part in (word .. ","):gmatch("%s*(.-)%s*,") do
+    local first, last = part:match("^(%d+)%-(%d+)$")
+    first, last = arguments.rank(session, first or part), arguments.rank(session, last or part)
+    if first > last then
+      fail("a range of ranks goes upwards, as in %d-%d", last, first)
+    end
+    for rank = first, last do
+      ranks[#ranks + 1], listed[rank] = not listed[rank] and rank or nil, true
+    end
+  end
+  table.sort(ranks)
+  return ranks
+end
+
+---@param session ranklab.debugger.Session
+---@return integer
+function arguments.selected_rank(session)
+  arguments.world(session)
+  return session.rank == "scenario" and fail("select a rank first, with `rank R`")
+    or session.rank --[[@as integer]]
 end
 
 ---Looks among the files that have run, and for a module that is yet to, beside the scenario.
@@ -81,7 +119,8 @@ end
 function arguments.place(session, place)
   local typed, digits = place:match("^(.+):(%d+)$")
   if not typed and not place:find("^%d+$") then
-    fail("usage: break FILE:LINE [rank R], or break send|recv [rank R] [tag T]")
+    fail("usage: break FILE:LINE [rank R], break send|recv [rank R] [tag T], or break publish "
+      .. "[rank R]; each may end with `if EXPR`")
   end
   local main = session.subject.file
   local file = typed and (find_file(typed, main) or fail("there is no file '%s'", typed)) or main
@@ -100,6 +139,14 @@ end
 ---@return ranklab.debugger.Breakpoint point with no number yet
 function arguments.breakpoint(session, rest)
   local point = {}
+  local where, condition = rest:match("^(.-)%s+if%f[^%w_]%s*(.*)$")
+  if where then
+    local compiled, problem = pcall(frames.compile, condition)
+    if condition == "" or not compiled then
+      fail("%s", condition == "" and "`if` needs a Lua expression after it" or problem)
+    end
+    rest, point.condition = where, condition
+  end
   for _ = 1, 2 do
     local before, name, value = rest:match("^(.-)%s+(%a+)%s+(%S+)$")
     if name == "rank" and not point.rank then
@@ -108,7 +155,8 @@ function arguments.breakpoint(session, rest)
       rest, point.tag = before, arguments.integer(value, "a tag")
     end
   end
-  point.event = ({ send = "send", recv = "receive" })[rest]
+  local publish = not point.tag and "publish" or nil
+  point.event = ({ send = "send", recv = "receive", publish = publish })[rest]
   if not point.event then
     point.file, point.line = arguments.place(session, point.tag and "" or rest)
   end

@@ -8,9 +8,10 @@ local breakpoints = {}
 ---@field number integer
 ---@field file? string
 ---@field line? integer
----@field event? "send"|"receive"
+---@field event? "send"|"receive"|"publish"
 ---@field rank? integer
 ---@field tag? integer
+---@field condition? string an expression, for the innermost frame of the rank
 ---@field hit? boolean
 
 ---@param path string
@@ -31,35 +32,21 @@ end
 ---@return string
 function breakpoints.describe(point)
   local what = point.file and ("%s:%d"):format(point.file, point.line)
-    or point.event == "send" and "send"
-    or "recv"
+    or point.event == "receive" and "recv"
+    or point.event
   local rank = point.rank and " rank " .. point.rank or ""
   local tag = point.tag and " tag " .. point.tag or ""
-  return ("breakpoint %d: %s%s%s"):format(point.number, what, rank, tag)
+  local condition = point.condition and " if " .. point.condition or ""
+  return ("breakpoint %d: %s%s%s%s"):format(point.number, what, rank, tag, condition)
 end
 
----@param points ranklab.debugger.Breakpoint[]
----@param event ranklab.trace.Event
----@return integer? number
-function breakpoints.at_event(points, event)
-  for _, point in ipairs(points) do
-    local narrowed_out = (point.rank or event.rank) ~= event.rank
-      or (point.tag or event.tag) ~= event.tag
-    if point.event == event.kind and not narrowed_out then
-      return point.number
-    end
-  end
-end
-
----@param points ranklab.debugger.Breakpoint[] on one line
+---@param point ranklab.debugger.Breakpoint
 ---@param rank integer
----@return integer? number
-function breakpoints.for_rank(points, rank)
-  for _, point in ipairs(points) do
-    if (point.rank or rank) == rank then
-      return point.number
-    end
-  end
+---@param event ranklab.trace.Event? nil at the breakpoint's own line
+---@return boolean whether only its condition is left to try
+function breakpoints.applies(point, rank, event)
+  return (point.rank or rank) == rank
+    and (not event or point.event == event.kind and (point.tag or event.tag) == event.tag)
 end
 
 ---Every line that runs is looked up, so each site is matched only once.

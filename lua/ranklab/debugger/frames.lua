@@ -7,8 +7,8 @@ local text = require("ranklab.base.text")
 
 local frames = {}
 
-local CANNOT_ACT = "an expression cannot call a rank's methods; `mail` shows its inbox, `trace` "
-  .. "the time, and `send` sends for it"
+local CANNOT_ACT = "an expression cannot call a rank's methods, other than now and records; "
+  .. "`mail` shows its inbox, and `send` sends for it"
 
 local DEEPEST_LEVEL, INSTRUCTIONS_BETWEEN_LOOKS = 200, 1000
 
@@ -170,7 +170,8 @@ function frames.names(frame)
   return names
 end
 
----A function that uses no global has no `_ENV`, so another frame's is borrowed.
+---A function that uses no global has no `_ENV`, so another frame's is borrowed. The stack's field
+---`me` stands in where the frame has no such variable.
 ---@param stack ranklab.debugger.Frame[]
 ---@param frame ranklab.debugger.Frame?
 ---@return table
@@ -188,6 +189,8 @@ local function environment_of(stack, frame)
       local value = (globals or _G)[name]
       if value == nil and name == "ranklab" then
         return (require("ranklab"))
+      elseif value == nil and name == "me" then
+        return (stack --[[@as {me: ranklab.Rank?}]]).me
       end
       return value
     end,
@@ -218,16 +221,24 @@ function frames.interruptibly(fn, ...)
   return ok, result
 end
 
+---@param source string
+---@param environment table?
+---@return function
+function frames.compile(source, environment)
+  local chunk, problem = load("return " .. source, "=expression", "t", environment)
+  if not chunk then
+    error("that is no expression: " .. (problem or ""):gsub("^expression:%d+: ", ""), 0)
+  end
+  return chunk
+end
+
 ---@param stack ranklab.debugger.Frame[]
 ---@param number integer of the frame; with none such, only globals are visible
 ---@param source string
 ---@return {n: integer} values
 function frames.evaluate(stack, number, source)
   local frame = stack[number]
-  local chunk, problem = load("return " .. source, "=expression", "t", environment_of(stack, frame))
-  if not chunk then
-    error("that is no expression: " .. (problem or ""):gsub("^expression:%d+: ", ""), 0)
-  end
+  local chunk = frames.compile(source, environment_of(stack, frame))
   local varargs = frame and frame.varargs or { n = 0 }
   local results = table.pack(pcall(chunk, table.unpack(varargs, 1, varargs.n)))
   if not results[1] then
@@ -261,6 +272,9 @@ end
 frames.QUESTIONS = {
   places = frames.places,
   print = frames.print,
+  holds = function(stack, number, source)
+    return frames.evaluate(stack, number, source)[1] and true or false
+  end,
   locals = function(stack, number)
     return frames.describe_variables(stack[number])
   end,

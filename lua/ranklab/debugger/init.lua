@@ -37,13 +37,17 @@ local function simulated(plan)
   local settings = plan.settings
   if not plan.backend.virtual_time then
     local given = { backend = "sim", seed = settings.seed, timeout = settings.timeout }
-    settings = changed_copy(read_options(plan.size, given).settings, { faults = settings.faults })
+    settings = read_options(plan.size, given).settings
+  end
+  settings = changed_copy(settings, { faults = {} })
+  for at, fault in ipairs(plan.settings.faults) do
+    settings.faults[at] = changed_copy(fault, {}) -- `heal` changes it
   end
   return changed_copy(plan, {
     backend = backend.get("sim"),
     run = execution.in_progress(),
     workers = 1,
-    settings = changed_copy(settings, {}),
+    settings = settings,
     plugins = {},
   })
 end

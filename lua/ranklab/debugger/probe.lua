@@ -1,7 +1,7 @@
 ---The debugger's part on a worker: it counts events and lines, pauses the world where it is told
 ---to, and answers questions about the ranks.
+local answer_to = require("ranklab.debugger.answers")
 local breakpoints = require("ranklab.debugger.breakpoints")
-local collectives = require("ranklab.collectives")
 local core = require("ranklab.core")
 local edits = require("ranklab.worker.edits")
 local frames = require("ranklab.debugger.frames")
@@ -15,13 +15,6 @@ local interrupted = core.interrupted
 ---@field event integer events so far
 ---@field lines integer lines begun since the last of them, by any rank
 
----Something done at the prompt, which a replay must do again.
----@class ranklab.debugger.Change
----@field world integer
----@field at ranklab.debugger.Position
----@field after ranklab.debugger.Position past the events that it made
----@field question ranklab.debugger.Question
-
 ---@class ranklab.debugger.Question
 ---@field about string
 ---@field rank? integer only its worker answers
@@ -31,31 +24,42 @@ local interrupted = core.interrupted
 ---@class ranklab.debugger.Goal
 ---@field event? integer
 ---@field line? {rank: integer, frame: integer} the next of that frame or of a caller
----@field replay? boolean nothing but `event` and `lines` stops it
+---@field time? number the first event or line from then on
+---@field direct? boolean past breakpoints
+---@field replay? boolean nothing but `event` with `lines`, or `time`, stops it
 ---@field lines? integer
+---@field search? boolean a replay notes the breakpoints that it passes
 ---@field abandon? boolean
 
 ---@class ranklab.debugger.Instructions
 ---@field goal ranklab.debugger.Goal
 ---@field breakpoints ranklab.debugger.Breakpoint[]
----@field changes? ranklab.debugger.Change[]
 ---@field live? boolean without it the world only stays to be inspected
 
 ---@class ranklab.debugger.Stop: ranklab.debugger.Position
 ---@field reason "goal"|"breakpoint"|"failure"|"interrupt"
 ---@field rank? integer
+---@field time number
+---@field timed? boolean the goal's time has come
 ---@field breakpoint? integer
+---@field problem? string what that breakpoint's condition raised
+---@field passed? ranklab.debugger.Hit the latest before this, in a search
 
----@class (private) ranklab.debugger.Probe: ranklab.debugger.Position
+---@class ranklab.debugger.Hit: ranklab.debugger.Position
+---@field breakpoint integer
+---@field problem? string
+---@field rank integer
+
+---@class ranklab.debugger.Probe: ranklab.debugger.Position
 ---@field world ranklab.LocalWorld
 ---@field goal ranklab.debugger.Goal
 ---@field breakpoints ranklab.debugger.Breakpoint[]
 ---@field by_site table<ranklab.Site, ranklab.debugger.Breakpoint[]|false>
----@field changes ranklab.debugger.Change[] still to be made
+---@field passed? ranklab.debugger.Hit
 ---@field depth? {threads: integer, levels: integer} that `goal.line` steps at
 ---@field last_stacks table<integer, ranklab.debugger.Frame[]> when it raised or was preempted
 ---@field failed? boolean a rank has
----@field ended? boolean
+---@field ended? number when the world did
 local Probe = {}
 Probe.__index = Probe
 
@@ -105,58 +109,14 @@ function Probe:last_position(report)
   return position
 end
 
----The answers, by what a question is about. Each takes the probe and the question.
-local VIEWS = {}
-
-for about, answer in pairs(frames.QUESTIONS) do
-  VIEWS[about] = function(self, question)
-    return answer(self:stack_of(question.rank), question.frame, question.source)
-  end
-end
-
-function VIEWS.ranks(self)
-  local entries = {}
-  for rank = 0, self.world.config.size - 1 do
-    local entry = self.world.engine:rank(rank)
-    entry.call = collectives.current(rank)
-    local frame = entry.state == "running" and self:stack_of(rank)[1]
-    entry.where = frame and ("%s:%d"):format(frame.place.file, frame.place.line) or nil
-    entries[rank] = entry
-    if entry.requests and not entry.call then
-      collectives.annotate({ [rank] = entry })
-    end
-  end
-  return entries
-end
-
-function VIEWS.messages(self, question)
-  local messages, count = self.world.engine:messages(question.most, question.to)
-  return { messages = messages, count = count }
-end
-
-function VIEWS.events(self, question)
-  local last = math.min(question.last or self.event, self.event)
-  local events = self.world.engine:events(math.max(last - question.most, 0))
-  while events[1] and events[#events].index > last do
-    events[#events] = nil
-  end
-  return events
-end
-
-function VIEWS.failure(self, question)
-  for _, failure in ipairs(self.world.failures or {}) do
-    if failure.rank == question.rank then
-      return failure.error.kind .. ": " .. failure.error.message
-    end
-  end
-end
-
--- The site that a diagnosis gives for a change.
-local BY_HAND = assert(load("return (...)()", "=debugger"))(core.site)
-
 ---@return integer
 function Probe:events_recorded()
   return (select(2, self.world.engine:events(math.maxinteger)))
+end
+
+---@return number seconds on the world's clock
+function Probe:now()
+  return self.ended or self.world.engine:now()
 end
 
 ---A change moves the position past its own events, so that going back one undoes it.
@@ -168,24 +128,22 @@ function Probe:answer(question)
   if question.rank and (question.rank < first or question.rank > last) then
     return nil
   elseif edits[question.about] then
-    question.site = BY_HAND
     local done = edits[question.about](world, question --[[@as ranklab.Edit]])
     if done then
       self.event, self.lines = self:events_recorded(), 0
     end
     return { value = done, position = { event = self.event, lines = self.lines } }
   end
-  local view, unobserved = VIEWS[question.about], core.values.unobserved
-  local _, _, ok, result =
-    world.engine:aside(unobserved, frames.interruptibly, view, self, question)
+  local ok, result = answer_to(self, question)
   return ok and { value = result } or { problem = pretty.error(result) }
 end
 
 ---@param instructions ranklab.debugger.Instructions
 function Probe:apply(instructions)
   local goal = instructions.goal
-  self.goal, self.breakpoints = goal, instructions.breakpoints
-  self.changes, self.by_site = instructions.changes or {}, breakpoints.by_site(self.breakpoints)
+  local passes = goal.direct or goal.replay and not goal.search
+  self.goal, self.breakpoints = goal, passes and {} or instructions.breakpoints
+  self.by_site = breakpoints.by_site(self.breakpoints)
   local frame = goal.line and self:stack_of(goal.line.rank)[goal.line.frame]
   self.depth = frame and frame.depth
   if goal.abandon then
@@ -193,31 +151,56 @@ function Probe:apply(instructions)
   end
 end
 
+---A condition that raises counts as true, so that a mistake in it does not go unseen.
+---@param points ranklab.debugger.Breakpoint[]
+---@param rank integer
+---@param event ranklab.trace.Event?
+---@return ranklab.debugger.Hit?
+function Probe:find_hit(points, rank, event)
+  for _, point in ipairs(points) do
+    local ok, holds = true, breakpoints.applies(point, rank, event)
+    if holds and point.condition then
+      local question = { about = "holds", rank = rank, frame = 1, source = point.condition }
+      ok, holds = answer_to(self, question)
+    end
+    if holds or not ok then
+      local hit = { event = self.event, lines = self.lines, rank = rank, breakpoint = point.number }
+      hit.problem = not ok and pretty.error(holds) or nil
+      return hit
+    end
+  end
+end
+
+---@return boolean?
+function Probe:is_time()
+  return self.goal.time and self:now() >= self.goal.time
+end
+
 ---@param reason string
 ---@param rank integer?
----@param breakpoint integer?
-function Probe:pause(reason, rank, breakpoint)
+---@param hit ranklab.debugger.Hit?
+function Probe:pause(reason, rank, hit)
   if self.world.engine:in_overtime() then
     return
   end
-  local stop = { event = self.event, lines = self.lines }
-  stop.reason, stop.rank, stop.breakpoint = reason, rank, breakpoint
+  local stop = { event = self.event, lines = self.lines, reason = reason, rank = rank }
+  stop.time, stop.timed, stop.passed = self:now(), self:is_time(), self.passed
+  stop.breakpoint, stop.problem = hit and hit.breakpoint, hit and hit.problem
+  self.passed = nil
   self:apply(worker.pause(self.world, stop))
 end
 
----Makes the changes that belong here, and pauses if the replay is over.
 ---@param rank integer?
-function Probe:replay(rank)
-  local change, goal = self.changes[1], self.goal
-  while change and change.at.event == self.event and change.at.lines == self.lines do
-    self:answer(table.remove(self.changes, 1).question)
-    change = self.changes[1]
-  end
+---@param hit ranklab.debugger.Hit?
+function Probe:replay(rank, hit)
+  local goal = self.goal
   local beyond = goal.event and (self.event - goal.event) or -1
-  if beyond > 0 or beyond == 0 and self.lines >= goal.lines then
-    self:pause("goal", rank)
+  if beyond > 0 or beyond == 0 and self.lines >= goal.lines or goal.time and self:is_time() then
+    self:pause("goal", rank, hit)
   elseif interrupted() then
     self:pause("interrupt", rank)
+  elseif hit then
+    self.passed = hit
   end
 end
 
@@ -230,15 +213,15 @@ function Probe:on_event(event)
   end
   self.event, self.lines = event.index, 0
   local goal, rank = self.goal, event.rank
-  local breakpoint = breakpoints.at_event(self.breakpoints, event)
+  local hit = self:find_hit(self.breakpoints, rank, event)
   local rank_is_over = goal.line and goal.line.rank == rank and ENDINGS[event.kind]
-  local arrived = rank_is_over or event.index >= (goal.event or math.huge)
+  local arrived = rank_is_over or event.index >= (goal.event or math.huge) or self:is_time()
   if goal.replay then
-    self:replay(rank)
+    self:replay(rank, hit)
   elseif first_failure or arrived and event.kind == "fail" then
     self:pause("failure", rank)
-  elseif breakpoint then
-    self:pause("breakpoint", rank, breakpoint)
+  elseif hit then
+    self:pause("breakpoint", rank, hit)
   elseif arrived or interrupted() then
     self:pause(arrived and "goal" or "interrupt", rank)
   end
@@ -258,18 +241,25 @@ end
 ---@param site ranklab.Site
 function Probe:on_line(rank, site)
   self.lines = self.lines + 1
-  local goal = self.goal
+  local goal, points = self.goal, self.by_site[site]
+  local hit = points and self:find_hit(points, rank) or nil
   if goal.replay then
-    return self:replay(rank)
-  end
-  local points = self.by_site[site]
-  local breakpoint = points and breakpoints.for_rank(points, rank)
-  if breakpoint then
-    self:pause("breakpoint", rank, breakpoint)
+    self:replay(rank, hit)
+  elseif hit then
+    self:pause("breakpoint", rank, hit)
   elseif goal.line and goal.line.rank == rank and not self:is_deeper(rank) then
+    self:pause("goal", rank)
+  elseif goal.time and self:is_time() then
     self:pause("goal", rank)
   elseif interrupted() then
     self:pause("interrupt", rank)
+  end
+end
+
+---What a script's edit did is shown before its next one, since the world may never run again.
+function Probe:on_edit()
+  for _, event in ipairs((self.world.engine:events(self.event))) do
+    self:on_event(event)
   end
 end
 
@@ -296,6 +286,7 @@ local function attach(world, instructions)
     start = instructions.live and bound(Probe.start) or nil,
     event = instructions.live and bound(Probe.on_event) or nil,
     line = instructions.live and bound(Probe.on_line) or nil,
+    edited = instructions.live and bound(Probe.on_edit) or nil,
     answer = bound(Probe.answer),
     raised = function()
       self.last_stacks[core.rank.current()] = frames.capture({ (coroutine.running()) })
@@ -304,8 +295,8 @@ local function attach(world, instructions)
       self.last_stacks[rank] = frames.capture(self:threads_of(rank))
     end,
     conclude = function(report)
-      self.event, self.ended = self:events_recorded(), true
-      return self:last_position(report)
+      self.event, self.ended = self:events_recorded(), report.time
+      return { position = self:last_position(report), passed = self.passed }
     end,
   }
 end

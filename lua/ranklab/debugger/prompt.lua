@@ -16,7 +16,8 @@ by_word.exit, by_word.where, by_word.backtrace = by_word.quit, by_word.bt, by_wo
 ---What to type in place of other debuggers' commands.
 local INSTEAD = {
   run = "`continue` runs the scenario",
-  restart = "`back N` goes back N events, or to the start",
+  isolate = "`partition R` cuts a rank off from all others",
+  condition = "`break WHERE if EXPR` stops only where EXPR is true",
   up = "`bt` numbers the frames, `frame N` selects one",
   finish = "`next` runs a line, `break LINE` stops at one",
   info = "`locals`, `ranks`, `mail` and `break` show what there is",
@@ -24,18 +25,20 @@ local INSTEAD = {
 }
 INSTEAD.down = INSTEAD.up
 
+local BREAK_WORDS = { "send", "recv", "publish", "rank", "tag", "if" }
+
 ---On a terminal an empty line repeats these.
-local REPEATED = { step = true, next = true, back = true }
+local REPEATED = { step = true, next = true, back = true, ["reverse-continue"] = true }
 
 ---@param line string
 ---@return ranklab.debugger.Command command
 ---@return string rest
 local function parse(line)
-  local word, rest = line:match("^(%a*)%s*(.*)$")
-  local command = by_word[word]
-  if command and line:find("^%a+[^%s%a]") and word ~= "print" then
-    command = nil
+  local word, rest = line:match("^(print)%f[%A]%s*(.*)$")
+  if not word then
+    word, rest = line:match("^(%S+)%s*(.*)$")
   end
+  local command = by_word[word]
   if not command then
     local nearest, distance = text.nearest(word, names)
     local hint = INSTEAD[word] and INSTEAD[word] .. ", and"
@@ -52,10 +55,11 @@ end
 ---@return ranklab.console.Completer
 local function completer(session)
   return function(before, word)
-    local first, found = before:match("^%s*(%a+)%s"), {}
+    local first, found = before:match("^%s*(%S+)%s"), {}
     local command = by_word[first] and by_word[first].name
     local candidates = (not first or command == "help") and names
-      or command == "break" and { "send", "recv", "rank", "tag", session.subject.file }
+      or command == "break" and { session.subject.file, table.unpack(BREAK_WORDS) }
+      or command == "goto" and { "event", "time" }
       or (command == "print" or command == "send") and session:ask_frame("names")
       or {}
     for _, candidate in ipairs(candidates) do
@@ -104,6 +108,7 @@ return {
   stopped = announcements.stopped,
   world_failed = announcements.world_failed,
   finished = announcements.finished,
+  no_breakpoint = announcements.no_breakpoint,
   diverged = announcements.diverged,
   read_commands = read_commands,
 }

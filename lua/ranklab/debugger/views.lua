@@ -153,6 +153,13 @@ function views.state(entry, count)
   return words.state(words.state_of(entry), count)
 end
 
+---@param session ranklab.debugger.Session
+---@param rank integer
+---@return string as "rank 1 has returned"
+function views.state_of(session, rank)
+  return ("rank %d %s"):format(rank, views.state(questions.look(session.world)(rank), 1))
+end
+
 ---@param ranks integer[] that are alike
 ---@param witness ranklab.Witness
 ---@return ranklab.Row

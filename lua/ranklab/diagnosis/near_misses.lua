@@ -1,4 +1,5 @@
 ---Finds the message that a wait nearly matched.
+local fault_window = require("ranklab.base.fault_window")
 local needs = require("ranklab.diagnosis.needs")
 local words = require("ranklab.base.words")
 
@@ -136,8 +137,8 @@ end
 ---@return ranklab.Fault? partition that cuts the message's link at that time
 local function find_cut(faults, message, time)
   for _, fault in ipairs(faults) do
-    local start, duration = fault.at or 0, fault.duration or math.huge
-    if fault.kind == "partition" and start <= time and time <= start + duration then
+    local start, finish = fault_window(fault)
+    if fault.kind == "partition" and start <= time and time <= finish then
       local one, other = fault.from, fault.to ---@type any, any
       local outwards = includes(one, message.from) and includes(other, message.to)
       if outwards or (includes(one, message.to) and includes(other, message.from)) then

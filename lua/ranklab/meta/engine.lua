@@ -130,6 +130,12 @@ function Engine:drop(serial, site) end
 ---@return boolean? was_alive
 function Engine:crash(rank) end
 
+---Adds an edit to the event record.
+---@param rank integer
+---@param text string what is done to it
+---@param site ranklab.Site?
+function Engine:note_edit(rank, text, site) end
+
 ---The calls from here to `add_late_rank` are a script's; see src/engine/steps.h.
 ---@param seconds number
 ---@param may_stop boolean?

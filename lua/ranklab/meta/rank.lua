@@ -128,5 +128,10 @@ function rank.note(text, site) end
 ---@return boolean watched whether the script must hear of it before the rank goes on
 function rank.note_publish() end
 
+---Records a publish that the script need not hear of.
+---@param shown string
+function rank.show_publish(shown) end
+
 ---Holds the running rank until `Engine:resume`, and has the engine report a change.
-function rank.suspend() end
+---@param shown string? a published state, for the event record
+function rank.suspend(shown) end

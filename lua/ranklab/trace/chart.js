@@ -8,6 +8,7 @@ const FONT = "12px system-ui, sans-serif";
 
 const MARKS = {
   send: ["dot", "message"], receive: ["ring", "message"], log: ["box", "faint"],
+  publish: ["box", "good"], edit: ["diamond", "fault"],
   post: ["ring", "faint"], match: ["dot", "faint"], cancel: ["cross", "faint"],
   start: ["bar", "faint"], return: ["bar", "good"], leave: ["bar", "good"], end: ["bar", "bad"],
   fail: ["cross", "bad"], crash: ["cross", "bad"], discard: ["cross", "fault"],

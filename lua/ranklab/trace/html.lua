@@ -64,9 +64,8 @@ local function encode_world(world, number_of, place_of)
   for at, rank in ipairs(line.ranks) do
     lanes[at] = ("[%d,%d]"):format(rank, number_of(world.status[rank] or "returned"))
   end
-  for at, fault in ipairs(world.partitions) do
-    local start = fault.at or 0
-    partitions[at] = { start, start + (fault.duration or math.huge), phrases.partition(fault) }
+  for at, partition in ipairs(world.partitions) do
+    partitions[at] = { partition.start, partition.finish, phrases.partition(partition) }
   end
   local about = dkjson.encode({ world.title, world.notes, world.culprits, partitions })
   return ('{"about":%s,\n"lanes":[%s],\n"events":[%s],\n"messages":[%s]}'):format(

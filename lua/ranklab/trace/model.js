@@ -1,6 +1,6 @@
 // The rows that html.lua wrote, as objects; their order on the page; and the filter.
 
-const PASSIVE = new Set(["deliver", "match", "discard", "fault"]);
+const PASSIVE = new Set(["deliver", "match", "discard", "fault", "edit"]);
 
 function readEvents(rows, texts, messages) {
   const events = rows.map(([kind, time, rank, action, tag, payload, where, source, message]) => ({

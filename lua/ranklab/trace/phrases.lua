@@ -10,6 +10,7 @@ local phrases = {}
 local PLAIN = {
   start = "starts",
   log = "logs",
+  publish = "publishes",
   pause = "is paused",
   ["return"] = "returns",
   leave = "leaves",
@@ -49,6 +50,12 @@ local function address(event)
   return (event.peer or "any rank") .. (event.serial and event.collective and ", collective" or tag)
 end
 
+---@param event ranklab.trace.Event|ranklab.Mail whose preview is in ranklab's own words
+---@return string
+local function words_of(event)
+  return text.one_line(event.preview) .. (#event.preview < event.bytes and "..." or "")
+end
+
 ---@param event ranklab.trace.Event
 ---@param numbered boolean? as in "sends message 3 to rank 1, tag 7"
 ---@return string what its rank does, as in "sends to 1, tag 7"
@@ -61,6 +68,8 @@ function phrases.action(event, numbered)
   elseif OF_REQUEST[kind] then
     return event.request == "task" and "queues a call"
       or OF_REQUEST[kind] .. address(event)
+  elseif kind == "edit" then
+    return words_of(event)
   elseif event.wait then
     return OF_WAIT[kind]:format(text.one_line(event.wait))
   elseif call == "sleep" then
@@ -83,10 +92,15 @@ end
 ---@param most_decoded? integer characters to show of an encoded value
 ---@return string? payload decoded or in quotes, or its size when that is all that is known
 function phrases.payload(event, most, most_decoded)
-  if not event.bytes or event.kind == "fault" or (event.collective and event.bytes == 0) then
+  local kind = event.kind
+  local has_none = kind == "fault" or kind == "edit" or event.collective and event.bytes == 0
+  if has_none or not event.bytes then
     return nil
   end
-  local value = event.kind ~= "log" and pretty.encoded(event.preview or "", event.bytes)
+  local value = kind ~= "log" and pretty.encoded(event.preview or "", event.bytes)
+  if kind == "publish" then
+    value, most_decoded = value and value:gsub("^encoded ", "") or words_of(event), nil
+  end
   if value then
     local cut = most_decoded and utf8.offset(value, most_decoded)
     return text.one_line(cut and cut <= #value and value:sub(1, cut - 1) .. "..." or value)
@@ -109,12 +123,13 @@ function phrases.time(seconds)
   return ("%.6f"):format(seconds)
 end
 
----@param fault ranklab.Fault a partition
+---@param partition ranklab.trace.Partition
 ---@return string
-function phrases.partition(fault)
-  local window = fault.duration and "for " .. words.seconds(fault.duration) or "for ever"
+function phrases.partition(partition)
+  local duration = partition.finish - partition.start
+  local window = duration < math.huge and "for " .. words.seconds(duration) or "for ever"
   return ("%s cut off from %s at %s, %s"):format(
-    words.ranks(fault.from), words.ranks(fault.to), words.seconds(fault.at or 0), window)
+    words.ranks(partition.from), words.ranks(partition.to), words.seconds(partition.start), window)
 end
 
 ---@class ranklab.trace.Place

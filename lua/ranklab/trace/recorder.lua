@@ -1,5 +1,6 @@
 ---Gathers the events of one run's worlds. Past its limit it keeps the latest, where a failure is.
 local evidence = require("ranklab.diagnosis.evidence")
+local fault_window = require("ranklab.base.fault_window")
 local needs = require("ranklab.diagnosis.needs")
 local words = require("ranklab.base.words")
 
@@ -21,19 +22,21 @@ local EVENTS_AN_ENDING = 16
 ---@field collective? boolean
 ---@field serial? integer with the sender, it identifies a message
 ---@field bytes? integer
----@field preview? string the start of a payload or log line
+---@field preview? string the start of a payload, a log line, a state or an edit's words
 ---@field call? string of a wait
 ---@field request? "receive"|"task" what a post, a match or a cancel is of
 ---@field wait? string the requests that an end was left waiting for, in words
 ---@field fault? string
 ---@field state? string of an end
 
+---@alias ranklab.trace.Partition {from: integer[], to: integer[], start: number, finish: number}
+
 ---@class ranklab.trace.World
 ---@field title string
 ---@field events ranklab.trace.Event[] in order of time
 ---@field culprits integer[]
 ---@field status table<integer, string> of the ranks that did not return
----@field partitions ranklab.Fault[]
+---@field partitions ranklab.trace.Partition[]
 ---@field notes string[] what is left out
 
 ---@class ranklab.trace.Recorder
@@ -187,7 +190,11 @@ function Recorder:add(plan, final, report)
     table.insert(world.notes, ("Left out: the events of %s that did not answer."):format(silent))
   end
   for _, fault in ipairs(plan.settings.faults or {}) do
-    world.partitions[#world.partitions + 1] = fault.kind == "partition" and fault or nil
+    local start, finish = fault_window(fault)
+    if fault.kind == "partition" and start < finish then
+      local partition = { from = fault.from, to = fault.to, start = start, finish = finish }
+      table.insert(world.partitions, partition)
+    end
   end
   add_endings(world, final, self.limit // EVENTS_AN_ENDING)
   place_failures(events, final.failures)

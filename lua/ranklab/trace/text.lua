@@ -12,7 +12,7 @@ local LATE_START = 0.01
 local LEGEND = [[
 o--> sends   o~~> in a collective   o--x dropped   @ receives   : waits   z sleeps or is paused
 ! fault or timeout   # logs   + starts   = returns   X dies   ? left unfinished   * culprit
-r posts or cancels a request   v a posted receive takes its message]]
+r posts or cancels a request   v a posted receive takes its message   p publishes]]
 
 local MARKS = {
   start = "+",
@@ -28,6 +28,8 @@ local MARKS = {
   timeout = "!",
   peer_lost = "!",
   log = "#",
+  publish = "p",
+  edit = "!",
   pause = "z",
   ["return"] = "=",
   leave = "=",
@@ -207,8 +209,8 @@ function format.render(trace)
   add_lines({ trace.worlds[1] and LEGEND })
   for _, world in ipairs(trace.worlds) do
     add_lines({ "", world.title })
-    for _, fault in ipairs(world.partitions) do
-      add_lines({ "partition: " .. phrases.partition(fault) })
+    for _, partition in ipairs(world.partitions) do
+      add_lines({ "partition: " .. phrases.partition(partition) })
     end
     add_lines(world.notes)
     parts[#parts + 1] = "\n" .. format.diagram(world.events, { culprits = world.culprits })

@@ -19,8 +19,8 @@ local timeline = {}
 ---@field message_of table<ranklab.trace.Event, ranklab.trace.Message>
 ---@field end_of table<ranklab.trace.Event, ranklab.trace.Event> what ended each wait or pause
 
----These happen to a message, whatever its rank is doing.
-timeline.PASSIVE = { deliver = true, match = true, discard = true, fault = true }
+---These happen whatever their rank is doing.
+timeline.PASSIVE = { deliver = true, match = true, discard = true, fault = true, edit = true }
 
 ---These last until the rank's next event.
 timeline.LASTING = { park = true, pause = true }

@@ -25,6 +25,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field wait_failed? fun() before the status table is read for the culprits
 ---@field wait_explained? fun(problem: ranklab.Error) may change it before it is raised
 ---@field restarted? fun(rank: integer) before its new life runs
+---@field edited? fun() by the script; `event` hears of what that did only in the next step
 ---@field answer? fun(question: any): any for `ThreadChannel.ask`; one observer at most has it
 ---@field conclude? fun(report: ranklab.WorkerReport): any goes to `report.plugins`, by module
 ---@field close? fun() whatever happened
@@ -63,6 +64,7 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field lost_messages? boolean
 ---@field finalizer_errors? ranklab.FinalizerErrors in its ranks' processes
 ---@field has_daemons? boolean
+---@field faults_by_hand? integer
 ---@field raising? table<integer, ranklab.Raising> by rank, while its `__close` methods run
 ---@field parting? table<integer, string> by rank, the encoded result of its `me:leave`
 ---@field answer? fun(question: any): any an observer's; it keeps the ranks until the next world

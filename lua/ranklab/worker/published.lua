@@ -1,12 +1,16 @@
 ---What a worker's ranks have published.
 local core = require("ranklab.core")
+local pretty = require("ranklab.base.pretty")
 
 local runtime, encode = core.rank, core.values.encode
+
+local KEPT_IN_AN_EVENT = 82
 
 ---@class ranklab.Published
 ---@field states table<integer, string> encoded, by rank
 ---@field untold table<integer, string|false> changes that the script has yet to hear of
 ---@field queued table<integer, string[]> by rank, until the engine says that their turn has come
+---@field traced? boolean each publish is an event
 ---@field watched? boolean the script hears of each change as it happens
 local Published = {}
 Published.__index = Published
@@ -16,6 +20,7 @@ Published.__index = Published
 function Published.of(world)
   if not world.published then
     world.published = setmetatable({ states = {}, untold = {}, queued = {} }, Published)
+    world.published.traced = world.config.settings.tracing
   end
   return world.published
 end
@@ -26,6 +31,17 @@ function Published:set(rank, bytes)
   self.states[rank], self.untold[rank] = bytes, bytes or false
 end
 
+---The start of an encoding cannot be read, so a long state goes into its event as text.
+---@param bytes string
+---@return string
+local function for_the_record(bytes)
+  if #bytes <= KEPT_IN_AN_EVENT then
+    return bytes
+  end
+  local _, shown = core.values.unobserved(pretty.value, core.values.decode(bytes), " ")
+  return (shown:gsub(",?\n%s*}", " }"):gsub("\n%s*", " "))
+end
+
 ---`me:publish`, in the rank that is running.
 ---@param value any
 function Published:add(value)
@@ -33,12 +49,14 @@ function Published:add(value)
   local bytes = encode(value, "the published state")
   local watched = runtime.note_publish()
   runtime.note_output()
+  local shown = self.traced and for_the_record(bytes) or nil
   if not watched then
-    return self:set(rank, bytes)
+    self:set(rank, bytes)
+    return shown and runtime.show_publish(shown)
   end
   self.queued[rank] = self.queued[rank] or {}
   table.insert(self.queued[rank], bytes)
-  runtime.suspend()
+  runtime.suspend(shown)
 end
 
 ---Applies a change that the engine reports.

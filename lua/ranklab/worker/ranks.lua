@@ -373,10 +373,11 @@ local function record(_, _, value)
   table.insert(world.records[rank], bytes)
 end
 
+---@param rank integer
 ---@return any[]
-local function records()
+function ranks.records(rank)
   local journal = {}
-  for at, bytes in ipairs(world.records and world.records[runtime.current()] or {}) do
+  for at, bytes in ipairs(world.records and world.records[rank] or {}) do
     journal[at] = decode(bytes)
   end
   return journal
@@ -409,7 +410,9 @@ function ranks.install(own_host)
   runtime.methods.publish = runtime.method(function(_, _, value)
     Published.of(world):add(value)
   end)
-  runtime.methods.records = runtime.method(records)
+  runtime.methods.records = runtime.method(function()
+    return ranks.records(runtime.current() --[[@as integer]])
+  end)
   runtime.methods.leave = runtime.method(function(_, _, result)
     ranks.suspend(result)
   end)

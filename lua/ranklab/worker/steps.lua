@@ -85,6 +85,7 @@ function Steps:obey(command)
     return { why = "ready", value = self.world:look() }
   elseif command.op == "edit" then
     local value = edits[command.edit.about](self.world, command.edit)
+    self.world:notify("edited")
     repeat
     until not self:tell_change()
     return { why = "ready", value = value }

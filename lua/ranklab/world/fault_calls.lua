@@ -3,6 +3,7 @@ local Checkpoint = require("ranklab.base.checkpoint")
 local chaos = require("ranklab.world.chaos")
 local check = require("ranklab.base.check")
 local core = require("ranklab.core")
+local fault_window = require("ranklab.base.fault_window")
 local faults = require("ranklab.world.faults")
 local registry = require("ranklab.world.registry")
 
@@ -26,11 +27,11 @@ function FaultHandle:stop()
   plan_of(own.world)
   local fault, stepper = own.fault, steppers[own.world]
   if not stepper then
-    fault.stopped = true
+    fault.stopped, fault.stopped_at = true, 0
   elseif not fault.stopped then
-    local over = (fault.at or fault.added_at or 0) + (fault.duration or math.huge) <= stepper.time
+    local over = select(2, fault_window(fault)) <= stepper.time
     fault.stopped, fault.stopped_at = true, not over and stepper.time or nil
-    stepper:edit({ about = "stop_fault", number = own.number })
+    stepper:edit({ about = "stop_fault", number = own.number, site = core.site() })
   end
 end
 

@@ -33,8 +33,9 @@ local faults = {}
 ---@field from? integer[] sorted
 ---@field to? integer[] sorted
 ---@field rank? integer
----@field added_at? number these two if the script did so between steps
----@field stopped_at? number
+---@field added_at? number if the world had started
+---@field stopped_at? number if that cut it short
+---@field by_hand? boolean the debugger added it
 ---@field drawn? boolean by `world:chaos`
 ---@field stream? integer tells its draws from those of other faults; its place in the list, from 0
 ---@field [string] any

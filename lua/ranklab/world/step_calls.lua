@@ -14,7 +14,7 @@ local World = {}
 function World:restart(rank)
   rank = check.rank(rank, plan_of(self).size, "the rank to restart")
   local stepper = stepper_of(self, "restart")
-  if not stepper:edit({ about = "restart", rank = rank }) then
+  if not stepper:edit({ about = "restart", rank = rank, site = core.site() }) then
     local status = stepper:look().status[rank]
     local state = status == "absent" and "was never spawned" or "has " .. status
     errors.raise("invalid_argument", ("rank %d cannot restart: it %s"):format(rank, state))

@@ -125,10 +125,11 @@ static struct engine *check_simulator(lua_State *L)
     return engine;
 }
 
-/* Answers true. The choices that a token recorded belong to the run as it was. */
+/* Answers true. A recording knows each answer by what it is about, and so outlasts a change.
+ * The first version of tokens knows it only by its position. */
 static int changed(lua_State *L, struct engine *engine)
 {
-    if (engine->schedule)
+    if (engine->schedule && engine->schedule->mode == MODE_VERSION_1)
         schedule_forget_rest(engine->schedule);
     lua_pushboolean(L, true);
     return 1;
@@ -197,6 +198,16 @@ static int crash(lua_State *L)
     return changed(L, engine);
 }
 
+/* note_edit(rank, text, site) */
+static int note_edit(lua_State *L)
+{
+    struct rank *rank = engine_check_rank(L, engine_check(L), 2);
+    size_t length = 0;
+    const char *text = luaL_checklstring(L, 3, &length);
+    event_with_text(rank, EVENT_EDIT, (site)luaL_optinteger(L, 4, NO_SITE), text, length);
+    return changed(L, rank->engine);
+}
+
 /* Ends the run before any rank takes another step. */
 static int abandon(lua_State *L)
 {
@@ -208,7 +219,13 @@ static int abandon(lua_State *L)
     return 0;
 }
 
-const luaL_Reg INSPECTION_METHODS[] = {
-    {"threads", threads},   {"aside", aside},     {"in_overtime", in_overtime},
-    {"messages", messages}, {"inject", inject},   {"drop", drop},
-    {"crash", crash},       {"abandon", abandon}, {NULL, NULL}};
+const luaL_Reg INSPECTION_METHODS[] = {{"threads", threads},
+                                       {"aside", aside},
+                                       {"in_overtime", in_overtime},
+                                       {"messages", messages},
+                                       {"inject", inject},
+                                       {"drop", drop},
+                                       {"crash", crash},
+                                       {"abandon", abandon},
+                                       {"note_edit", note_edit},
+                                       {NULL, NULL}};

@@ -160,9 +160,19 @@ static int resumed(lua_State *L, int status, lua_KContext context)
     return 0;
 }
 
+/* The first argument, if there is one, is a state as the event record shows it. */
+static void record_publish(lua_State *L, struct rank *rank)
+{
+    size_t length = 0;
+    const char *shown = lua_tolstring(L, 1, &length);
+    if (shown)
+        event_with_text(rank, EVENT_PUBLISH, rank->where, shown, length);
+}
+
 static int suspend_now(lua_State *L, int status, lua_KContext context)
 {
     (void)status;
+    record_publish(L, current_rank());
     steps_suspend(current_rank());
     running_host->parking = true;
     return lua_yieldk(L, 0, context, resumed);
@@ -195,6 +205,14 @@ static int note_publish(lua_State *L)
     return 1;
 }
 
+static int show_publish(lua_State *L)
+{
+    struct rank *rank = view_running_rank(L);
+    record_publish(L, rank);
+    events_publish(rank->engine);
+    return rank->halted ? parking_halt(L) : 0;
+}
+
 static int speak_for(lua_State *L)
 {
     coroutine_of(view_running_rank(L))->spoken_for = (site)luaL_checkinteger(L, 1);
@@ -214,7 +232,7 @@ static int note(lua_State *L)
     size_t length = 0;
     const char *text = luaL_checklstring(L, 1, &length);
     host_set_site(rank, (site)luaL_checkinteger(L, 2));
-    event_of_log(rank, text, length);
+    event_with_text(rank, EVENT_LOG, rank->where, text, length);
     events_publish(rank->engine);
     return rank->halted ? parking_halt(L) : 0;
 }
@@ -246,6 +264,7 @@ void rank_register(lua_State *L)
                                           {"watch_wraps", watch_wraps},
                                           {"suspend", suspend},
                                           {"note_publish", note_publish},
+                                          {"show_publish", show_publish},
                                           {NULL, NULL}};
     request_define(L);
     luaL_newlib(L, primitives);

@@ -52,7 +52,6 @@ void schedule_note_gap(struct schedule *schedule, enum gap gap, site where)
 void schedule_forget_rest(struct schedule *schedule)
 {
     schedule->next_prescribed = schedule->prescribed_count;
-    pair_map_clear(&schedule->recording);
 }
 
 static bool is_same_offer(const struct choice *one, const struct choice *other)

@@ -21,6 +21,7 @@ enum {
     ENVELOPE_FROM_DAEMON = 16,
     ENVELOPE_SYNCHRONOUS = 32, /* awaited, and its loss does not release its sender */
     ENVELOPE_FROM_TASK = 64,
+    ENVELOPE_BY_HAND = 128,     /* the debugger sent it */
     ENVELOPE_SESSION = 256,     /* between two ends of a simulated session */
     ENVELOPE_HANDED_OVER = 512, /* such a one, which waited at the registry */
     ENVELOPE_REGISTRY = 1024,   /* to or from the registry; no fault or event knows of it */

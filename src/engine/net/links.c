@@ -142,6 +142,9 @@ static nanos latency_of(struct engine *engine, const struct envelope *envelope)
     uint64_t span = (uint64_t)(settings->latency_max - settings->latency_min);
     if (!span && !engine->strategy->explores)
         return settings->latency_min;
+    /* It must not take the latency that a replay holds for the link's next message. */
+    if (engine->strategy->explores && (envelope->flags & ENVELOPE_BY_HAND))
+        return settings->latency_max;
     struct question question = {
         .kind = CHOICE_LATENCY,
         .options = span + 1,
@@ -172,7 +175,7 @@ static void hold(struct engine *engine, struct link *link, ranklab_message *mess
     link->newest = message;
 }
 
-/* When it would be due but for partitions, which the script may stop. */
+/* When it would be due but for partitions, which the script or the debugger may stop. */
 static void keep_unheld_due(struct engine *engine, const struct envelope *envelope, nanos due)
 {
     struct pair_entry *entry =
@@ -223,7 +226,7 @@ void links_carry(struct engine *engine, ranklab_message *message)
     if (sent > link->busy_until)
         link->busy_until = sent;
     hold(engine, link, message);
-    if (engine->settings.stepped && healed != unheld)
+    if (healed != unheld && (engine->settings.stepped || engine->history.observing))
         keep_unheld_due(engine, envelope, unheld);
 }
 

@@ -85,6 +85,7 @@ void send_by_hand(struct rank *rank, struct envelope *envelope, const void *payl
 {
     struct engine *engine = rank->engine;
     envelope->from = rank->id;
+    envelope->flags |= ENVELOPE_BY_HAND;
     envelope->serial = engine->serial++;
     envelope->due = engine_now(engine);
     event_of_message(engine, EVENT_SEND, 0, envelope, payload, length);
