@@ -175,8 +175,8 @@ struct engine {
     struct schedule *schedule; /* NULL unless the strategy explores */
     struct control *control;
     struct status_table *status_table;
-    uint32_t size, first, count;
     struct rank *ranks;
+    uint32_t size, first, count;
     uint32_t living; /* ranks, not daemons, that have yet to end, and tasks that outlive them */
 
     struct rank *current;
@@ -192,8 +192,8 @@ struct engine {
     struct pair_map links; /* (from, to): struct link, while it holds messages */
     struct link *spare_links;
     uint32_t serial;
-    uint64_t requests_made;
     bool drew_from_seed;
+    uint64_t requests_made;
     uint64_t queued_bytes;
     uint64_t progress;        /* counts the receives that got their message */
     ranklab_message *in_hand; /* being copied by the host, which may fail */

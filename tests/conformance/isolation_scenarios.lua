@@ -158,6 +158,19 @@ scenario("elsewhere a rank may neither capture nor open a session", NOT_SHARING,
   end
 end)
 
+scenario("a rank in its own process cannot join one", { backends = { "processes" } }, function()
+  for _, program in ipairs({
+    function()
+      ranklab.join("conformance", 2)
+    end,
+    function()
+      ranklab.transports(2)
+    end,
+  }) do
+    ranklab.expect("unsupported", suite.run, { program })
+  end
+end)
+
 scenario("each spawn sees a large table as it was at that spawn", function()
   local rows, world, expected = {}, ranklab.world(8), {}
   for row = 1, 500 do

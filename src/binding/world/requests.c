@@ -247,7 +247,8 @@ static struct rank *begin_wait_for_list(lua_State *L, enum activity activity)
         requests[at] = luaL_testudata(L, -1, METATABLE);
         if (!requests[at] || !is_own(requests[at], rank)) {
             const char *name = lua_pushfstring(L, "requests[%d]", (int)at + 1);
-            check_request(L, lua_gettop(L) - 1, rank, name, "a request, in a list with no holes");
+            requests[at] = check_request(L, lua_gettop(L) - 1, rank, name,
+                                         "a request, in a list with no holes");
         }
         lua_rawseti(L, -2, (lua_Integer)at + 1);
     }

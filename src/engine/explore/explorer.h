@@ -105,35 +105,32 @@ struct ending {
 };
 
 struct explored_rank {
-    struct rank *rank;          /* NULL once a task or a chooser has ended */
     struct moment clock, start; /* `start` of its wait */
     struct moment died, restarted;
+    struct moment unsure; /* a daemon's latest step that the world's end could cut off */
+    struct moment output; /* that step, when it last put something in the report */
+    site output_where;
+    struct rank *rank;    /* NULL once a task or a chooser has ended */
     nanos shown;          /* what its code sees of `clock` */
     uint64_t chooses_for; /* 1 + a wildcard's number, if this only decides what that takes */
     bool clock_is_own;    /* nothing else depends on the unknown of `clock` */
 
     /* What it is blocked on. */
-    enum { UNBLOCKED, STARTING, WAITING } blocked;
     bool held_back; /* until the script's step is over */
     bool has_deadline, paused, stale, deferred, decided;
-    struct moment deadline, pause_end, crash_moment;
+    enum { UNBLOCKED, STARTING, WAITING } blocked;
     nanos shown_deadline, shown_pause_end;
     uint64_t collective; /* the mark of the last that waited with a timeout, in this life */
-    struct moment collective_deadline;
     struct fault *crash; /* the next that is timed */
     struct finding verdict;
     size_t deferred_position, early_position;
     uint64_t deferred_stamp; /* it has passed over all that has a lower one */
-    struct moment deferred_bound;
     uint64_t deferred_step;
-
-    struct moment unsure; /* a daemon's latest step that the world's end could cut off */
-    struct moment output; /* that step, when it last put something in the report */
-    site output_where;
+    struct moment deadline, pause_end, crash_moment, collective_deadline, deferred_bound;
 
     /* The rest is used only in a rank itself. */
-    size_t helpers; /* its tasks and choosers that have not ended */
     bool had_helpers;
+    size_t helpers; /* its tasks and choosers that have not ended */
     struct moment tasks_end;
     VECTOR(ranklab_message *) held; /* in order: for a wildcard to decide, or behind such a one */
     VECTOR(struct posting) postings;
