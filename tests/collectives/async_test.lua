@@ -207,3 +207,16 @@ function TestAsync.test_a_search_names_no_peer_for_a_collective_that_ended_first
   end, {})
   lu.assertStrContains(outcome.verdict .. "\n", "gave another request first\n")
 end
+
+function TestAsync.test_the_time_limit_shows_an_unwaited_call_beside_a_daemon()
+  local world = support.simulated(3, { time_limit = 0.2 })
+  world:spawn({ rank = 2, daemon = true }, function(me)
+    while true do
+      me:sleep(1)
+    end
+  end)
+  local failure = support.failure("time_limit", world, function(me)
+    me:barrier(ASYNC)
+  end)
+  lu.assertStrContains(failure.message, "ranks 0 and 1 .* barrier, which rank 2 has not", true)
+end

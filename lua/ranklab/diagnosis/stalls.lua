@@ -8,6 +8,7 @@ local stragglers = require("ranklab.collectives.stragglers")
 local near_misses = require("ranklab.diagnosis.near_misses")
 local needs = require("ranklab.diagnosis.needs")
 local polls = require("ranklab.diagnosis.polls")
+local unwaited = require("ranklab.diagnosis.unwaited")
 local words = require("ranklab.base.words")
 
 local stalls = {}
@@ -163,8 +164,9 @@ local function list_waits(final)
   return waits
 end
 
----@param ... integer[]
----@return integer[]
+---@generic T
+---@param ... T[]
+---@return T[]
 local function join(...)
   local joined = {}
   for _, list in ipairs({ ... }) do
@@ -251,7 +253,7 @@ local function survey(final)
     shown[#shown + 1] = not is_running[rank] and rank or nil
   end
   local witness = { size = final.plan.size, look = final.look, note = near_misses.finder(final) }
-  return running, evidence.lines(shown, witness)
+  return running, join(evidence.lines(shown, witness), unwaited.lines(final))
 end
 
 ---@param final ranklab.FinalState

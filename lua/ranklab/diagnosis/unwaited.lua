@@ -26,12 +26,41 @@ local function list_calls(final)
   return calls
 end
 
----@param call ranklab.UnwaitedCall
+---@param calls ranklab.UnwaitedCall[] by rising rank
+---@return integer[]
+local function owners_of(calls)
+  local owners = {}
+  for _, call in ipairs(calls) do
+    owners[#owners + 1] = owners[#owners] ~= call.rank and call.rank or nil
+  end
+  return owners
+end
+
+---@param calls ranklab.UnwaitedCall[] that are alike
 ---@return ranklab.Row
-local function make_row(call)
-  local late = call.stragglers
-  local what = late and evidence.need(call --[[@as ranklab.Need]]) or call.call
-  return { "rank " .. call.rank, core.site_text(call.site) or "", what }
+local function make_row(calls)
+  local call = calls[1]
+  local what = call.stragglers and evidence.need(call --[[@as ranklab.Need]]) or call.call
+  return { words.ranks(owners_of(calls)), core.site_text(call.site) or "", what }
+end
+
+---@param calls ranklab.UnwaitedCall[]
+---@return string[] lines
+local function tabulate(calls)
+  local groups = words.group(calls, function(call)
+    return ("%d %s %s"):format(call.site, call.call, call.stragglers)
+  end)
+  return evidence.tabulate(groups, make_row, MOST_ROWS, "  and ")
+end
+
+---@param final ranklab.FinalState with its stragglers
+---@return string[] lines on the calls that kept the world from ending
+function unwaited.lines(final)
+  local lines = tabulate(list_calls(final))
+  if lines[1] then
+    table.insert(lines, 1, "  the world also waits for calls whose ranks have returned:")
+  end
+  return lines
 end
 
 ---@param final ranklab.FinalState in which nothing can move
@@ -44,9 +73,8 @@ function unwaited.deadlock(final)
     end
   end
   stragglers.add_to(final)
-  local calls, owners, culprits, listed = list_calls(final), {}, {}, {}
+  local calls, culprits, listed = list_calls(final), {}, {}
   for _, call in ipairs(calls) do
-    owners[#owners + 1] = owners[#owners] ~= call.rank and call.rank or nil
     local late = call.stragglers or {}
     for _, rank in ipairs(not listed[late] and late or {}) do
       culprits[#culprits + 1], listed[rank] = not listed[rank] and rank or nil, true
@@ -57,8 +85,9 @@ function unwaited.deadlock(final)
     return nil
   end
   table.sort(culprits)
+  local owners = owners_of(calls)
   local cause = words.ranks(owners) .. " returned before a collective that can never finish"
-  local lines = evidence.tabulate(calls, make_row, MOST_ROWS, "  and ")
+  local lines = tabulate(calls)
   local fields = { culprits = culprits[1] and culprits or owners, waits = {} }
   return errors.new("deadlock", evidence.compose(cause, lines, ADVICE), fields, calls[1].site)
 end
