@@ -54,7 +54,7 @@ enum step { STEP_SENT, STEP_DELIVERED, STEP_RECEIVED, STEP_DISCARDED, STEP_SENDE
 enum tie_kind {
     TIE_WAIT,    /* the count of waits */
     TIE_START,   /* the number of restarts before it */
-    TIE_CRASH,   /* the fault's place in the list */
+    TIE_CRASH,   /* the fault's stream */
     TIE_PAUSE,   /* when it ends */
     TIE_STEP,    /* how many have begun */
     TIE_ARRIVAL, /* the message's serial number */

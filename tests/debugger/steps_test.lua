@@ -126,16 +126,29 @@ end
 function test_an_invariant_that_the_scripts_crash_breaks_opens_there()
   local replies = prompts.debug([[
 local world = ranklab.world(2)
-world:spawn_all(function(me) me:publish(true); me:sleep(9) end)
+world:spawn(0, function(me) me:publish(true); me:send(1, 1, "unread"); me:sleep(9) end)
+world:spawn(1, function(me) me:publish(true); me:sleep(9) end)
 world:advance(1)
 world:invariant("both are up", function(state) return state[0] == state[1] end)
 world:crash(1)]], {
-    { "continue", '"both are up" broke', "event 7: rank 1 crashes" },
+    { "continue", '"both are up" broke', "event 9: rank 1 crashes" },
     { "rank", "rank 1 ", "crashed" },
-    { "goto 7", "=event 7: rank 1 crashes" },
-    { "back", "event 6: rank 1 sleeps" },
+    { "goto 10", "event 10: rank 1 is dead, and loses message 1" },
+    { "back", "=event 9: rank 1 crashes" },
   })
   lu.assertNotStrContains(replies.all, "not deterministic")
+end
+
+function test_a_halted_world_shows_what_was_on_its_way()
+  prompts.debug([[
+local world = ranklab.world(2, { latency = 1 })
+world:spawn(0, function(me) me:recv(1, 1) end)
+world:spawn(1, function(me) me:send(0, 1, ""); me:publish(1) end)
+world:invariant("silent", function(state) return not state[1] end)
+world:run()]], {
+    "continue",
+    { "ranks", "still on its way: tag 1 from 1", "* rank 1  a.lua:3  is ready to run" },
+  })
 end
 
 function test_two_worlds_that_are_stepped_in_turn_are_told_apart()

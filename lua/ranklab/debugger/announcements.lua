@@ -10,7 +10,7 @@ local words = require("ranklab.base.words")
 
 local announcements = {}
 
-local MOST_EVENTS_TOLD = 20
+local MOST_EVENTS_TOLD, MOST_EVENTS_SEARCHED = 20, 1000
 
 ---@param ... string may hold the user's text
 function announcements.say(...)
@@ -102,13 +102,26 @@ local function first_rank_of(problem)
   return math.type(rank) == "integer" and rank or nil
 end
 
+---Other events may follow it, such as the loss of a crashed rank's mail.
+---@param session ranklab.debugger.Session
+---@param rank integer whose state changed last
+local function show_change(session, rank)
+  local events = questions.events(session.world, MOST_EVENTS_SEARCHED)
+  for at = #events, 1, -1 do
+    local event = events[at]
+    if event.rank == rank and (event.kind == "publish" or event.kind == "crash") then
+      return say(views.event(event))
+    end
+  end
+end
+
 ---A culprit may have returned, and then a rank that waits has more to show.
 ---@param session ranklab.debugger.Session
 ---@param problem ranklab.Error
 local function show_cause(session, problem)
   select_rank(session, first_rank_of(problem))
   if problem.kind == "invariant" then
-    announcements.events(session, math.min(session.position.event, 1))
+    show_change(session, session.rank --[[@as integer]])
     announcements.place(session)
     return
   end

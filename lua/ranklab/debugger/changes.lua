@@ -83,7 +83,8 @@ function changes.apply(world, question)
   local now = (added or stopped) and questions.ask(world, { about = "now" })
   question.site = BY_HAND
   if added then
-    added.site, added.added_at, added.by_hand = BY_HAND, now, true
+    added.site, added.added_at = BY_HAND, now
+    world.plan.faults_by_hand = (world.plan.faults_by_hand or 0) + 1
     table.insert(faults, (core.values.decode(core.values.encode(added))))
   elseif stopped then
     stopped.stopped, stopped.stopped_at = true, now

@@ -59,8 +59,10 @@ end
 ---@param look fun(rank: integer): ranklab.Entry
 ---@return fun(rank: integer): string?, string? note on the message that it nearly has
 local function note_finder(session, look)
-  if session.world.final then
-    return near_misses.finder(session.world.final)
+  local final = session.world.final
+  -- A world that was halted may have messages on their way, as one that is paused does.
+  if final and not (final.ending == "halted" and session.world.workers[1]) then
+    return near_misses.finder(final)
   end
   local boxes, faults = {}, session.world.plan.settings.faults
   local latest = questions.events(session.world, 1)[1]
@@ -139,6 +141,13 @@ local function witness_of(session)
   return { size = session.world.plan.size, look = look, note = note_finder(session, look) }
 end
 
+---One that is held in a publish, or between two polls, waits for nothing.
+---@param entry ranklab.Entry
+---@return boolean
+local function is_ready(entry)
+  return entry.state == "ready" or entry.state == "parked" and entry.activity == "busy"
+end
+
 ---A report calls all of these busy.
 ---@param entry ranklab.Entry
 ---@param count integer
@@ -147,8 +156,8 @@ function views.state(entry, count)
   local verb = count == 1 and "is" or "are"
   if entry.state == "ready" and entry.activity == "unstarted" then
     return words.state("unstarted", count)
-  elseif entry.state == "ready" or entry.state == "running" then
-    return verb .. (entry.state == "ready" and " ready to run" or " running")
+  elseif is_ready(entry) or entry.state == "running" then
+    return verb .. (is_ready(entry) and " ready to run" or " running")
   end
   return words.state(words.state_of(entry), count)
 end
@@ -165,7 +174,7 @@ end
 ---@return ranklab.Row
 local function row_of(ranks, witness)
   local row, entry = evidence.row(ranks, witness), witness.look(ranks[1])
-  if entry.state == "ready" or entry.state == "running" then
+  if is_ready(entry) or entry.state == "running" then
     row[3] = views.state(entry, #ranks)
   elseif entry.timed and chains.is_waiting(entry) then
     row[3] = row[3]:gsub(":?$", ", with a timeout%0", 1)

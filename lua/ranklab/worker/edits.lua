@@ -45,12 +45,10 @@ local function note_partition(world, fault, action, site)
   end
 end
 
----Gives the fault's number. The debugger's faults leave the draws of the script's as they were.
+---Gives the fault's number.
 function edits.add_fault(world, edit)
   local faults = world.config.settings.faults
-  local by_hand = world.faults_by_hand or 0
-  edit.fault.stream = edit.fault.stream or #faults - by_hand
-  faults[#faults + 1], world.faults_by_hand = edit.fault, by_hand + (edit.fault.by_hand and 1 or 0)
+  faults[#faults + 1] = edit.fault
   note_partition(world, edit.fault, "is cut off%s from %s", edit.fault.site)
   world.engine:add_fault(edit.fault)
   return #faults

@@ -64,7 +64,6 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field lost_messages? boolean
 ---@field finalizer_errors? ranklab.FinalizerErrors in its ranks' processes
 ---@field has_daemons? boolean
----@field faults_by_hand? integer
 ---@field raising? table<integer, ranklab.Raising> by rank, while its `__close` methods run
 ---@field parting? table<integer, string> by rank, the encoded result of its `me:leave`
 ---@field answer? fun(question: any): any an observer's; it keeps the ranks until the next world

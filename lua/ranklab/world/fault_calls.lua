@@ -62,16 +62,14 @@ function ChaosHandle:__tostring()
   return ("chaos(%s)"):format(call.stopped and "stopped" or core.site_text(call.site))
 end
 
----Chaos must not change what a later fault draws, or leaving out part of it would.
+---Chaos must not change what a later fault draws, or leaving out part of it would. Nor must the
+---debugger's faults.
 ---@param plan ranklab.Plan
 ---@param fault ranklab.Fault
-local function place_after_chaos(plan, fault)
+local function choose_stream(plan, fault)
   local draws = fault.probability or fault.kind == "corrupt" or fault.delay_min ~= fault.delay_max
-  if not draws then
-    return
-  end
-  fault.stream = #plan.settings.faults
-  for _, call in ipairs(plan.chaos) do
+  fault.stream = #plan.settings.faults - (plan.faults_by_hand or 0)
+  for _, call in ipairs(draws and plan.chaos or {}) do
     fault.stream, call.followed_by = fault.stream - #call.faults, fault
   end
 end
@@ -83,8 +81,8 @@ end
 local function add_fault(world, read, ...)
   local plan, stepper = plan_of(world), steppers[world]
   local fault, handle = read(plan.size, ...), setmetatable({}, FaultHandle)
-  if plan.chaos then
-    place_after_chaos(plan, fault)
+  if plan.chaos or plan.faults_by_hand then
+    choose_stream(plan, fault)
   end
   table.insert(plan.settings.faults, fault)
   handled[handle] = { world = world, fault = fault, number = #plan.settings.faults }

@@ -35,7 +35,6 @@ local faults = {}
 ---@field rank? integer
 ---@field added_at? number if the world had started
 ---@field stopped_at? number if that cut it short
----@field by_hand? boolean the debugger added it
 ---@field drawn? boolean by `world:chaos`
 ---@field stream? integer tells its draws from those of other faults; its place in the list, from 0
 ---@field [string] any

@@ -69,7 +69,7 @@ static void find_next_crash(struct rank *rank)
         return;
     state->crash_moment =
         explorer_timer(engine, at_time(state->crash->start),
-                       tie_key(engine, TIE_CRASH, rank->id, state->crash->number));
+                       tie_key(engine, TIE_CRASH, rank->id, state->crash->stream));
     if (engine->steps.count && !rank->restarting)
         explorer_require(engine, state->clock, state->crash_moment);
 }

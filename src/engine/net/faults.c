@@ -260,7 +260,7 @@ static void arm(struct engine *engine, struct fault *fault)
         fault->timer.slot)
         return;
     fault->timer.fire = crash_on_time;
-    fault->timer.tie = strategy_tie(engine, TIE_CRASH, rank->id, fault->number);
+    fault->timer.tie = strategy_tie(engine, TIE_CRASH, rank->id, fault->stream);
     if (fault->start <= engine->now)
         faults_crash(rank, fault);
     else if (!engine->strategy->timekeeper)
