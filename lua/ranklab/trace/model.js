@@ -28,7 +28,7 @@ function assignColumns(events) {
     const sent = event.message?.send?.column;
     if (event.kind === "end") {
       event.column = ending ??= times.length + 1;
-    } else if (PASSIVE.has(event.kind)) {
+    } else if (PASSIVE.has(event.kind) && event.kind !== "edit") {
       event.column = Math.max(floor, (sent ?? -1) + (event.kind === "fault" ? 0 : 1));
     } else {
       const after = Math.max(last.get(event.rank) ?? -1, sent ?? -1) + 1;
