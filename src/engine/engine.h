@@ -42,9 +42,10 @@ struct wait {
     nanos deadline;
     enum activity activity;
     bool expired;
-    bool peeks;    /* it leaves the message, or the request, as it is */
-    bool resumed;  /* it keeps the deadline of the wait before it */
-    bool internal; /* not the script's: a sender's rest, or a proxy's wait for its process */
+    bool peeks;     /* it leaves the message, or the request, as it is */
+    bool resumed;   /* it keeps the deadline of the wait before it */
+    bool internal;  /* not the script's: a sender's rest, or a proxy's wait for its process */
+    bool withdrawn; /* by the script: it ends as if it had never begun */
 };
 
 /* A run of receives, for requests or for one message, that found nothing. At the time
@@ -84,6 +85,7 @@ struct rank {
     bool queued;           /* stays set if it dies in the run queue */
     bool listed;           /* in `engine->waiters` */
     bool restarting;       /* it has crashed, and will start again */
+    bool driven;           /* the script makes its calls */
     bool suspended;        /* until the script resumes it */
     bool has_published;    /* in this life */
     bool gave_up;          /* on its tasks: see `tasks_outlive` */

@@ -95,9 +95,20 @@ void steps_resume(struct rank *rank)
         rank_make_first(rank);
 }
 
+void steps_withdraw(struct rank *rank)
+{
+    if (rank->state != RANK_PARKED || rank->suspended)
+        return;
+    rank->wait.withdrawn = rank->wait.expired = true;
+    if (rank->engine->strategy->timekeeper)
+        rank->engine->strategy->timekeeper->resume(rank);
+    else
+        rank_make_first(rank);
+}
+
 void steps_note_crash(struct rank *rank)
 {
-    if (rank->has_published && rank->engine->steps.watching)
+    if ((rank->has_published || rank->driven) && rank->engine->steps.watching)
         note_change(rank, true);
     rank->has_published = rank->suspended = false;
 }

@@ -20,7 +20,9 @@ bool steps_end(struct engine *engine);
 /* Parks the running rank until steps_resume, and has the scheduler report that. */
 void steps_suspend(struct rank *rank);
 void steps_resume(struct rank *rank);
-/* Reports the crash of a rank that has published. */
+/* Ends the wait that the rank is in, with nothing taken. Only between steps. */
+void steps_withdraw(struct rank *rank);
+/* Reports the crash of a rank that has published, or that the script drives. */
 void steps_note_crash(struct rank *rank);
 /* Queues a change for the scheduler to report. Only a timekeeper needs it. */
 void steps_add_change(struct engine *engine, struct change change);

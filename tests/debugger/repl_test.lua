@@ -95,7 +95,7 @@ function test_help_names_every_function_and_only_real_ones()
     { "help()", "world:debug()" },
     { "help(ranklab.tcp)", "ranklab.tcp{" },
     { "help('wrold')", "did you mean 'world'?" },
-    'help("transports") help("worlds") help("ranks") help("faults")',
+    'help("transports") help("worlds") help("steps") help("ranks") help("faults")',
   })
   local ranklab = require("ranklab")
   local world = ranklab.world(1)
@@ -107,6 +107,11 @@ function test_help_names_every_function_and_only_real_ones()
     return missing
   end)
   lu.assertEquals(world:run()[0], {})
+  for name in pairs(require("ranklab.world").World) do
+    if not name:find("^__") and name ~= "close" and name ~= "exec" then
+      lu.assertStrContains(replies[4], "world:" .. name)
+    end
+  end
   for name, value in pairs(ranklab) do
     if type(value) == "function" then
       lu.assertStrContains(replies[4], "ranklab." .. name)
@@ -121,4 +126,38 @@ function test_a_world_that_is_run_at_the_prompt_shows_its_warnings()
     "world:spawn(1, function(me) me:recv(0, 0) end)",
     { "world:run()", "warning: rank 0 never waited for the request made at input:4" },
   })
+end
+
+function test_a_world_says_how_it_could_be_stepped_or_debugged()
+  repl({
+    { "ranklab.world(2):rank(0)", 'ranklab.world(2, { backend = "sim" })' },
+    'local world = ranklab.world(1, { backend = "sim" })',
+    "world:spawn(0, function(me) me:publish('bad') end)",
+    "world:invariant('good', function(state) return state[0] ~= 'bad' end)",
+    { "world:debug()", "before the first event" },
+    { "continue", '"good" broke' },
+    "quit",
+    { "world:advance(1)", '"good" broke' },
+    { "world:debug()", "cannot repeat steps" },
+  })
+end
+
+function test_completion_knows_worlds_and_what_they_hand_out()
+  local find = require("ranklab.repl.completion").find
+  local world <close> = require("ranklab").world(2, { backend = "sim" })
+  local hand = world:rank(0)
+  hand:publish({ role = "leader" })
+  local locals = { world = world, hand = hand, post = hand:irecv(1, 0), cut = world:isolate(0) }
+  for before, wanted in pairs({
+    ["world:r"] = { "rank", "restart", "run", "run_until" },
+    ["world:i"] = { "invariant", "isolate" },
+    ["world.st"] = { "state" },
+    ["world.state[0].r"] = { "role" },
+    ["hand:pu"] = { "publish" },
+    ["me:pu"] = { "publish" },
+    ["post:"] = { "cancel", "test", "wait" },
+    ["cut:"] = { "stop" },
+  }) do
+    lu.assertEquals(find(before, before:match("%w*$"), locals), wanted, before)
+  end
 end

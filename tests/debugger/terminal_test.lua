@@ -57,6 +57,19 @@ function test_ctrl_c_returns_to_the_repl_with_nothing_lost()
   prompts.terminal(128 + SIGTERM, shell.temporary_folder(), { "repl" }, steps)
 end
 
+function test_ctrl_c_ends_a_step_and_keeps_its_world()
+  local steps = {}
+  local beat = "function(me) while true do me:sleep(1) if me:now() == 999 "
+    .. "then print(('ready'):upper()) end me:publish(me:try_recv(0, 1, 1)) end end"
+  lua(steps, 'w = ranklab.world(3, { backend = "sim" }); a, b = w:rank(0), w:rank(2)\r', "\n")
+  lua(steps, ("w:spawn(1, %s)\r"):format(beat), "\n")
+  lua(steps, "a:recv(2, 7)\r", "READY")
+  table.insert(steps, { type = CTRL_C, see = "recv from 2, tag 7" })
+  lua(steps, 'b:send(0, 7, "kept"); w:advance(1); return a:recv_a\t():upper()\r', '"KEPT"')
+  lua(steps, CTRL_D)
+  prompts.terminal(0, shell.temporary_folder(), { "repl" }, steps)
+end
+
 local SPINNING = [[ranklab.scenario("s", function()
   local world = ranklab.world(1)
   world:spawn(0, function()
@@ -109,6 +122,7 @@ function test_the_manuals_transcripts_are_real()
   local name, source = page:match("```lua\n%-%- (%S+)\n(.-)```")
   local folder = shell.temporary_folder({ [name] = ("-- %s\n%s"):format(name, source) })
   local checked = 0
+  page = page .. shell.read("docs/driving.md")
   for arguments, transcript in page:gmatch("```\n%$ ranklab ([^\n]*)\n(.-)```") do
     local words, steps = {}, {}
     for word in arguments:gmatch("%S+") do
@@ -118,11 +132,13 @@ function test_the_manuals_transcripts_are_real()
       local prompt = line:match("^%(rank %d+%) ") or arguments == "repl" and line:match("^>>? ")
       if prompt then
         at(prompt)(steps, line:sub(#prompt + 1) .. "\r", "\n")
+      elseif arguments == "repl" and line:find("> ") then -- which is no prompt
+        table.insert(steps, { see = line })
       end
     end
     local screen = prompts.terminal(0, folder, words, steps)
     lu.assertEquals((screen:gsub("^ranklab %d[^\n]*\n", "")), transcript)
     checked = checked + 1
   end
-  lu.assertEquals(checked, 2)
+  lu.assertEquals(checked, 3)
 end

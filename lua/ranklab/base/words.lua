@@ -17,6 +17,7 @@ local STATES = {
   left = { "has left", "have left" },
   failed = { "has failed", "have failed" },
   crashed = { "has crashed", "have crashed" },
+  driven = { "is driven by hand", "are driven by hand" },
   sleep = { "is asleep", "are asleep" },
   external = { "waits on a transport of its own", "wait on transports of their own" },
   waiting = { "is waiting", "are waiting" },

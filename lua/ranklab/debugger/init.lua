@@ -1,6 +1,7 @@
 ---Steps through a scenario or a world, forwards and back.
 local Launch = require("ranklab.world.launch")
 local Session = require("ranklab.debugger.session")
+local Stepper = require("ranklab.world.stepper")
 local announcements = require("ranklab.debugger.announcements")
 local backend = require("ranklab.world.backend")
 local errors = require("ranklab.base.errors")
@@ -56,6 +57,12 @@ end
 ---@param plan ranklab.Plan
 ---@param file string where its functions were typed
 function debugger.world(plan, file)
+  if plan.took_steps or plan.driven then
+    local problem = "world:debug() cannot repeat steps, or the calls of a rank that is driven by "
+      .. "hand; look with world:waits() and world:mail(), or put the lines in a scenario and use "
+      .. "`ranklab debug`"
+    errors.raise("unsupported", problem)
+  end
   for _, spawn in ipairs(plan.spawns) do
     if not spawn.program or not spawn.program.bytes or spawn.program.shared[1] then
       local problem = "rank %d is a program or has a transport of its own, so it cannot run on sim"
@@ -65,7 +72,8 @@ function debugger.world(plan, file)
   local function run(settings)
     settings.backend, settings.seed = "sim", plan.settings.seed
     return execution.run(function()
-      local report = Launch.run(simulated(plan))
+      local copy = simulated(plan)
+      local report = copy.invariants and Stepper.new(copy):finish() or Launch.run(copy)
       return report.error and error(report.error, 0)
     end, settings)
   end

@@ -9,6 +9,7 @@ local advice = {}
 advice.OF_END = {
   absent = "spawn every rank that the others need, or make the world's size that of the job",
   returned = "a send is missing, or a receive is one too many; compare the two sides' counts",
+  driven = "a rank that is driven by hand does nothing between its calls; make its call first",
   paused = "the pause has no duration, so it never ends",
   crashed = "news of a death cannot cross a cut, and a wildcard ignores it; set a timeout",
   left = "a wildcard does not notice a rank that leaves; let it say so first, or set a timeout",

@@ -188,7 +188,7 @@ local STUCK = { parked = true, paused = true, unstarted = true }
 ---@return ranklab.Hang
 local function explain_hang(final)
   local stuck = select_ranks(final, function(entry)
-    return STUCK[entry.state] and not entry.daemon
+    return STUCK[entry.state] and not entry.daemon and entry.activity ~= "driven"
   end)
   local witness = { size = final.plan.size, look = final.look, note = near_misses.finder(final) }
   local found = chains.follow(stuck, final.look, final.plan.size)
@@ -354,7 +354,9 @@ function stalls.between_steps(final)
       final.ranks[rank].daemon = nil -- the script is waiting for these too
     end
     local hang = explain_hang(final)
-    stall.cause = hang.cause ~= "" and hang.cause or "no rank is left to run"
+    stall.cause = hang.cause ~= "" and hang.cause
+      or final.plan.driven and "only the ranks that are driven by hand can go on"
+      or "no rank is left to run"
     stall.lines, stall.advice, stall.culprits = hang.lines, hang.advice, hang.found.culprits
   end
   return stall

@@ -1,4 +1,5 @@
 ---Explains what a script asked of the published state, and did not get.
+local collective_calls = require("ranklab.collectives.calls")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local evidence = require("ranklab.diagnosis.evidence")
@@ -102,14 +103,11 @@ function states.condition_failed(caught, state, time)
 end
 
 ---@param final ranklab.FinalState a view between steps
----@param goal string what was to be reached, such as "run_until at a.lua:3"
----@param timeout number
+---@param stall table from `stalls.between_steps`
+---@param cause string
 ---@param site ranklab.Site
 ---@return ranklab.Error
-function states.never_reached(final, goal, timeout, site)
-  local stall = stalls.between_steps(final)
-  local ending = stall.cause and "cannot be reached: " .. stall.cause
-    or ("was not reached within %s"):format(words.seconds(timeout))
+local function explain_stall(final, stall, cause, site)
   local paragraphs = { stall.lines, evidence.align(rows_of(final.state)), {} }
   if paragraphs[2][1] then
     table.insert(paragraphs[2], 1, ("  the state at %s:"):format(words.seconds(final.time)))
@@ -121,9 +119,40 @@ function states.never_reached(final, goal, timeout, site)
   for _, paragraph in ipairs(paragraphs) do
     lines[#lines + 1] = paragraph[1] and (lines[1] and "\n" or "") .. table.concat(paragraph, "\n")
   end
-  local message = evidence.compose(goal .. " " .. ending, lines, stall.advice)
+  local message = evidence.compose(cause, lines, stall.advice)
   local fields = { state = final.state, culprits = stall.culprits, waits = stall.waits }
   return errors.new("never_reached", message, fields, site)
+end
+
+---@param final ranklab.FinalState a view between steps
+---@param goal string what was to be reached, such as "run_until at a.lua:3"
+---@param timeout number
+---@param site ranklab.Site
+---@return ranklab.Error
+function states.never_reached(final, goal, timeout, site)
+  local stall = stalls.between_steps(final)
+  local ending = stall.cause and "cannot be reached: " .. stall.cause
+    or ("was not reached within %s"):format(words.seconds(timeout))
+  return explain_stall(final, stall, goal .. " " .. ending, site)
+end
+
+local REQUEST_FORMS = { send = "isend", ssend = "issend", recv = "irecv", recv_any = "irecv_any" }
+
+---@param final ranklab.FinalState a view between steps, with nothing left to move
+---@param rank integer that is driven by hand
+---@param name string of its call
+---@param site ranklab.Site
+---@return ranklab.Error
+function states.call_unfinished(final, rank, name, site)
+  local stall = stalls.between_steps(final)
+  local again = "nothing is lost: once that is put right, make the same call again"
+  local form = collective_calls[name] and "{ async = true }" or REQUEST_FORMS[name]
+  again = again .. (form and ("\n        to start it without waiting, use %s"):format(form) or "")
+  stall.advice = stall.advice and stall.advice .. "\n        " .. again or again
+  local cause = ("rank %d's %s at %s cannot finish"):format(rank, name, words.place(site))
+  local problem = explain_stall(final, stall, cause .. ": " .. (stall.cause or "it is held"), site)
+  problem.rank = rank
+  return problem
 end
 
 return states

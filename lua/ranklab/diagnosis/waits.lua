@@ -62,6 +62,8 @@ local function read(world, rank)
     elseif failed and failed.site == entry.site then
       entry.requests = failed.requests
     end
+  elseif entry.activity == "busy" and world:is_between_calls(rank) then
+    entry.activity = "driven"
   end
   return entry
 end

@@ -157,6 +157,10 @@ function Engine:take_change() end
 ---@param rank integer
 function Engine:resume(rank) end
 
+---Makes the rank's wait raise false, with nothing taken.
+---@param rank integer
+function Engine:withdraw(rank) end
+
 ---@return number
 function Engine:now() end
 

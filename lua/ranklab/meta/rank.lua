@@ -132,6 +132,9 @@ function rank.note_publish() end
 ---@param shown string
 function rank.show_publish(shown) end
 
+---The script makes the running rank's calls, so it hears of its crash, and no search crashes it.
+function rank.note_driven() end
+
 ---Holds the running rank until `Engine:resume`, and has the engine report a change.
 ---@param shown string? a published state, for the event record
 function rank.suspend(shown) end

@@ -1,4 +1,7 @@
 ---Completes names, fields and methods. It calls none of the user's functions.
+local World = require("ranklab.world").World
+local steppers = require("ranklab.world.registry").steppers
+
 local completion = {}
 
 local KEYWORDS = [[and break do else elseif end false for function goto if in local nil not or
@@ -16,9 +19,12 @@ local function fields_of(value)
       fields[name] = fields[name] or field
     end
     local metatable = debug.getmetatable(value) or {}
-    local methods = type(value) == "userdata" and rawget(metatable, "methods")
-    for _, name in ipairs(methods and HANDLE_FIELDS or {}) do
+    local methods = rawget(metatable, "methods")
+    for _, name in ipairs(methods and type(value) == "userdata" and HANDLE_FIELDS or {}) do
       fields[name] = value[name]
+    end
+    if metatable == World then -- whose `__index` is a function
+      methods, fields.state = World, steppers[value] and steppers[value].state or {}
     end
     value = methods or rawget(metatable, "__index")
     if type(value) ~= "table" then

@@ -12,8 +12,14 @@ Tab completes, Ctrl-C interrupts, and Ctrl-D leaves.
     t[0]:send(1, 7, "hello")                 world:spawn_all(function(me) return me.rank end)
     t[1]:recv(0, 7)                          world:run()   -- or world:debug()
 
-More: help("transports"), help("worlds"), help("ranks"), help("faults"), or one call, as in
-help("recv") and help(ranklab.tcp).]]
+  Drive some ranks by hand, and script the others:
+    local world = ranklab.world(2, { backend = "sim" })
+    local me = world:rank(0)
+    world:spawn(1, function(me) me:send(0, 7, "hello") end)
+    me:recv(1, 7)
+
+More: help("transports"), help("worlds"), help("steps"), help("ranks"), help("faults"), or one
+call, as in help("recv") and help(ranklab.tcp).]]
 
 local TOPICS = {
   transports = [[
@@ -44,6 +50,16 @@ world:try_run()                        the report, whatever happened
 world:debug()                          steps through it on the simulator, before or after a run
 ranklab.expect(kind, fn, ...)          the error of that kind, which fn must raise
 ranklab.scenario(name, [options,] fn)  here, runs fn at once]],
+  steps = [[
+These need a world that was made with { backend = "sim" }. Spawns and faults work between steps.
+world:rank(rank)                       a `me` to drive by hand; a call that waits runs the world
+world:advance(seconds)                 runs for that much virtual time
+world:run_until(fn [, timeout])        runs until fn(state) is true, and returns that value
+world:invariant(name, fn)              stops the world when fn(state) raises or returns false
+world:now()                            the world's clock
+world.state                            what each rank has published
+world:waits()                          shows what each rank is doing, and the open requests
+world:mail([rank])                     shows the messages in inboxes and in flight]],
   ranks = [[
 me:send(peer, tag, payload)            `me` is a transport, with me.rank and me.size
 me:recv(peer, tag [, timeout])         also recv_any, try_recv, try_recv_any and pending
@@ -59,6 +75,7 @@ me:sleep(seconds)                      lets the other ranks run
 me:now()                               the world's clock
 me:log(...)                            a line for the report
 me:choose(n)                           1 to n, from the seed
+me:publish(value)                      sets state[rank], for invariants, run_until and the report
 me:record(value)                       appends to a journal that survives a crash
 me:records()                           reads it back
 me:barrier([{async, label, timeout}])  waits for every rank; all collectives take these options
@@ -77,11 +94,14 @@ world:drop{from, to, tag}              these also take nth, probability, at and 
 world:duplicate{from, to, tag}         delivers twice
 world:corrupt{from, to, tag}           flips one bit
 world:partition(ranks, ranks [, when]) holds messages across the cut; when is {at, duration}
+world:isolate(rank [, when])           a partition between it and all the others
 world:pause(rank, {at, duration})      the rank stands still
-world:chaos{crashes, ..., duration}    draws that many crashes, partitions and pauses
-world:crash(rank, {at | after_sends})  it dies; restart_after brings it back]],
+world:crash(rank, {at | after_sends})  it dies; restart_after brings it back
+world:restart(rank)                    starts it again now; on the simulator
+world:chaos{crashes, partitions, ...}  draws that many faults from the seed; also pauses, duration
+fault:stop()                           ends the fault whose call returned this handle]],
 }
-local ORDER = { "transports", "worlds", "ranks", "faults" }
+local ORDER = { "transports", "worlds", "steps", "ranks", "faults" }
 
 ---@return table<string, function> methods of `me`, by name
 function help.rank_methods()
@@ -101,6 +121,8 @@ local function name_of(value)
     return value:match("[%w_]*$")
   elseif type(value) == "userdata" or metatable == require("ranklab.world").World then
     return type(value) == "userdata" and "transports" or "worlds"
+  elseif type(value) == "table" and metatable and rawget(metatable, "methods") then
+    return "ranks"
   end
   for _, functions in ipairs({ ranklab, require("ranklab.world").World }) do
     for name, fn in pairs(functions) do

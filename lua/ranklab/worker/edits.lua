@@ -1,4 +1,5 @@
 ---The changes that a script or the debugger makes to a simulated world that is standing still.
+local Driven = require("ranklab.worker.driven")
 local fault_window = require("ranklab.base.fault_window")
 local words = require("ranklab.base.words")
 
@@ -77,6 +78,15 @@ function edits.spawn(world, edit)
     world.engine:add_late_rank(rank, block.after, block.daemon)
   end
   return true
+end
+
+---Gives the state of a rank that can make no call.
+function edits.call(world, edit)
+  return Driven.of(world, edit.rank):give(edit.call)
+end
+
+function edits.abandon_call(world, edit)
+  Driven.of(world, edit.rank):abandon()
 end
 
 return edits

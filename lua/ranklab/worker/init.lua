@@ -62,14 +62,14 @@ local function await(op)
 end
 
 ---@param world ranklab.LocalWorld
----@return table command the first that is no question
+---@return table command the first that is no question, nor a break that came after its step
 local function answer_questions(world)
   while true do
     local command = receive(math.huge)
-    if command and command.op ~= "question" then
-      return command
-    elseif command then
+    if command and command.op == "question" then
       reply("answer", world.answer(command.value))
+    elseif command and command.op ~= "break" then
+      return command
     end
   end
 end
@@ -107,6 +107,10 @@ local function work_alone(world)
     return take_steps(world, function(op, value)
       reply(op, value)
       return answer_questions(world)
+    end, function()
+      local command = receive(0)
+      put_back = command and command.op ~= "break" and command or nil
+      return command ~= nil and not put_back
     end)
   end
   while true do

@@ -54,6 +54,8 @@ local waits = require("ranklab.diagnosis.waits")
 ---@field results? table<integer, any>
 ---@field records? table<integer, string[]>
 ---@field published? ranklab.Published
+---@field driven? table<integer, ranklab.Driven> by rank
+---@field finishing? boolean its script has taken its last step
 ---@field failures? ranklab.Failure[]
 ---@field failed_tasks? table<integer, ranklab.TaskResults[]> by rank
 ---@field logs? table<integer, table> the latest, by their number
@@ -202,11 +204,20 @@ function LocalWorld:start(origin)
   self:notify("start")
 end
 
+---@param rank integer
+---@return boolean whether it is driven by hand, and only the script can make it go on
+function LocalWorld:is_between_calls(rank)
+  local driven = self.driven and self.driven[rank]
+  return driven ~= nil and not driven.current
+end
+
 ---@return ranklab.WorkerReport report with what the engine knows
 function LocalWorld:survey()
   local report = self.engine:report()
   for rank, entry in core.values.raw_next, report.ranks do
-    if entry.state == "parked" and not entry.daemon then
+    if self:is_between_calls(rank) and entry.state == "parked" then
+      entry.activity = "driven"
+    elseif entry.state == "parked" and not entry.daemon then
       entry.callers = core.callers(self.engine:threads(rank))
     end
   end

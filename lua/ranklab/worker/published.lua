@@ -59,6 +59,17 @@ function Published:add(value)
   runtime.suspend(shown)
 end
 
+---A rank that is driven by hand is also reported between its calls, and at any crash.
+---@param rank integer
+---@param crashed boolean
+---@return boolean whether the engine's report is of a change to the state
+function Published:is_changed_by(rank, crashed)
+  if crashed then
+    return self.states[rank] ~= nil
+  end
+  return self.queued[rank] ~= nil and self.queued[rank][1] ~= nil
+end
+
 ---Applies a change that the engine reports.
 ---@param rank integer
 ---@param crashed boolean

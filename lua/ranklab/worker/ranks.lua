@@ -41,6 +41,11 @@ function ranks.serve(served)
   world = served --[[@as ranklab.LocalWorld]]
 end
 
+---@return ranklab.LocalWorld
+function ranks.served()
+  return world
+end
+
 ---@return ranklab.BackendTraits? backend nil unless this state is running ranks
 function ranks.backend()
   return world and world.config.backend

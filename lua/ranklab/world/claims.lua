@@ -1,5 +1,6 @@
 ---Lets each spawn claim its ranks from the transport core, as a real job's processes would.
 local core = require("ranklab.core")
+local refusals = require("ranklab.diagnosis.refusals")
 
 local claims = {}
 
@@ -51,6 +52,22 @@ function claims.resolve(plan)
   end
   table.sort(granted, by_first)
   return granted, refused
+end
+
+---Raises the refusal of the plan's latest spawn, which then loses its place there.
+---@param plan ranklab.Plan
+---@return ranklab.Block[] granted
+function claims.insist(plan)
+  local spawn = plan.spawns[#plan.spawns]
+  local blocks, refused = claims.resolve(plan)
+  for _, refusal in ipairs(refused) do
+    -- Or it took the rank of an earlier spawn that starts late.
+    if refusal.rank >= spawn.first and refusal.rank <= spawn.last then
+      table.remove(plan.spawns)
+      error(refusals.explain({ plan = plan, blocks = blocks }, refusal), 0)
+    end
+  end
+  return blocks
 end
 
 return claims

@@ -48,6 +48,7 @@ local now = core.now
 ---@field next_step number when the next is due
 ---@field stopped_at? number
 ---@field interrupted? boolean
+---@field patient? boolean its stepper answers an interrupt
 ---@field interrupted_at? number
 local Coordinator = {}
 Coordinator.__index = Coordinator
@@ -70,8 +71,9 @@ end
 ---@return boolean
 function Coordinator:must_stop()
   self.interrupted_at = core.interrupted() and (self.interrupted_at or now())
+  local can_pause = self.plan.on_pause or self.patient
   return self.interrupted_at ~= nil
-    and (not self.plan.on_pause or now() - self.interrupted_at > ThreadChannel.PATIENCE_IN_RANK)
+    and (not can_pause or now() - self.interrupted_at > ThreadChannel.PATIENCE_IN_RANK)
 end
 
 ---@return number seconds until it must be called again

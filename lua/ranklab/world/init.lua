@@ -1,10 +1,13 @@
 ---A world as scripts see it. It gathers a plan, which a Launch or a Stepper carries out.
 local Checkpoint = require("ranklab.base.checkpoint")
+local Driven = require("ranklab.worker.driven")
 local Launch = require("ranklab.world.launch")
 local Stepper = require("ranklab.world.stepper")
 local check = require("ranklab.base.check")
+local claims = require("ranklab.world.claims")
 local core = require("ranklab.core")
 local delta = require("ranklab.isolation.delta")
+local driven = require("ranklab.world.driven")
 local errors = require("ranklab.base.errors")
 local fault_calls = require("ranklab.world.fault_calls")
 local isolation = require("ranklab.isolation")
@@ -58,6 +61,8 @@ local plan_of = registry.plan_of
 ---@field all_spawned? boolean
 ---@field chaos? ranklab.ChaosCall[]
 ---@field invariants? ranklab.Invariant[]
+---@field driven? boolean some rank is driven by hand
+---@field took_steps? boolean
 ---@field shared? ranklab.SharedWithWorkers while it runs
 ---@field unrun? {list: table, at: integer} its entry among the run's worlds that have yet to run
 
@@ -147,6 +152,19 @@ function World:spawn(who, fn, ...)
   add_spawn(self, plan, spawn)
 end
 
+---Claims a rank whose calls the script makes. One that must wait runs the world.
+---@param rank integer
+---@return ranklab.Rank me
+function World:rank(rank)
+  local plan = plan_of(self)
+  rank = check.integer(rank, "the rank to drive")
+  registry.require_simulator(plan, "world:rank")
+  add_spawn(self, plan, { first = rank, last = rank, program = take_snapshot(plan, Driven.serve) })
+  claims.insist(plan)
+  plan.driven = true
+  return driven.handle(self, rank)
+end
+
 ---Starts a program, with no shell, as one rank. Its result is its standard output.
 ---@param who integer|ranklab.SpawnOptions
 ---@param command (string|number)[] the program and its arguments
@@ -221,7 +239,7 @@ function World:try_run()
   local plan = stepper and stepper.report and stepper.plan or plan_of(self)
   local _ <close> = self
   local ran, result
-  if stepper or plan.invariants then
+  if stepper or plan.driven or plan.invariants then
     ran, result = pcall(Stepper.finish, stepper or registry.stepper_of(self, "run"))
   else
     registry.tell_observers(self, plan)

@@ -55,6 +55,10 @@ function registry.require_simulator(plan, what)
   if not plan.backend.virtual_time then
     local message = '%s needs the simulator, not %s; give the scenario backends = { "sim" }, or '
       .. 'the world backend = "sim"'
+    if not plan.run then
+      local call = ('ranklab.world(%d, { backend = "sim" })'):format(plan.size)
+      message = "%s needs the simulator, not %s; make the world with " .. call
+    end
     unsupported.raise(plan.run, plan.backend.name, message:format(what, plan.backend.name))
   end
 end

@@ -7,7 +7,7 @@ local claims = require("ranklab.world.claims")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local raised = require("ranklab.base.raised")
-local refusals = require("ranklab.diagnosis.refusals")
+local stalls = require("ranklab.diagnosis.stalls")
 local states = require("ranklab.diagnosis.states")
 
 local decode, raw_next = core.values.decode, core.values.raw_next
@@ -29,6 +29,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field state ranklab.State a new table after each change, so that a script may keep an old one
 ---@field time number
 ---@field busy? boolean a command is under way
+---@field breakable? boolean it is a step that Ctrl-C may cut short
 ---@field broken? ranklab.Error an invariant
 ---@field report? ranklab.Report once the world is over
 ---@field released? boolean
@@ -51,15 +52,22 @@ function Stepper:release()
   end
 end
 
----@param workers ranklab.WorkerHandle[]
----@return any
-local function has_answered(workers)
-  return workers[1].still or workers[1].finished
+---Outside a scenario, Ctrl-C ends a step and not its world.
+---@return boolean
+function Stepper:must_break()
+  return self.breakable and core.interrupted() ~= nil or false
 end
 
 ---@return ranklab.Standstill? still nil once the worker has ended the world
 function Stepper:listen()
-  self.coordinator:await(has_answered)
+  local told = false
+  self.coordinator:await(function()
+    if not told and self:must_break() then
+      told = true
+      self.threads:send(self.worker, { op = "break" })
+    end
+    return self.worker.still or self.worker.finished
+  end)
   local still = self.worker.still
   self.worker.still = nil
   if still and raw_next(still.states) then
@@ -127,10 +135,12 @@ function Stepper:check_invariants(change, before)
 end
 
 ---@param command table
----@param stops? fun(): boolean is asked after each change
+---@param stops? fun(change: ranklab.Standstill): boolean is asked after each change
 ---@return ranklab.Standstill? still nil if the worker ended the world
 function Stepper:converse(command, stops)
   command.watched = stops ~= nil or self.plan.invariants ~= nil
+  self.breakable = command.op == "step" and command.seconds > 0 and not self.plan.run
+  self.coordinator.patient = command.op ~= "finish" and not self.plan.run
   self.coordinator:restart_clock()
   while true do
     local before = self.state
@@ -139,13 +149,16 @@ function Stepper:converse(command, stops)
     if not still or still.why ~= "changed" then
       return still
     end
-    self.broken = self.broken or self:check_invariants(still, before)
-    command = { op = self.broken and "stop_for_good" or stops and stops() and "stop" or "go" }
+    if self.state ~= before then
+      self.broken = self.broken or self:check_invariants(still, before)
+    end
+    local op = stops and not self.broken and stops(still) and "stop" or self:must_break() and "cut"
+    command = { op = self.broken and "stop_for_good" or op or "go" }
   end
 end
 
 ---@param command table
----@param stops? fun(): boolean
+---@param stops? fun(change: ranklab.Standstill): boolean
 ---@return ranklab.Standstill? still nil if the world is over, and has its report
 function Stepper:attempt(command, stops)
   self.busy = true
@@ -166,14 +179,17 @@ end
 
 ---Raises the world's first cause if the command ends it.
 ---@param command table
----@param stops? fun(): boolean
+---@param stops? fun(change: ranklab.Standstill): boolean
 ---@return ranklab.Standstill
 function Stepper:command(command, stops)
+  self.plan.took_steps = true
   local still = not self.launch.refusals[1] and self:attempt(command, stops)
   if not still then
     local report = self.report or self:conclude("halted")
     report.error.report = report
     error(report.error, 0)
+  elseif still.cut_short then
+    error(stalls.interrupted(self:look()), 0)
   end
   return still
 end
@@ -194,13 +210,7 @@ end
 
 ---@param spawn ranklab.Spawn the plan's latest, which loses its place there if it is refused
 function Stepper:spawn(spawn)
-  local blocks, refused = claims.resolve(self.plan)
-  local refusal = refused[#refused]
-  if refusal and refusal.spawn == spawn then
-    table.remove(self.plan.spawns)
-    error(refusals.explain({ plan = self.plan, blocks = blocks }, refusal), 0)
-  end
-  self.launch.blocks = blocks
+  self.launch.blocks = claims.insist(self.plan)
   local block = { first = spawn.first, last = spawn.last, after = spawn.after }
   block.daemon = spawn.daemon
   self:edit({ about = "spawn", block = block, program = spawn.program.bytes })

@@ -213,6 +213,12 @@ static int show_publish(lua_State *L)
     return rank->halted ? parking_halt(L) : 0;
 }
 
+static int note_driven(lua_State *L)
+{
+    view_running_rank(L)->driven = true;
+    return 0;
+}
+
 static int speak_for(lua_State *L)
 {
     coroutine_of(view_running_rank(L))->spoken_for = (site)luaL_checkinteger(L, 1);
@@ -265,6 +271,7 @@ void rank_register(lua_State *L)
                                           {"suspend", suspend},
                                           {"note_publish", note_publish},
                                           {"show_publish", show_publish},
+                                          {"note_driven", note_driven},
                                           {NULL, NULL}};
     request_define(L);
     luaL_newlib(L, primitives);

@@ -53,6 +53,12 @@ static int resume(lua_State *L)
     return 0;
 }
 
+static int withdraw(lua_State *L)
+{
+    steps_withdraw(engine_check_rank(L, engine_check(L), 2));
+    return 0;
+}
+
 static int now(lua_State *L)
 {
     lua_pushnumber(L, nanos_to_seconds(engine_now(engine_check(L))));
@@ -106,6 +112,7 @@ const luaL_Reg STEP_METHODS[] = {{"begin_step", begin_step},
                                  {"watch_changes", watch_changes},
                                  {"take_change", take_change},
                                  {"resume", resume},
+                                 {"withdraw", withdraw},
                                  {"now", now},
                                  {"add_fault", add_fault},
                                  {"stop_fault", stop_fault},

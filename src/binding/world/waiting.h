@@ -22,7 +22,7 @@ static inline void finish_call(lua_State *L, struct rank *rank)
 
 static inline void offer_crash(lua_State *L, struct rank *rank, enum activity before)
 {
-    if (!rank->engine->strategy->explores || rank_is_task(rank))
+    if (!rank->engine->strategy->explores || rank_is_task(rank) || rank->driven)
         return;
     struct question question = {.kind = CHOICE_CRASH,
                                 .options = FATE_COUNT,
@@ -37,9 +37,13 @@ static inline void offer_crash(lua_State *L, struct rank *rank, enum activity be
     }
 }
 
-/* The `wait_error` hook has the words, and finds the culprits. */
+/* The `wait_error` hook has the words, and finds the culprits. A withdrawn wait raises false. */
 static inline void push_wait_error(lua_State *L, struct rank *rank, enum receive_outcome outcome)
 {
+    if (rank->wait.withdrawn) {
+        lua_pushboolean(L, false);
+        return;
+    }
     host_push_hook(host_of(rank->engine), L, "wait_error");
     lua_pushstring(L, outcome == RECEIVE_TIMED_OUT ? "recv_timeout" : "peer_lost");
     lua_pushinteger(L, rank->id);

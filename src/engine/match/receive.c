@@ -159,7 +159,9 @@ static void note_empty_poll(struct rank *rank)
 static enum receive_outcome fail_wait(struct rank *rank, enum receive_outcome outcome)
 {
     const struct wait *wait = &rank->wait;
-    rank_set_waiting(rank, true);
+    rank_set_waiting(rank, !wait->withdrawn);
+    if (wait->withdrawn)
+        return outcome;
     if (outcome == RECEIVE_PEER_LOST) {
         rank_note_loss(rank, wait->match.source);
         if (wait->request)
