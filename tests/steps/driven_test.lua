@@ -218,13 +218,15 @@ function test_exploration_finds_either_order_and_its_token_replays()
   end
 end
 
-function test_a_search_does_not_crash_it()
+function test_under_a_search_only_the_script_crashes_it()
   local folder = command.project([[ranklab.scenario("s", function()
     local world = ranklab.world(2, { backend = "sim" })
     local one, two = world:rank(0), world:rank(1)
+    world:restart(0)
     one:send(1, 0, "x")
-    assert(two:recv(0, 0) == "x")
+    assert(two:recv_any() == "x")
     world:run()
   end)]])
-  command.expect(0, folder, "run a.lua --explore --crashes 1")
+  local run = command.expect(0, folder, "run a.lua --explore --crashes 1 --restarts 1")
+  lu.assertStrContains(run.output, "1 passed")
 end

@@ -125,7 +125,7 @@ function Driven:make(call)
     return object[name]
   end
   local key = key_of(object, call)
-  local proceed = self.unfinished[key]
+  local proceed = self.unfinished[key] ---@type function?
   if not proceed then
     for at, number in ipairs(call.listed and arguments[1] or {}) do
       arguments[1][at] = self:find(number)
@@ -215,7 +215,7 @@ local ENDED = { crashed = true, left = true }
 ---@return string? state of a rank that can make no call
 function Driven:give(call)
   local entry = self.world.engine:rank(self.rank)
-  if ENDED[entry.state] and not entry.timed then -- it may be about to restart
+  if ENDED[entry.state] and not entry.restarting then
     return entry.state
   end
   self.next = call

@@ -24,6 +24,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field gave_up? boolean on its tasks: it heard of a death, or returned after a wait timed out
 ---@field group_name? string of the group in which it waits, as a message shows it
 ---@field timed? boolean
+---@field restarting? boolean it has crashed, and will start again
 ---@field grouped? boolean
 ---@field lost_peer? integer the first whose death it was told of
 ---@field polls? ranklab.Polls

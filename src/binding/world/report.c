@@ -174,6 +174,7 @@ void engine_push_rank(lua_State *L, struct rank *rank)
     set_flag(L, "daemon", rank->daemon);
     set_flag(L, "late", rank->late);
     set_flag(L, "gave_up", rank->gave_up);
+    set_flag(L, "restarting", rank->restarting);
     set_flag(L, "timed", rank->timer.slot);
     if (rank->wait.match.context && rank->wait.activity != ACTIVITY_COLLECTIVE) {
         set_flag(L, "grouped", true);
