@@ -104,6 +104,15 @@ ranklab.scenario("s", function() said = said or print("ready") or true end)]])
   end
 end
 
+function test_nor_is_it_lost_when_only_a_later_batch_has_run()
+  local Batches, sweep = require("ranklab.cli.batches"), require("ranklab.cli.sweep")
+  local batches = Batches.new({ { seeds = { first = 1, step = 1, count = 100 } } }, 2)
+  local _, second = batches:next(), batches:next()
+  lu.assertNil(batches:result_after_interrupt(1))
+  Batches.finish(second, sweep.result({ status = "passed" }, second.seeds.count, 0))
+  lu.assertEquals(batches:result_after_interrupt(1).error.kind, "interrupted")
+end
+
 -- The output is read to its end, which comes only when no job holds the pipe.
 function test_jobs_die_with_a_killed_runner()
   local started = os.time()

@@ -85,8 +85,19 @@ end
 ---@param index integer of a case
 ---@return ranklab.cli.Result? result nil unless some of its seeds ran
 function Batches:result_after_interrupt(index)
+  local decided = self:result(index)
+  if decided then
+    return decided
+  end
+  -- The job with the first open batch may have been stopped before it began.
   local total = self.states[index].total
-  return self:result(index) or (total and sweep.merge(total, sweep.cut_short()))
+  for _, batch in ipairs(self.states[index].open) do
+    total = batch.result and sweep.merge(total, batch.result) or total
+    if total and total.status == "failed" then
+      return total
+    end
+  end
+  return total and sweep.merge(total, sweep.cut_short())
 end
 
 ---@param index integer of a case
