@@ -5,6 +5,7 @@ local explore = require("ranklab.explore")
 local lu = require("luaunit")
 local programs = require("explore.programs")
 local replay = require("ranklab.explore.replay")
+local scripts = require("explore.scripts")
 
 local FIRST, COUNT = tonumber(os.getenv("FIRST")) or 1, tonumber(os.getenv("PROGRAMS")) or 8
 local SEEDS, MOST_PERFORMANCES = 12, 25
@@ -20,6 +21,7 @@ local PROBES = { "probe", "probe+", "try_probe", "try_probe+", "recv_any", "irec
 local SYNCHRONOUS = { "ssend", "ssend+", "issend", "issend", "send" }
 local LISTS = { "wait_any", "wait_any+", "wait_next", "wait_next+", "wait_all", "wait_all+" }
 local ANY_WAIT = { "wait", "wait+", "test", "cancel", "wait_any+", "wait_next", "wait_all+" }
+local ACTIONS = { "isolate", "pause", "drop", "stop", "crash", "restart", "spawn" }
 local SLEEPS, SHORT, LONG = { "sleep" }, { 1, 2 }, { 1, 2, 3, 4, 5 }
 
 local FAMILIES = {
@@ -168,11 +170,42 @@ local FAMILIES = {
   },
 }
 
+local function watched(family)
+  family.invariant, family.publishes, family.messages = true, 4, 2
+  return family
+end
+
+local function stepped(family)
+  family.receives, family.extras = family.receives or MIXED, family.extras or SLEEPS
+  family.publishes, family.messages, family.size, family.times = 4, 2, 2, SHORT
+  return family
+end
+
+FAMILIES.states = watched({ receives = BLOCKING, extras = { "choose" } })
+FAMILIES.states_and_timers = watched({ receives = MIXED, extras = SLEEPS, late_starts = true })
+FAMILIES.states_and_deaths = watched({
+  receives = TIMED,
+  extras = { "sleep", "fail" },
+  faults = { "crash", "restart", "instant_restart", "pause" },
+})
+FAMILIES.states_and_crashes = watched({ receives = BLOCKING, crashes = 1, size = 2 })
+FAMILIES.states_of_daemons = watched({ receives = MIXED, extras = SLEEPS, daemon = true })
+FAMILIES.steps = stepped({ actions = {} })
+FAMILIES.steps_and_partitions = stepped({ actions = { "isolate", "isolate", "stop" } })
+FAMILIES.steps_and_crashes = stepped({ actions = { "crash", "restart" } })
+FAMILIES.steps_and_pauses = stepped({ actions = { "pause", "pause", "stop" } })
+FAMILIES.steps_and_drops = stepped({ actions = { "drop", "drop", "stop" } })
+FAMILIES.steps_and_spawns = stepped({ actions = { "spawn" }, late_starts = true })
+FAMILIES.steps_and_failures = stepped({ actions = { "crash", "stop" }, extras = { "fail" } })
+FAMILIES.steps_and_states = stepped({ actions = ACTIONS, invariant = true })
+FAMILIES.steps_with_no_end = stepped({ actions = ACTIONS, leaves = true, daemon = true })
+
 -- Programs that show rare cases, and so are tried besides the first few.
 local RARE = {
   cancels = { 36, 219 },
   lists_with_sends = { 23 },
   sends_to_self = { 45, 48 },
+  steps_and_pauses = { 7 },
   synchronous_sends_to_the_dying = { 79, 80 },
   wildcards_and_faults = { 59 },
 }
@@ -188,6 +221,14 @@ local function differences(expected, found)
   return table.concat(lines, "\n")
 end
 
+local function collect(found, outcome, shown)
+  for _, state in ipairs(shown) do
+    found[state] = true
+  end
+  found[outcome] = true
+  return found
+end
+
 local function fail(program, seed, wrong)
   lu.fail(("FIRST=%d\n%s\n%s"):format(seed, programs.describe(program), wrong))
 end
@@ -197,20 +238,31 @@ local function check_enumerator(program, seed, expected)
   local run = programs.compile(program)
   for trial = 1, SEEDS do
     local fixed = trial <= program.latency + 1 and trial - 1 or nil
-    local outcome = programs.simulate(run, trial, fixed or 0, fixed)
-    if not expected[outcome] then
-      fail(program, seed, ("not enumerated, but seed %d gives: %s"):format(trial, outcome))
+    for outcome in pairs(collect({}, programs.simulate(run, trial, fixed or 0, fixed))) do
+      if not expected[outcome] then
+        fail(program, seed, ("not enumerated, but seed %d gives: %s"):format(trial, outcome))
+      end
     end
   end
 end
 
+local ADMISSIONS = {
+  "before its receiver ends",
+  "that are still open",
+  "what a daemon records",
+  "is restarted early",
+  "ends a step",
+}
+
 local function check_exploration(program, seed, expected, bounds)
   local run, found = programs.compile(program), {}
-  local verdict = explore.run(function() found[run()] = true end, bounds)
-  -- The two things that a search of these programs admits it does not vary.
+  local verdict = explore.run(function() collect(found, run()) end, bounds)
+  -- What a search of these programs admits it does not vary.
   local reason = verdict.status == "incomplete" and verdict.verdict or ""
-  if reason:find("before its receiver ends") or reason:find("that are still open") then
-    return false
+  for _, admission in ipairs(ADMISSIONS) do
+    if reason:find(admission) then
+      return false
+    end
   end
   local wrong = verdict.status ~= "passed" and tostring(verdict.error or verdict.status)
     or differences(expected, found)
@@ -225,7 +277,10 @@ local function check_performances(program, seed, bounds)
   local run, outcome = programs.compile(program), nil
   local schedule <close> = replay.new_schedule(bounds)
   local function run_as(mode)
-    local _, state = replay.run_once(function() outcome = run() end, { schedule = schedule }, mode)
+    local _, state = replay.run_once(function()
+      local ending, shown = run()
+      outcome = table.concat(shown, ", ") .. " " .. ending
+    end, { schedule = schedule }, mode)
     return state == "sound" and outcome
   end
   for _ = 1, MOST_PERFORMANCES do
@@ -235,6 +290,25 @@ local function check_performances(program, seed, bounds)
     elseif not schedule:advance() then
       break
     end
+  end
+end
+
+-- An invariant that forbids one of the states must break, and again from the token.
+local function check_forbidding(program, seed, expected, bounds)
+  local states = {}
+  for outcome in pairs(expected) do
+    states[#states + 1] = outcome:find("^shown") and outcome or nil
+  end
+  table.sort(states)
+  local forbidden = states[1] and states[seed * 7 % #states + 1]
+  if not forbidden then
+    return
+  end
+  local run = programs.compile(program, forbidden)
+  local verdict = explore.run(run, bounds)
+  local broken = verdict.replay and explore.replay(run, verdict.replay, {}).error
+  if not broken or "shown " .. scripts.state_text(program.size, broken.state) ~= forbidden then
+    fail(program, seed, ("forbidding %s: %s"):format(forbidden, broken or verdict.verdict))
   end
 end
 
@@ -249,14 +323,17 @@ for name, family in pairs(FAMILIES) do
       check_enumerator(program, seed, expected)
       if check_exploration(program, seed, expected, bounds) then
         check_performances(program, seed, bounds)
+        check_forbidding(program, seed, expected, bounds)
         finished = finished + 1
       end
       raced = raced or next(expected, (next(expected))) ~= nil
     end
-    for seed = FIRST, FIRST + COUNT - 1 do
+    -- Each order of the changes is a schedule, so programs that publish cost more.
+    local count = family.publishes and (COUNT + 2) // 3 or COUNT
+    for seed = FIRST, FIRST + count - 1 do
       check(seed)
     end
-    lu.assertTrue(finished >= COUNT * 3 // 4, "too many searches were incomplete")
+    lu.assertTrue(finished >= count * 3 // 4, "too many searches were incomplete")
     lu.assertTrue(raced, "no program had a race")
     for _, seed in ipairs(RARE[name] or {}) do
       check(seed)

@@ -8,6 +8,7 @@
 --
 -- Ranks, links and messages are never changed once made, so states share them.
 local programs = require("explore.programs")
+local scripts = require("explore.scripts")
 
 local ENDED = { returned = true, failed = true, crashed = true }
 local DEAD = { failed = true, crashed = true }
@@ -57,7 +58,15 @@ end
 
 -- Faults ------------------------------------------------------------------------------------------
 
+-- Whether the script has begun such a fault on the rank, and not stopped it.
+local function suffers(state, op, id)
+  return state.script.faults[op .. id]
+end
+
 local function is_in_window(state, kind, one, other)
+  if suffers(state, kind == "partition" and "isolate" or kind, one) then
+    return true
+  end
   for _, fault in ipairs(state.program.faults) do
     local strikes = fault.kind == kind
       and (fault.rank == one or fault.from == one and fault.to == other)
@@ -133,8 +142,8 @@ end
 
 -- Ranks -------------------------------------------------------------------------------------------
 
--- A rank is "unstarted", "ready", "blocked", "paused", or has ended. `alarm` is when its start,
--- deadline or restart is due.
+-- A rank is "absent", "unstarted", "ready", "blocked", "paused", "held" until the script's next
+-- step, or has ended. `alarm` is when its start, deadline or restart is due.
 local function wake(state, id)
   local status = is_in_window(state, "pause", id) and "paused" or "ready"
   local timed = state.ranks[id].expired and not state.ranks[id].looking
@@ -185,6 +194,32 @@ local function lose(state, message)
   end
 end
 
+local function action_of(state)
+  return (state.program.script or NONE)[state.script.at] or NONE
+end
+
+local function is_watched(state)
+  return state.program.invariant or action_of(state).op == "run_until"
+end
+
+local function publish(state, id, value)
+  if not (value or state.published[id]) then
+    return
+  end
+  state.published = with(state.published)
+  state.published[id] = value
+  if state.program.invariant then
+    state.outcomes["shown " .. scripts.state_text(state.program.size, state.published)] = true
+  end
+end
+
+-- The rank whose state ends the `run_until` that is under way.
+local function awaited_change(state)
+  local action, before = action_of(state), state.script.before
+  return action.op == "run_until"
+    and scripts.changed_rank(action, state.program.size, before, state.published)
+end
+
 -- A rank that ends as it runs may be slow to, unless its timer woke it. Its receives are then
 -- `left`, for as much of the tick as it takes.
 local function finish(state, id, status, restart_after)
@@ -209,7 +244,11 @@ local function finish(state, id, status, restart_after)
     begun = false,
     expired = false,
     looking = false,
+    has_published = false,
   })
+  if status == "crashed" then
+    publish(state, id, nil)
+  end
   if DEAD[status] then
     for _, message in ipairs(inbox) do
       lose(state, message)
@@ -230,6 +269,7 @@ local function proceed(state, id, value)
     rank.at = rank.at + 1
   until not steps[rank.at] or (steps[rank.at].mood or rank.mood) == rank.mood
   rank.begun, rank.expired, rank.alarm, rank.looking = false, false, false, false
+  rank.has_published = false
   state.ranks[id] = rank
   return steps[rank.at] and state or finish(state, id, "returned")
 end
@@ -395,7 +435,7 @@ function STEPS.send(state, id, step, visit)
     return visit(rank.requests[step.at] == "open" and block(state, id) or proceed(state, id))
   end
   local faults = faults_on(state, id, step.peer, rank.used & 1 << step.peer == 0)
-  for _, copies in ipairs(possible_copies(faults)) do
+  for _, copies in ipairs(suffers(state, "drop", id) and { 0 } or possible_copies(faults)) do
     local after = fork(state)
     local awaited = SYNCHRONOUS[step.op] or state.program.eager_limit and copies > 0
     for copy = 1, copies do
@@ -427,6 +467,19 @@ STEPS.nap = STEPS.sleep
 function STEPS.choose(state, id, _, visit)
   visit(proceed(fork(state), id, "1"))
   visit(proceed(state, id, "2"))
+end
+
+-- Where the script hears of each change, other events of the instant may come first.
+function STEPS.publish(state, id, step, visit)
+  local rank = state.ranks[id]
+  if rank.has_published then
+    return visit(proceed(state, id))
+  elseif is_watched(state) and not rank.begun then
+    return visit(look_later(state, id))
+  end
+  publish(state, id, step.at .. "." .. rank.mood)
+  update(state, id, { has_published = true, status = awaited_change(state) and "held" or "ready" })
+  visit(state)
 end
 
 function STEPS.fail(state, id, _, visit)
@@ -540,12 +593,87 @@ local function rank_events(state, id, visit)
   elseif rank.alarm and rank.alarm <= state.now then
     happen(ring)
   end
-  return due, crash_time or rank.alarm or rank.status == "paused"
+  if rank.status == "paused" then
+    return due, crash_time or not suffers(state, "pause", id)
+  end
+  return due, crash_time or rank.alarm
 end
 
 local function is_over(rank)
   return ENDED[rank.status] and not rank.alarm
 end
+
+-- The script --------------------------------------------------------------------------------------
+
+local ACTIONS = {}
+
+function ACTIONS.crash(state, id)
+  local status = state.ranks[id].status
+  if status ~= "absent" and not ENDED[status] then
+    finish(state, id, "crashed")
+  end
+end
+
+function ACTIONS.restart(state, id)
+  ACTIONS.crash(state, id)
+  if state.ranks[id].status ~= "crashed" then
+    state.script.noted = state.script.noted .. "refused; "
+  else
+    update(state, id, { alarm = state.now })
+  end
+end
+
+function ACTIONS.spawn(state, id)
+  local after = state.program[id].after
+  local alarm = after and state.now + span(state, after)
+  update(state, id, { status = after and "unstarted" or "held", alarm = alarm })
+end
+
+function ACTIONS.isolate(state, id, op)
+  state.script.faults = with(state.script.faults, { [op .. id] = true })
+end
+ACTIONS.pause, ACTIONS.drop = ACTIONS.isolate, ACTIONS.isolate
+
+function ACTIONS.stop(state)
+  for id = 0, state.program.size - 1 do
+    if state.ranks[id].status == "paused" and suffers(state, "pause", id) then
+      update(state, id, { status = "held" })
+    end
+  end
+  state.script.faults = NONE
+end
+
+-- Does all that comes before the script's next step, and begins that.
+local function begin_step(state)
+  local script = with(state.script, { at = state.script.at + 1 })
+  state.script = script
+  local action = action_of(state)
+  if ACTIONS[action.op] then
+    ACTIONS[action.op](state, action.rank or script.found, action.op)
+    return begin_step(state)
+  end
+  script.before = state.published
+  script.limit = action.ticks and state.now + span(state, action.ticks)
+  for id = 0, state.program.size - 1 do
+    if state.ranks[id].status == "held" then
+      wake(state, id)
+    end
+  end
+  return state
+end
+
+local function end_step(state)
+  local script, text = state.script, scripts.state_text(state.program.size, state.published)
+  local found = awaited_change(state) or script.found
+  state.script = with(script, { noted = script.noted .. text .. "; ", found = found })
+  return begin_step(state)
+end
+
+local function is_in_step(state)
+  return action_of(state).op == "advance" or action_of(state).op == "run_until"
+end
+
+-- Time --------------------------------------------------------------------------------------------
 
 -- Visits every state that one event or one tick leads to. Returns false if the run is over.
 local function advance(state, visit)
@@ -553,7 +681,7 @@ local function advance(state, visit)
   for id = 0, size - 1 do
     living = living or id ~= state.program.daemon and not is_over(state.ranks[id])
   end
-  if not living and not state.debts[1] then
+  if not living and not state.debts[1] and not is_in_step(state) then
     return false
   end
   for id = 0, size - 1 do
@@ -562,7 +690,8 @@ local function advance(state, visit)
   end
   for id, link in next, state.links do
     local first, from, to = link[1], id // size, id % size
-    pending = pending or first
+    local is_stuck = suffers(state, "isolate", from) or suffers(state, "isolate", to)
+    pending = pending or first and not is_stuck
     if first and first.earliest <= state.now and not is_cut(state, from, to) then
       local after = fork(state)
       after.links[id] = without(link, 1)
@@ -571,19 +700,24 @@ local function advance(state, visit)
       held = held or first.latest <= state.now
     end
   end
-  if pending and not held then
+  local limit = state.script.limit
+  if is_in_step(state) and not held and (limit == state.now or not limit and not pending) then
+    visit(end_step(fork(state)))
+  elseif (pending or limit) and not held then
     local after = fork(state)
     after.now = state.now + 1
     visit(after)
   end
-  return pending
+  return pending or is_in_step(state)
 end
 
 -- The search --------------------------------------------------------------------------------------
 
 local function initial_state(program, bounds)
   local state = with(bounds, { program = program, now = 0, ranks = {}, links = {}, debts = NONE })
-  state.grain, state.restarts = 1, bounds.restarts or 0
+  state.grain, state.restarts = program.script and 2 or 1, bounds.restarts or 0
+  state.outcomes, state.published = {}, NONE
+  state.script = { at = 0, noted = "", found = 0, faults = NONE }
   for _, fault in ipairs(program.faults) do
     state.grain = fault.duration and 2 or state.grain
   end
@@ -594,7 +728,9 @@ local function initial_state(program, bounds)
     local rank = { status = "unstarted", at = 0, mood = 0, used = 0, closed = 0, given = 0 }
     state.ranks[id] = with(rank, { seen = "", inbox = NONE, requests = NONE, deaths = NONE })
     local doom, after = doom_of(state, id), program[id].after
-    if doom.at == 0 then
+    if program[id].late then
+      update(state, id, { status = "absent" })
+    elseif doom.at == 0 then
       finish(state, id, "crashed", doom.restart_after)
     elseif after then
       update(state, id, { alarm = span(state, after) })
@@ -602,7 +738,7 @@ local function initial_state(program, bounds)
       wake(state, id)
     end
   end
-  return state
+  return begin_step(state)
 end
 
 -- Returns a function that gives equal states the same text.
@@ -625,7 +761,8 @@ local function fingerprinter()
   end
   return function(state)
     local parts = { state.now, state.crashes, state.early_timeouts, number_of(state.debts) }
-    parts[#parts + 1] = state.restarts
+    parts[5], parts[6], parts[7] =
+      state.restarts, number_of(state.script), number_of(state.published)
     for id = 0, #state.ranks do
       parts[#parts + 1] = number_of(state.ranks[id])
     end
@@ -640,7 +777,8 @@ end
 -- or pay a debt. This only saves states.
 local function forget_unnoticed(state)
   local size = state.program.size
-  for id = 0, (state.program.eager_limit or state.debts[1]) and -1 or #state.links do
+  local matters = state.program.eager_limit or state.debts[1] or is_in_step(state)
+  for id = 0, matters and -1 or #state.links do
     local receiver = state.ranks[id % size]
     if state.links[id][1] and is_over(receiver) and not receiver.left then
       state.links[id] = NONE
@@ -658,13 +796,30 @@ local function first_ready(state)
   end
 end
 
--- Returns the set of outcomes. One is `true` if a search must find it, and `false` if it may: it
+-- The outcome, if a rank's failure or the script's end has left the world where it stands.
+local function halt_of(state)
+  for id = 0, is_in_step(state) and state.program.size - 1 or -1 do
+    if state.ranks[id].status == "failed" then
+      return state.script.noted .. programs.failure(id, state.ranks[id].seen)
+    end
+  end
+  return state.program.script and not action_of(state).op and state.script.noted
+end
+
+-- Returns the set of outcomes, with the states that an invariant is shown.
+-- One is `true` if a search must find it, and `false` if it may: it
 -- takes an early timeout that is not sure to have been ahead of a message.
 return function(program, bounds)
-  local outcomes, visited, fingerprint, stack = {}, {}, fingerprinter(), {}
+  local first = initial_state(program, bounds)
+  local outcomes, visited, fingerprint, stack = first.outcomes, {}, fingerprinter(), {}
   local function visit(state)
-    local ready = first_ready(state)
-    if ready then
+    local ready, halt = first_ready(state), halt_of(state)
+    if halt then
+      outcomes[halt] = true
+      return
+    elseif awaited_change(state) then
+      return visit(end_step(state))
+    elseif ready then
       return run(state, ready, visit)
     end
     forget_unnoticed(state)
@@ -672,11 +827,11 @@ return function(program, bounds)
     stack[#stack + 1] = not visited[key] and state or nil
     visited[key] = true
   end
-  visit(initial_state(program, bounds))
+  visit(first)
   while stack[1] do
     local state = table.remove(stack)
     if not advance(state, visit) then
-      local outcome = programs.outcome(program, function(id)
+      local outcome = state.script.noted .. programs.outcome(program, function(id)
         return state.ranks[id].status
       end, function(id)
         return state.ranks[id].seen

@@ -7,6 +7,7 @@
 -- enumerator's STEPS.
 local execution = require("ranklab.world.execution")
 local ranklab = require("ranklab")
+local scripts = require("explore.scripts")
 
 local programs = {}
 
@@ -33,6 +34,8 @@ end
 --   chain                    each message's receiver tends to send the next
 --   attempts                 the most receives for one message
 --   barrier                  "barrier" or "async_barrier", after the second message
+--   publishes                how many; with `invariant`, one is shown each state
+--   actions, rounds, leaves  see scripts.lua
 --   late_starts, daemon, eager_limit, self_send
 function programs.generate(family, seed)
   local below = generator(seed)
@@ -139,6 +142,11 @@ function programs.generate(family, seed)
       add_waits(below(size))
     end
   end
+  for _ = 1, family.publishes or 0 do
+    local steps = program[below(size)]
+    table.insert(steps, 1 + below(#steps + 1), { op = "publish" })
+  end
+  program.invariant = family.invariant
   for rank = 0, size - 1 do
     while open[rank] and open[rank][1] do
       add_waits(rank)
@@ -168,6 +176,7 @@ function programs.generate(family, seed)
     end
     program.faults[at] = fault
   end
+  program.script = family.actions and scripts.generate(family, program, below, ticks)
   return program
 end
 
@@ -234,6 +243,7 @@ local CALLS = {
   sleep = "me:sleep($seconds)",
   barrier = "check(pcall(me.barrier, me))",
   async_barrier = "requests[$at] = me:barrier({ async = true })",
+  publish = 'me:publish("$at." .. mood)',
   nap = "me:sleep(0)",
   fail = 'error("on purpose")',
 }
@@ -272,6 +282,7 @@ function programs.describe(program)
   for _, fault in ipairs(program.faults) do
     parts[#parts + 1] = "-- " .. require("luaunit").prettystr(fault)
   end
+  parts[#parts + 1] = program.script and scripts.describe(program.script)
   return table.concat(parts, "\n")
 end
 
@@ -306,9 +317,14 @@ local function add_fault(world, fault)
   end
 end
 
--- Returns a function that runs the program in a world, and returns its outcome. It may be given
--- another range of latency.
-function programs.compile(program)
+-- Of a step that a rank's failure ended.
+function programs.failure(rank, seen)
+  return ("%d ended the step: %s"):format(rank, seen)
+end
+
+-- Returns a function that runs the program in a world, and returns its outcome and the states that
+-- its invariant was shown. It may be given another range of latency.
+function programs.compile(program, forbidden)
   local mains = {}
   for rank = 0, program.size - 1 do
     mains[rank] = assert(load(PRELUDE .. "\n" .. source_of(program, rank), "@rank" .. rank))
@@ -321,30 +337,55 @@ function programs.compile(program)
       eager_limit = program.eager_limit,
       self_send = program.self_send and "allow" or nil,
     })
-    for rank = 0, program.size - 1 do
+    local function spawn(rank)
       local after = seconds(program[rank].after)
       local is_daemon = rank == program.daemon
       world:spawn({ rank = rank, daemon = is_daemon, after = after }, mains[rank], is_daemon)
     end
+    for rank = 0, program.size - 1 do
+      if not program[rank].late then
+        spawn(rank)
+      end
+    end
     for _, fault in ipairs(program.faults) do
       add_fault(world, fault)
     end
+    local shown, script = {}, program.script or { { op = "run" } }
+    if program.invariant then
+      world:invariant("is not forbidden", function(state)
+        shown[#shown + 1] = "shown " .. scripts.state_text(program.size, state)
+        return shown[#shown] ~= forbidden
+      end)
+    end
+    local noted, failure = "", nil
+    if program.script then
+      noted, failure = scripts.play(script, world, spawn)
+    end
+    if not failure and script[#script].op ~= "run" then
+      return noted, shown
+    end
     local report = world:try_run()
-    return programs.outcome(program, function(rank)
-      return report.status[rank]
-    end, function(rank)
+    local function seen_by(rank)
       return table.concat(report.records[rank], ", ")
-    end)
+    end
+    if report.error and report.error.kind == "invariant" then
+      error(report.error, 0)
+    elseif failure then
+      return noted .. programs.failure(failure.rank, seen_by(failure.rank)), shown
+    end
+    return noted .. programs.outcome(program, function(rank)
+      return report.status[rank]
+    end, seen_by), shown
   end
 end
 
 -- The outcome of one seeded run of a compiled program.
 function programs.simulate(run, seed, least, most)
-  local outcome
+  local outcome, shown
   local result = execution.run(function()
-    outcome = run(least, most)
+    outcome, shown = run(least, most)
   end, { backend = "sim", seed = seed })
-  return outcome or error(result.error)
+  return outcome or error(result.error), shown
 end
 
 return programs

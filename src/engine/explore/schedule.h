@@ -60,6 +60,7 @@ enum gap {
     GAP_BUSY_DAEMONS,   /* how far daemons that never pause get before the end */
     GAP_DAEMON_OUTPUT,  /* whether a daemon records something before the end */
     GAP_RESTART,        /* a restart that the script brings forward */
+    GAP_FAILED_STEP,    /* what other ranks do before a failure that ends a step */
     GAP_TASKS,          /* how a rank's tasks meet its death, or faults that depend on order */
     GAP_OPEN_WILDCARDS, /* what the wildcards that a rank never waits for would take */
 };

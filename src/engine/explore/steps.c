@@ -82,20 +82,19 @@ static bool can_end_before(struct explorer *explorer, struct moment limit)
     return false;
 }
 
-static bool put_after(struct explorer *explorer, struct moment limit)
+/* The simulator could put a tie on either side of a step's end, so only one that must be stays. */
+static void put_in_order(struct engine *engine, struct moment first, struct moment second)
 {
-    for (size_t at = 0; at < explorer->endings.count; at++) {
-        if (!timeline_order(&explorer->timeline, moment_or_tie(limit),
-                            explorer->endings.items[at].moment))
-            return false;
-    }
-    return true;
+    bool ties = !timeline_can_order(timeline_of(engine), first, second);
+    explorer_require(engine, ties ? moment_or_tie(first) : first, second);
 }
 
 static bool can_end_after(struct explorer *explorer, struct moment limit)
 {
     size_t trial = timeline_begin_trial(&explorer->timeline);
-    bool possible = put_after(explorer, limit);
+    bool possible = true;
+    for (size_t at = 0; possible && at < explorer->endings.count; at++)
+        possible = timeline_order(&explorer->timeline, limit, explorer->endings.items[at].moment);
     timeline_roll_back(&explorer->timeline, trial);
     return possible;
 }
@@ -137,7 +136,7 @@ void explored_steps_note(struct rank *rank, size_t position)
     if (engine->steps.phase != STEP_UNDER_WAY || rank == &steps->monitor)
         return;
     if (steps->has_limit)
-        explorer_require(engine, moment_or_tie(moment), steps->limit);
+        put_in_order(engine, moment, steps->limit);
     if (!steps->stopped && (steps->may_stop || !steps->has_limit))
         APPEND(engine, steps->events, (struct step_event){moment, position});
 }
@@ -157,6 +156,35 @@ static void find_end(struct engine *engine)
     }
 }
 
+/* The simulator is idle only once each message has arrived, even if no rank takes it. */
+static void await_arrivals(struct engine *engine)
+{
+    struct explorer *explorer = explorer_of(engine);
+    struct explored_steps *steps = steps_of(engine);
+    for (struct pair_entry *entry = NULL; (entry = pair_map_next(&explorer->arrivals, entry));) {
+        const struct arrival *arrival = entry->pointer;
+        if (!arrival || arrival->gone || arrival->held_for_ever)
+            continue;
+        steps->limit = timeline_later(&explorer->timeline, steps->limit, arrival->moment);
+        nanos shown = instant_nanos(timeline_latest(&explorer->timeline, arrival->moment));
+        steps->shown_limit = shown > steps->shown_limit ? shown : steps->shown_limit;
+    }
+}
+
+/* A failure ends the world at once, though another rank might have failed or changed first. */
+static void check_failure(struct engine *engine)
+{
+    const struct rank *failed = NULL;
+    for (const struct rank *rank = engine->ranks; rank < engine->ranks + engine->size; rank++)
+        failed = rank->state == RANK_FAILED ? rank : failed;
+    size_t at = 0;
+    for (struct rank *rank; failed && (rank = next_blocked(engine, &at));) {
+        endings_find(rank);
+        if (can_end_before(explorer_of(engine), steps_of(engine)->limit))
+            schedule_note_gap(engine->schedule, GAP_FAILED_STEP, failed->where);
+    }
+}
+
 static void put_events_before_the_stop(struct engine *engine)
 {
     struct explored_steps *steps = steps_of(engine);
@@ -166,11 +194,8 @@ static void put_events_before_the_stop(struct engine *engine)
             timeline_can_order(timeline_of(engine), steps->limit, events[at].moment))
             engine->schedule->trail[events[at].position].extra_wanted = true;
     }
-    for (size_t at = steps->events.count; at-- > 0 && !explore_gave_up(engine);) {
-        if (!timeline_can_order(timeline_of(engine), steps->limit, events[at].moment))
-            continue;
-        explorer_require(engine, events[at].moment, steps->limit);
-    }
+    for (size_t at = steps->events.count; at-- > 0 && !explore_gave_up(engine);)
+        put_in_order(engine, events[at].moment, steps->limit);
 }
 
 bool explored_steps_end(struct engine *engine)
@@ -178,18 +203,24 @@ bool explored_steps_end(struct engine *engine)
     struct explorer *explorer = explorer_of(engine);
     struct explored_steps *steps = steps_of(engine);
     bool reached = steps->has_limit;
-    if (!reached)
+    if (!reached) {
         find_end(engine);
+        await_arrivals(engine);
+    }
+    if (steps->for_good)
+        check_failure(engine);
     if (steps->stopped && !steps->for_good)
         put_events_before_the_stop(engine);
-    if (explorer->deferred.count)
+    /* A change that follows the stop belongs to the run in which its rank was held back. */
+    if (explorer->deferred.count || (steps->changes.count && !steps->for_good))
         explorer_prune(engine);
     size_t at = 0;
     for (struct rank *rank; !steps->for_good && (rank = next_blocked(engine, &at));) {
         endings_find(rank);
-        timeline_begin_trial(&explorer->timeline);
-        if ((!reached && explorer->endings.count) || !put_after(explorer, steps->limit))
+        if (!reached && explorer->endings.count)
             explorer_prune(engine);
+        for (size_t each = 0; each < explorer->endings.count; each++)
+            put_in_order(engine, steps->limit, explorer->endings.items[each].moment);
     }
     steps->events.count = 0;
     steps->now = steps->limit;
