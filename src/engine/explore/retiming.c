@@ -30,8 +30,14 @@ static bool has_arrived(struct engine *engine, const struct arrival *arrival)
                            .usual_peer = NOBODY,
                            .kind = CHOICE_STEP,
                            .usual_outcome = OUTCOME_BEFORE};
-    struct moment now = moment_plus(explorer_of(engine)->script.now, LEAST_STEP);
-    return !arrival->held_for_ever && explorer_precedes(engine, arrival->moment, now, offer);
+    struct moment now = explorer_of(engine)->script.now;
+    if (arrival->held_for_ever ||
+        !explorer_precedes(engine, arrival->moment, moment_plus(now, LEAST_STEP), offer))
+        return false;
+    /* The simulator could put a tie on either side of the step's end. */
+    if (timeline_can_order(timeline_of(engine), arrival->moment, now))
+        explorer_require(engine, arrival->moment, now);
+    return true;
 }
 
 void arrivals_retime(struct engine *engine, const struct fault *partition)

@@ -261,6 +261,8 @@ static void arm(struct engine *engine, struct fault *fault)
         return;
     fault->timer.fire = crash_on_time;
     fault->timer.tie = strategy_tie(engine, TIE_CRASH, rank->id, fault->stream);
+    /* One that finds its rank dead does not wait for the next life. */
+    fault->overdue |= fault->start <= engine->now;
     if (fault->start <= engine->now)
         faults_crash(rank, fault);
     else if (!engine->strategy->timekeeper)
