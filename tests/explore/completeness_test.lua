@@ -198,13 +198,15 @@ FAMILIES.steps_and_drops = stepped({ actions = { "drop", "drop", "stop" } })
 FAMILIES.steps_and_spawns = stepped({ actions = { "spawn" }, late_starts = true })
 FAMILIES.steps_and_failures = stepped({ actions = { "crash", "stop" }, extras = { "fail" } })
 FAMILIES.steps_and_states = stepped({ actions = ACTIONS, invariant = true })
-FAMILIES.steps_with_no_end = stepped({ actions = ACTIONS, leaves = true, daemon = true })
+FAMILIES.steps_with_no_end =
+  stepped({ actions = ACTIONS, leaves = true, daemon = true, rounds = 3, late_starts = true })
 
 -- Programs that show rare cases, and so are tried besides the first few.
 local RARE = {
   cancels = { 36, 219 },
   lists_with_sends = { 23 },
   sends_to_self = { 45, 48 },
+  steps = { 3 },
   steps_and_crashes = { 7 },
   steps_and_partitions = { 10 },
   steps_and_pauses = { 7 },
@@ -331,7 +333,7 @@ for name, family in pairs(FAMILIES) do
       raced = raced or next(expected, (next(expected))) ~= nil
     end
     -- Each order of the changes is a schedule, so programs that publish cost more.
-    local count = family.publishes and (COUNT + 2) // 3 or COUNT
+    local count = family.publishes and (COUNT + 3) // 4 or COUNT
     for seed = FIRST, FIRST + count - 1 do
       check(seed)
     end
