@@ -7,8 +7,8 @@
 
 #include "engine/steps.h"
 
-/* A limit comes after all else in its nanosecond. */
-#define AFTER_ALL_TIES ((instant)1 << 40)
+/* A limit comes after all else in its nanosecond, even if its step began at an early timer. */
+#define AFTER_ALL_TIES (16 * EARLY_STEP)
 
 static struct explored_steps *steps_of(const struct engine *engine)
 {
