@@ -136,6 +136,19 @@ local function has_running_rank(final)
   return false
 end
 
+local OVER = { returned = true, left = true, absent = true }
+
+---@param final ranklab.FinalState
+---@return boolean whether some rank could still act
+local function has_live_rank(final)
+  for _, rank in ipairs(final.unfinished) do
+    if not OVER[final.ranks[rank].state] then
+      return true
+    end
+  end
+  return false
+end
+
 ---@param inquiry ranklab.Inquiry
 local function add_stall(inquiry)
   local final = inquiry.final
@@ -168,7 +181,7 @@ function diagnosis.examine(final)
     add(inquiry, final.broken, "invariant", final.broken.rank)
   end
   -- In a world that its script halted, ranks and messages may simply be on their way.
-  local halted = final.ending == "halted"
+  local halted = final.ending == "halted" and (inquiry.findings[1] or has_live_rank(final))
   if final.collectives[1] and #final.reports == final.plan.workers and not halted then
     local problem = mismatch.find(final.collectives, final.status, final.plan.size, final.look)
     inquiry.mismatch = problem and add(inquiry, problem, "collective_mismatch")

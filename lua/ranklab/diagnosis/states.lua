@@ -13,6 +13,12 @@ local states = {}
 
 local MOST_ROWS, LONGEST_STATE = 8, 200
 
+---@param time number
+---@return string text to the microsecond, with no exponent
+local function clock(time)
+  return ("%.6f"):format(time):gsub("%.?0*$", "") .. " s"
+end
+
 ---@param value any
 ---@return string
 local function show(value)
@@ -69,7 +75,7 @@ function states.broken(invariant, change, before, state, caught)
   local site = change.site ~= 0 and change.site or invariant.site
   local cause = ("%s broke at %s, when rank %d %s at %s"):format(
     show(invariant.name),
-    words.seconds(change.time),
+    clock(change.time),
     rank,
     crashed and "crashed" or "published",
     words.place(site)
@@ -93,7 +99,7 @@ end
 ---@return ranklab.Error
 function states.condition_failed(caught, state, time)
   local cause = ("the function given to run_until raised at %s: %s"):format(
-    words.seconds(time),
+    clock(time),
     describe_raised(caught)
   )
   local advice = "state[rank] is nil until that rank publishes, and again once it crashes"
@@ -110,7 +116,7 @@ end
 local function explain_stall(final, stall, cause, site)
   local paragraphs = { stall.lines, evidence.align(rows_of(final.state)), {} }
   if paragraphs[2][1] then
-    table.insert(paragraphs[2], 1, ("  the state at %s:"):format(words.seconds(final.time)))
+    table.insert(paragraphs[2], 1, ("  the state at %s:"):format(clock(final.time)))
   end
   for at, fault in ipairs(struck(final)) do
     paragraphs[3][at] = "  " .. fault

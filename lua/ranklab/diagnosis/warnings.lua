@@ -18,6 +18,7 @@ warnings.KINDS = {
   "unordered_keys",
   "unread_messages",
   "unused_fault",
+  "unused_invariant",
   "unwaited_request",
   "world_never_ran",
 }
@@ -46,6 +47,15 @@ end
 function warnings.world_never_ran(site)
   local message = "the world made at %s never ran; call world:run()"
   return { kind = "world_never_ran", message = message:format(words.place(site)) }
+end
+
+---@param site ranklab.Site
+---@param cause string
+---@return ranklab.Warning
+function warnings.left_hanging(site, cause)
+  local message = "the world made at %s never ran to its end, and %s; call world:run(), or "
+    .. "world:close() if that is meant"
+  return { kind = "world_never_ran", message = message:format(words.place(site), cause) }
 end
 
 ---@param first string in Lua's words
@@ -145,6 +155,13 @@ function warnings.find(final)
       local message = "the %s at %s never matched anything, so it tested nothing"
       message = message:format(fault.kind, words.place(fault.site))
       found[#found + 1] = { kind = "unused_fault", message = message }
+    end
+  end
+  for _, invariant in ipairs(final.plan.invariants or {}) do
+    if not invariant.checked then
+      local message = "the invariant at %s was never checked, since no rank published after it"
+      message = message:format(words.place(invariant.site))
+      found[#found + 1] = { kind = "unused_invariant", message = message }
     end
   end
   add_finalizer_errors(final, found)

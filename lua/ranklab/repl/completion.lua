@@ -1,6 +1,6 @@
 ---Completes names, fields and methods. It calls none of the user's functions.
 local World = require("ranklab.world").World
-local steppers = require("ranklab.world.registry").steppers
+local steppers = require("ranklab.world.lookup").steppers
 
 local completion = {}
 

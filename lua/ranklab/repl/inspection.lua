@@ -1,6 +1,6 @@
 ---Shows a simulated world between two steps, in the debugger's words.
 local check = require("ranklab.base.check")
-local registry = require("ranklab.world.registry")
+local lookup = require("ranklab.world.lookup")
 local stragglers = require("ranklab.collectives.stragglers")
 local terminal = require("ranklab.console.terminal")
 local text = require("ranklab.base.text")
@@ -20,7 +20,7 @@ end
 ---What each rank is doing, and the open requests.
 ---@param world ranklab.World
 function inspection.waits(world)
-  local final = registry.stepper_of(world, "world:waits"):look()
+  local final = lookup.stepper_of(world, "world:waits"):look()
   stragglers.add_to(final)
   ---@type any all that the views need of a session
   local session = { world = { plan = final.plan, final = final, workers = {} } }
@@ -32,10 +32,10 @@ end
 ---@param world ranklab.World
 ---@param rank? integer only those for this rank
 function inspection.mail(world, rank)
-  local size = registry.plan_of(world).size
+  local size = lookup.plan_of(world).size
   rank = rank ~= nil and check.rank(rank, size, "the rank") or nil
   local command = { op = "mail", most = MOST_MESSAGES, rank = rank }
-  local listing = registry.stepper_of(world, "world:mail"):command(command).value
+  local listing = lookup.stepper_of(world, "world:mail"):command(command).value
   local messages, count = listing[1], listing[2]
   table.sort(messages, function(one, other)
     return one.serial < other.serial

@@ -103,6 +103,7 @@ function Steps:obey(command)
   self.published.watched = command.watched
   self.engine:watch_changes(command.watched)
   if command.op == "halt" then
+    self.engine:finish_steps()
     return nil, command.ending
   elseif command.op == "look" then
     return { why = "ready", value = self.world:look() }

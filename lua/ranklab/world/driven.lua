@@ -7,7 +7,7 @@ local collective_calls = require("ranklab.collectives.calls")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local raised = require("ranklab.base.raised")
-local registry = require("ranklab.world.registry")
+local lookup = require("ranklab.world.lookup")
 local states = require("ranklab.diagnosis.states")
 
 local driven = {}
@@ -73,7 +73,7 @@ end
 ---@param listed boolean?
 ---@return any ...
 local function make_call(own, name, arguments, listed)
-  local stepper, rank = registry.stepper_of(own.world, name), own.rank
+  local stepper, rank = lookup.stepper_of(own.world, name), own.rank
   local call = { object = own.number, name = name, arguments = arguments, listed = listed }
   call.site = core.site()
   local ended = stepper:edit({ about = "call", rank = rank, call = call })

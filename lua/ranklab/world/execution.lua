@@ -24,7 +24,7 @@ local execution = { DEFAULT_SEED = 1 }
 ---@field hints string[]
 ---@field logs string[]
 ---@field unrun table<integer, ranklab.Site|false> by number, each world with ranks, until it runs
----@field standing? ranklab.World[] that were stepped, and must end with the run
+---@field standing? function[] each ends a world that was stepped
 ---@field seeded? boolean whether the seed made a difference
 ---@field last_failure? ranklab.Error the first cause in the latest world
 ---@field last_faults? string[] those that struck in the latest world, if it passed
@@ -118,8 +118,8 @@ local function call(fn, run)
     return value
   end)
 
-  for _, world in ipairs(run.standing or {}) do
-    local closed, problem = pcall(world.close, world)
+  for _, close_world in ipairs(run.standing or {}) do
+    local closed, problem = pcall(close_world)
     if returned and not closed then
       returned, result, kept = false, problem, nil
     end

@@ -5,9 +5,9 @@ local check = require("ranklab.base.check")
 local core = require("ranklab.core")
 local fault_window = require("ranklab.base.fault_window")
 local faults = require("ranklab.world.faults")
-local registry = require("ranklab.world.registry")
+local lookup = require("ranklab.world.lookup")
 
-local plan_of, steppers = registry.plan_of, registry.steppers
+local plan_of, steppers = lookup.plan_of, lookup.steppers
 
 ---@class ranklab.FaultCalls
 local World = {}

@@ -12,12 +12,12 @@ local errors = require("ranklab.base.errors")
 local fault_calls = require("ranklab.world.fault_calls")
 local isolation = require("ranklab.isolation")
 local read_options = require("ranklab.world.options")
-local registry = require("ranklab.world.registry")
+local lookup = require("ranklab.world.lookup")
 local step_calls = require("ranklab.world.step_calls")
 local unsupported = require("ranklab.base.unsupported")
 
-local plans, steppers, observers = registry.plans, registry.steppers, registry.observers
-local plan_of = registry.plan_of
+local plans, steppers, observers = lookup.plans, lookup.steppers, lookup.observers
+local plan_of = lookup.plan_of
 
 ---@class ranklab.SpawnOptions
 ---@field rank integer
@@ -158,7 +158,7 @@ end
 function World:rank(rank)
   local plan = plan_of(self)
   rank = check.integer(rank, "the rank to drive")
-  registry.require_simulator(plan, "world:rank")
+  lookup.require_simulator(plan, "world:rank")
   add_spawn(self, plan, { first = rank, last = rank, program = take_snapshot(plan, Driven.serve) })
   claims.insist(plan)
   plan.driven = true
@@ -204,7 +204,7 @@ end
 ---@return any
 function World:__index(key)
   if key == "state" then
-    return registry.latest(self, "world.state").state
+    return lookup.latest(self, "world.state").state
   end
   return World[key]
 end
@@ -215,7 +215,7 @@ function World:close()
   if not plan then
     return
   end
-  registry.note_running(plan)
+  lookup.note_running(plan)
   local closed, problem = true, nil
   if steppers[self] then
     closed, problem = pcall(Stepper.close, steppers[self])
@@ -240,9 +240,9 @@ function World:try_run()
   local _ <close> = self
   local ran, result
   if stepper or plan.driven or plan.invariants then
-    ran, result = pcall(Stepper.finish, stepper or registry.stepper_of(self, "run"))
+    ran, result = pcall(Stepper.finish, stepper or lookup.stepper_of(self, "run"))
   else
-    registry.tell_observers(self, plan)
+    lookup.tell_observers(self, plan)
     ran, result = pcall(Launch.run, plan)
   end
   if not ran then
@@ -275,7 +275,7 @@ end
 ---@param options? ranklab.WorldOptions
 ---@return ranklab.World
 local function new(size, options)
-  registry.check_outside_rank()
+  lookup.check_outside_rank()
   local plan = read_options(size, options)
   local world = setmetatable({ size = plan.size, backend = plan.backend.name }, World)
   plans[world] = plan

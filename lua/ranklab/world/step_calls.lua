@@ -2,9 +2,9 @@
 local check = require("ranklab.base.check")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
-local registry = require("ranklab.world.registry")
+local lookup = require("ranklab.world.lookup")
 
-local plan_of, stepper_of = registry.plan_of, registry.stepper_of
+local plan_of, stepper_of = lookup.plan_of, lookup.stepper_of
 
 ---@class ranklab.StepCalls
 local World = {}
@@ -28,7 +28,7 @@ function World:invariant(name, holds)
   local plan = plan_of(self)
   check.type(name, "an invariant's name", "string")
   check.type(holds, "an invariant", "function")
-  registry.require_simulator(plan, "an invariant")
+  lookup.require_simulator(plan, "an invariant")
   plan.invariants = plan.invariants or {}
   table.insert(plan.invariants, { name = name, holds = holds, site = core.site() })
 end
@@ -56,7 +56,7 @@ end
 
 ---@return number seconds on the world's clock, between steps
 function World:now()
-  return registry.latest(self, "world:now").time
+  return lookup.latest(self, "world:now").time
 end
 
 return World

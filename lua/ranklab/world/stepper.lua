@@ -9,6 +9,7 @@ local errors = require("ranklab.base.errors")
 local raised = require("ranklab.base.raised")
 local stalls = require("ranklab.diagnosis.stalls")
 local states = require("ranklab.diagnosis.states")
+local warnings = require("ranklab.diagnosis.warnings")
 
 local decode, raw_next = core.values.decode, core.values.raw_next
 
@@ -18,6 +19,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@class ranklab.Invariant
 ---@field name string
 ---@field holds fun(state: ranklab.State): any
+---@field checked? boolean at least once
 ---@field site ranklab.Site
 
 ---@class ranklab.Stepper
@@ -126,6 +128,7 @@ end
 ---@return ranklab.Error? broken
 function Stepper:check_invariants(change, before)
   for _, invariant in ipairs(self.plan.invariants or {}) do
+    invariant.checked = true
     local returned, result = xpcall(invariant.holds, raised.catch, self.state)
     if not returned or result == false then
       local caught = not returned and raised.caught(result) or nil
@@ -256,12 +259,31 @@ function Stepper:finish()
   return self.report
 end
 
----Ends the world where it stands.
+---@return ranklab.Warning? warning if the scenario ends while its ranks wait for ever
+function Stepper:find_hang()
+  if self.released then
+    return nil
+  end
+  local final = self:look()
+  for _, rank in ipairs(final.unfinished) do
+    local entry = final.ranks[rank]
+    if entry.state == "parked" and entry.activity ~= "busy" and not entry.daemon then
+      local cause = stalls.between_steps(final).cause
+      return cause and warnings.left_hanging(self.plan.site, cause)
+    end
+  end
+end
+
+---Ends the world where it stands, and raises what had gone wrong unseen.
 function Stepper:close()
   if self.busy then
     errors.raise("invalid_argument", "a world cannot be closed in the middle of its own step")
   elseif not self.released then
-    self:conclude("halted")
+    local report = self:conclude("halted")
+    if report.error then
+      report.error.report = report
+      error(report.error, 0)
+    end
   end
 end
 

@@ -22,9 +22,9 @@ local steppers = setmetatable({}, { __mode = "k" })
 ---@type ranklab.WorldObserver[]
 local observers = {}
 
-local registry = { plans = plans, steppers = steppers, observers = observers }
+local lookup = { plans = plans, steppers = steppers, observers = observers }
 
-function registry.check_outside_rank()
+function lookup.check_outside_rank()
   if ranks.backend() then
     errors.raise("unsupported", "a rank cannot make, change or run a world")
   end
@@ -32,8 +32,8 @@ end
 
 ---@param world any
 ---@return ranklab.Plan
-function registry.plan_of(world)
-  registry.check_outside_rank()
+function lookup.plan_of(world)
+  lookup.check_outside_rank()
   local plan = plans[world]
   if plan == nil then
     check.refuse(world, "the first argument", "a world (call methods with a colon)")
@@ -51,7 +51,7 @@ end
 
 ---@param plan ranklab.Plan
 ---@param what string
-function registry.require_simulator(plan, what)
+function lookup.require_simulator(plan, what)
   if not plan.backend.virtual_time then
     local message = '%s needs the simulator, not %s; give the scenario backends = { "sim" }, or '
       .. 'the world backend = "sim"'
@@ -64,7 +64,7 @@ function registry.require_simulator(plan, what)
 end
 
 ---@param plan ranklab.Plan
-function registry.note_running(plan)
+function lookup.note_running(plan)
   if plan.unrun then
     plan.unrun.list[plan.unrun.at] = false
   end
@@ -72,7 +72,7 @@ end
 
 ---@param world ranklab.World
 ---@param plan ranklab.Plan
-function registry.tell_observers(world, plan)
+function lookup.tell_observers(world, plan)
   for at = 1, #observers do
     observers[at].before_run(world, plan)
   end
@@ -82,16 +82,19 @@ end
 ---@param world any
 ---@param what string the call
 ---@return ranklab.Stepper
-function registry.stepper_of(world, what)
-  local plan = registry.plan_of(world)
-  registry.require_simulator(plan, what)
+function lookup.stepper_of(world, what)
+  local plan = lookup.plan_of(world)
+  lookup.require_simulator(plan, what)
   if not steppers[world] then
-    registry.note_running(plan)
-    registry.tell_observers(world, plan)
+    lookup.note_running(plan)
+    lookup.tell_observers(world, plan)
     steppers[world] = Stepper.new(plan)
     if plan.run then
       plan.run.standing = plan.run.standing or {}
-      table.insert(plan.run.standing, world)
+      table.insert(plan.run.standing, function()
+        local _ <close> = world
+        plan.run.warnings[#plan.run.warnings + 1] = steppers[world]:find_hang()
+      end)
     end
   end
   return steppers[world]
@@ -100,12 +103,12 @@ end
 ---@param world any
 ---@param what string
 ---@return {time: number, state: ranklab.State}
-function registry.latest(world, what)
+function lookup.latest(world, what)
   if steppers[world] then
     return steppers[world]
   end
-  registry.require_simulator(registry.plan_of(world), what)
+  lookup.require_simulator(lookup.plan_of(world), what)
   return { time = 0, state = {} }
 end
 
-return registry
+return lookup
