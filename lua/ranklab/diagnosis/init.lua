@@ -180,9 +180,9 @@ function diagnosis.examine(final)
   if final.broken then
     add(inquiry, final.broken, "invariant", final.broken.rank)
   end
-  -- In a world that its script halted, ranks and messages may simply be on their way.
+  -- In a world that its script halted, messages may simply be on their way.
   local halted = final.ending == "halted" and (inquiry.findings[1] or has_live_rank(final))
-  if final.collectives[1] and #final.reports == final.plan.workers and not halted then
+  if final.collectives[1] and #final.reports == final.plan.workers then
     local problem = mismatch.find(final.collectives, final.status, final.plan.size, final.look)
     inquiry.mismatch = problem and add(inquiry, problem, "collective_mismatch")
   end
