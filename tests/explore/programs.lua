@@ -336,6 +336,7 @@ function programs.compile(program, forbidden)
       bandwidth = program.bandwidth,
       eager_limit = program.eager_limit,
       self_send = program.self_send and "allow" or nil,
+      unread = program.script and "allow" or nil, -- leaving mail is part of a random program
     })
     local function spawn(rank)
       local after = seconds(program[rank].after)

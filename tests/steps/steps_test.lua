@@ -224,3 +224,16 @@ function test_a_search_shows_an_invariant_an_order_that_no_rank_can_tell()
   local found = explore.run(scenario, {})
   lu.assertEquals(explore.replay(scenario, found.replay, {}).error.kind, "invariant")
 end
+
+function test_a_search_that_expects_an_invariant_admits_what_could_come_before_it()
+  local verdict = explore.run(function()
+    local world = ranklab.world(3)
+    world:spawn(0, function(me) me:send(1, 0, "") me:send(2, 0, "") end)
+    world:spawn(1, function(me) me:publish(me:recv(0, 0)) end)
+    world:spawn(2, function(me) me:recv(0, 0) me:sleep(1e-5) error("sooner") end)
+    world:invariant("none", function() return false end)
+    ranklab.expect("invariant", world.advance, world, 1)
+  end, {})
+  lu.assertEquals(verdict.status, "incomplete")
+  lu.assertStrContains(verdict.verdict, "could end before a failure or an invariant")
+end

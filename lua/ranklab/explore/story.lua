@@ -145,7 +145,8 @@ local GAPS = {
   open_wildcards = "what the receives that are still open at %s would take is not varied; cancel "
     .. "them or wait for them",
   restart = "a rank that was due to restart anyway is restarted early near %s, which is not varied",
-  failed_step = "what other ranks could do before the failure near %s ends a step is not varied",
+  failed_step = "the wait at %s could end before a failure or an invariant ends a step, which is "
+    .. "not varied",
   too_large = "a run had too many messages and timers to work out all their times",
 }
 

@@ -171,17 +171,15 @@ static void await_arrivals(struct engine *engine)
     }
 }
 
-/* A failure ends the world at once, though another rank might have failed or changed first. */
+/* A failure or a broken invariant ends the world at once, though another rank might have failed or
+ * changed first. */
 static void check_failure(struct engine *engine)
 {
-    const struct rank *failed = NULL;
-    for (const struct rank *rank = engine->ranks; rank < engine->ranks + engine->size; rank++)
-        failed = rank->state == RANK_FAILED ? rank : failed;
     size_t at = 0;
-    for (struct rank *rank; failed && (rank = next_blocked(engine, &at));) {
+    for (struct rank *rank; (rank = next_blocked(engine, &at));) {
         endings_find(rank);
         if (can_end_before(explorer_of(engine), steps_of(engine)->limit))
-            schedule_note_gap(engine->schedule, GAP_FAILED_STEP, failed->where);
+            schedule_note_gap(engine->schedule, GAP_FAILED_STEP, rank->where);
     }
 }
 
