@@ -14,7 +14,7 @@ dependencies = {
   "luafilesystem >= 1.8",
   "luaunit >= 3.4",
 }
-external_dependencies = { SODIUM = { header = "sodium.h" } }
+external_dependencies = { SODIUM = { header = "sodium.h" }, DW = { header = "elfutils/libdwfl.h" } }
 build = {
   type = "make",
   variables = { BUILD = ".build/rock", LUA_CFLAGS = "-I$(LUA_INCDIR)", CFLAGS = "$(CFLAGS)" },

@@ -60,6 +60,19 @@ static int site_text(lua_State *L)
     return 1;
 }
 
+static int site_call(lua_State *L)
+{
+    return site_push_call(L, (site)luaL_optinteger(L, 1, 0));
+}
+
+static int make_site(lua_State *L)
+{
+    size_t length = 0;
+    const char *name = luaL_checklstring(L, 1, &length);
+    lua_pushinteger(L, (lua_Integer)site_of_line(name, length, (uint64_t)luaL_checkinteger(L, 2)));
+    return 1;
+}
+
 static int callers(lua_State *L)
 {
     site_push_callers(L, lua_tothread(L, 1), lua_tothread(L, 2));
@@ -124,6 +137,8 @@ int luaopen_ranklab_core(lua_State *L)
                                          {"configure", configure},
                                          {"site", find_site},
                                          {"site_text", site_text},
+                                         {"site_call", site_call},
+                                         {"make_site", make_site},
                                          {"callers", callers},
                                          {"site_files", site_files},
                                          {"learn_site_file", learn_site_file},
@@ -155,6 +170,7 @@ int luaopen_ranklab_core(lua_State *L)
     proxy_register(L);
     children_register(L);
     child_register(L);
+    source_lines_register(L);
     values_open(L);
     lua_setfield(L, -2, "values");
     process_register(L);

@@ -21,5 +21,6 @@ void streams_register(lua_State *L);
 void proxy_register(lua_State *L);
 void children_register(lua_State *L);
 void child_register(lua_State *L);
+void source_lines_register(lua_State *L);
 
 #endif

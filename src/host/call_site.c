@@ -10,7 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LINE_BITS = 24, BUCKETS = 256, RECENT = 8, MOST_CALLERS = 4, DEEPEST_LEVEL = 200 };
+enum { LINE_BITS = 24, LINE_MASK = (1 << LINE_BITS) - 1 };
+enum { BUCKETS = 256, RECENT = 8, MOST_CALLERS = 4, DEEPEST_LEVEL = 200 };
 
 struct file {
     const struct file *next;
@@ -80,6 +81,16 @@ static const struct file *intern(const char *name, size_t length)
     return file;
 }
 
+static site site_in(const struct file *file, uint64_t line)
+{
+    return file && !file->internal ? file->base | (line & LINE_MASK) : NO_SITE;
+}
+
+site site_of_line(const char *name, size_t length, uint64_t line)
+{
+    return site_in(intern(name, length), line);
+}
+
 site site_of_frame(const lua_Debug *frame)
 {
     if (frame->currentline <= 0)
@@ -91,9 +102,7 @@ site site_of_frame(const lua_Debug *frame)
     const struct file *file = *slot;
     if (!file || file->length != length || memcmp(file->name, name, length) != 0)
         file = *slot = intern(name, length);
-    if (!file || file->internal)
-        return NO_SITE;
-    return file->base | ((site)frame->currentline & ((1U << LINE_BITS) - 1));
+    return site_in(file, (uint64_t)frame->currentline);
 }
 
 site site_find(lua_State *L, int level)
@@ -115,7 +124,19 @@ void site_push(lua_State *L, site where)
         return;
     }
     const struct file *file = lookup(where >> LINE_BITS << LINE_BITS);
-    lua_pushfstring(L, "%s:%d", file ? file->name : "?", (int)(where & ((1U << LINE_BITS) - 1)));
+    int line = (int)(where & LINE_MASK);
+    lua_pushfstring(L, line ? "%s:%d" : "%s", file ? file->name : "?", line);
+}
+
+int site_push_call(lua_State *L, site where)
+{
+    const struct file *file = lookup(where >> LINE_BITS << LINE_BITS);
+    if (!file)
+        return 0;
+    int count = 0;
+    for (size_t at = strlen(file->name) + 1; at < file->length && count < 2; count++)
+        at += strlen(lua_pushstring(L, file->name + at)) + 1;
+    return count;
 }
 
 void site_push_callers(lua_State *L, lua_State *own, lua_State *innermost)

@@ -41,6 +41,7 @@ struct host {
     struct preempt *preempt;
     struct coroutine *coroutines; /* in the engine's order */
     struct coroutine *current;    /* of the engine's current rank */
+    site origin;                  /* of the send whose message was last given to Lua */
     bool parking;                 /* the yield under way is the engine's, not the script's */
     bool counting;                /* a turn ends after a fixed number of instructions */
     bool has_views;               /* some rank has made a handle besides `me`, or closed one */

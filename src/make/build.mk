@@ -3,6 +3,7 @@
 OBJCOPY ?= objcopy
 LUA_CFLAGS ?= $(shell $(PKG_CONFIG) --cflags lua5.4)
 SODIUM_CFLAGS ?= $(shell $(PKG_CONFIG) --cflags libsodium)
+DW_LIBS ?= -ldw
 SODIUM_LIBS ?= $(shell $(PKG_CONFIG) --libs libsodium)
 
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
@@ -15,6 +16,7 @@ ALL_CFLAGS := $(SOURCE_FLAGS) -pthread -fPIC -fno-plt -fvisibility=hidden $(TLS_
   $(SANITIZE_FLAGS) $(if $(WERROR),-Werror) $(CPPFLAGS) $(CFLAGS)
 ALL_LDFLAGS := -pthread $(SANITIZE_FLAGS) $(LDFLAGS)
 LIBS := $(SODIUM_LIBS) -lm
+MODULE_LIBS := $(DW_LIBS) $(LIBS)
 
 # $(call files,FOLDERS,PATTERN) finds files at any depth; $(call objects,SOURCES) names objects.
 files = $(sort $(shell find $(1) -name '$(2)' 2>/dev/null))
@@ -28,6 +30,7 @@ keep = @mkdir -p $(@D); printf '%s\n' $(1) | cmp -s - $@ || printf '%s\n' $(1) >
 
 TRANSPORT_SOURCES := $(call files,src/base src/transport,*.c)
 TRANSPORT_OBJECTS := $(call objects,$(TRANSPORT_SOURCES))
+CLIENT_OBJECTS := $(call objects,$(call files,src/adapters/client,*.c))
 ENGINE_OBJECTS := $(TRANSPORT_OBJECTS) $(call objects,$(call files,src/engine,*.c))
 MODULE_OBJECTS := $(ENGINE_OBJECTS) $(call objects,$(call files,src/host src/values src/binding,*.c))
 
@@ -54,7 +57,7 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 # Lua's symbols come from the interpreter. Worker threads may outlive lua_close, hence nodelete.
 $(MODULE): $(MODULE_OBJECTS) $(BUILD)/objects
 	$(call say,LINK) $(CC) -shared -Wl,-z,nodelete -Wl,-Bsymbolic $(ALL_LDFLAGS) \
-	  $(MODULE_OBJECTS) $(LIBS) -o $@
+	  $(MODULE_OBJECTS) $(MODULE_LIBS) -o $@
 
 # Both libraries come from one object, in which every symbol outside the public header is local.
 $(BUILD)/obj/libranklab.o: $(TRANSPORT_OBJECTS) $(BUILD)/objects

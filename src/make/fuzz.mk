@@ -17,7 +17,7 @@ fuzz:
 fuzzers: $(addprefix fuzz-,$(or $(ONLY),$(FUZZERS),none-found))
 
 $(FUZZERS:%=$(BUILD)/%_fuzz): $(BUILD)/%: $(BUILD)/obj/tests/fuzz/%.o $(FUZZ_SUPPORT) $(MODULE_OBJECTS)
-	$(call say,LINK) $(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer -rdynamic $^ $(LIBS) \
+	$(call say,LINK) $(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer -rdynamic $^ $(MODULE_LIBS) \
 	  $$($(PKG_CONFIG) --libs lua5.4) -o $@
 
 $(FUZZERS:%=fuzz-%): fuzz-%: $(BUILD)/%_fuzz

@@ -46,10 +46,12 @@ end
 scenario("a program gets its variables and its words as they are, and gives its output", function()
   local world = ranklab.world(3)
   world:exec(0, { "printf", "%s|", "a b", "$HOME;", "", 7 })
-  world:exec(2, { "sh", "-c", 'echo "$RANK $WORLD_SIZE $RANKLAB_PEERS"; cat; ls /proc/$$/fd' })
+  local script = 'echo "$RANK $WORLD_SIZE $RANKLAB_PEERS $RANKLAB_CALLS"; cat; ls /proc/$$/fd'
+  world:exec(2, { "sh", "-c", script })
   local results = world:run()
   lu.assertEquals(results[0], "a b|$HOME;||7|")
-  lu.assertStrMatches(results[2], "2 3 " .. ("127%.0%.0%.1:%d+"):rep(3, ",") .. "\n0\n1\n2\n")
+  local peers = ("127%.0%.0%.1:%d+"):rep(3, ",")
+  lu.assertStrMatches(results[2], "2 3 " .. peers .. " (%d+):%d+\n0\n1\n2\n%1\n")
 end)
 
 scenario("a plain program needs no greeting, and its control frames are skipped", function()
@@ -235,15 +237,30 @@ end)
 
 scenario("a program claims its rank as a spawn does, and its command is checked", function()
   local world = pair(idles, { "true" })
-  for _, command in ipairs({ "true", {}, { "" }, { "ls", {} }, { "a\0b" }, { "ls", cwd = "/" } }) do
+  for _, command in ipairs({ "true", {}, { "" }, { "ls", {} }, { "a\0b" }, { "ls", dir = "/" } }) do
     ranklab.expect("invalid_argument", world.exec, world, 1, command)
   end
   world:exec(1, { "false" })
   lu.assertEquals(#fails("duplicate_rank", world).report.errors, 1)
 end)
 
-ranklab.scenario("elsewhere exec is unsupported", { backends = { "threads", "sim" } }, function()
+ranklab.scenario("exec_all starts the ranks that are left, with its env and cwd", function()
+  local world = ranklab.world(3)
+  world:spawn(1, idles)
+  local env = { COUNT = 7, HOME = false }
+  world:exec_all({ "sh", "-c", 'echo "$RANK $COUNT ${HOME-none} $(pwd)"', env = env, cwd = "/" })
+  lu.assertEquals(world:run(), { [0] = "0 7 none /\n", [2] = "2 7 none /\n" })
+end)
+
+ranklab.scenario("the options of a command are checked", function()
   local world = ranklab.world(1)
-  local failure = ranklab.expect("unsupported", world.exec, world, 0, { "true" })
-  lu.assertStrContains(failure.message, '"tcp", "processes"')
+  for wanted, command in pairs({
+    ["a folder that exists"] = { "ls", cwd = "/no/such/folder" },
+    ["the name of a variable"] = { "ls", env = { "DEBUG=1" } },
+    ["env.DEBUG"] = { "ls", env = { DEBUG = true } },
+    ["adapter"] = { "ls", adapter = "pvm" },
+  }) do
+    local failure = ranklab.expect("invalid_argument", world.exec, world, 0, command)
+    lu.assertStrContains(failure.message, wanted)
+  end
 end)

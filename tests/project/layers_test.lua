@@ -2,7 +2,7 @@
 local lu = require("luaunit")
 local shell = require("support.shell")
 
-local C_LAYERS = { "base", "transport", "engine", "host", "values", "binding" }
+local C_LAYERS = { "base", "transport", "engine", "host", "values", "binding", "adapters" }
 local LUA_LAYERS = {
   "core",
   "base",

@@ -35,6 +35,8 @@ local errors = {}
 ---| "deadlock"
 ---| "unread_messages"
 ---| "collective_mismatch"
+---| "message_mismatch"
+---| "buffer_in_use"
 ---| "time_limit"
 ---| "invariant"
 ---| "never_reached"
@@ -64,6 +66,8 @@ errors.KINDS = {
   "deadlock",
   "unread_messages",
   "collective_mismatch",
+  "message_mismatch",
+  "buffer_in_use",
   "time_limit",
   "invariant",
   "never_reached",

@@ -79,7 +79,6 @@ return function(job, asked)
   return {
     name = asked.name,
     shares_unless_launched = asked.shares_handles,
-    runs_programs = asked.runs_programs,
     plugin = asked.plugin,
     run = function(configs, plan, status_table)
       local mesh <close> = connect(job, plan)

@@ -114,10 +114,11 @@ end
 
 ---@param exchange ranklab.Exchange
 ---@param call ranklab.QueuedCall gains `run` and `give_up`
+---@param collective ranklab.Collective
 ---@param communicate function
 ---@param tag integer
 ---@param sites integer
-local function defer(exchange, call, communicate, tag, sites)
+local function defer(exchange, call, collective, communicate, tag, sites)
   local name, entered = call.detail.call, assert(call.detail.collective)
   local function leave()
     exchange.unfinished = exchange.unfinished - 1
@@ -136,22 +137,59 @@ local function defer(exchange, call, communicate, tag, sites)
     exchange:refuse_if_broken(name, call.site)
     exchange:begin(name, call.site, timeout, entered.position, tag, sites)
     exchange.needs, exchange.timeout = entered.needs, call.timeout
-    return perform(runtime.current_task() or exchange.rank, exchange, calls[name], communicate)
+    return perform(runtime.current_task() or exchange.rank, exchange, collective, communicate)
   end
 end
 
----@param name string of a collective
+---What a program's library says of a collective, whose bytes are all that ranklab moves.
+---@class ranklab.CollectiveTerms
+---@field op? string
+---@field shape? string as "4 MPI_INT"
+---@field synchronous? boolean whether it must end on no rank before all have entered
+
+---@type table<table, ranklab.CollectiveTerms> by the table of options that they go with
+local terms_of = setmetatable({}, { __mode = "k" })
+
+local SYNCHRONISING = { synchronises = true }
+
+---@param exchange ranklab.Exchange
+---@param communicate function
+---@return function
+local function after_barrier(exchange, communicate)
+  return function()
+    algorithms.barrier(exchange)
+    return communicate()
+  end
+end
+
+---@param options ranklab.CollectiveOptions
+---@param terms ranklab.CollectiveTerms
+---@return ranklab.CollectiveOptions options for a call on whose terms the ranks must agree too
+function collectives.with_terms(options, terms)
+  terms_of[options] = terms
+  return options
+end
+
+---@param method string of a collective
 ---@param submit? fun(exchange: ranklab.Exchange, call: ranklab.QueuedCall): any takes every call
 ---@return function method
-function collectives.method(name, submit)
-  local collective = calls[name]
+function collectives.method(method, submit)
   return runtime.method(function(site, handle, ...)
+    local name, collective = method, calls[method]
     local rank = runtime.current() --[[@as integer]]
     local context, default_timeout = runtime.view(handle)
     local exchange = exchange_of(rank, known[context])
     local value, op, root, options = read_arguments(name, collective, exchange.group, ...)
     local label, timeout, async = arguments.options(name, options)
     local communicate, shape = collective.prepare(exchange, value, op, root)
+    local terms = terms_of[options]
+    if terms then
+      name, op = core.site_call(site) or name, terms.op
+      shape = terms.shape and reduction.in_words(terms.shape)
+      if terms.synchronous and not collective.synchronises then
+        collective, communicate = SYNCHRONISING, after_barrier(exchange, communicate)
+      end
+    end
     local packed = signature.pack(name, root and exchange:world_rank(root), op, shape, label)
     local queued = async or submit or exchange.queue and exchange.queue.last
     if not queued then
@@ -172,7 +210,7 @@ function collectives.method(name, submit)
     local entered = { context = context, position = position, needs = needs }
     local call = { site = site, timeout = timeout, async = async }
     call.detail = { call = name, collective = entered }
-    defer(exchange, call, communicate, tag, sites)
+    defer(exchange, call, collective, communicate, tag, sites)
     return (submit or submit_to_own_queue)(exchange, call)
   end)
 end

@@ -72,10 +72,18 @@ function reduction.restore(flat, shape, first)
   return table.move(flat, first, after - 1, 1, {}), after
 end
 
+---@param description string a program's own
+---@return string shape
+function reduction.in_words(description)
+  return "=" .. description
+end
+
 ---@param shape string one operand's, or several with commas between
 ---@return string
 function reduction.describe(shape)
-  if shape == SCALAR then
+  if shape:find("^=") then
+    return shape:sub(2)
+  elseif shape == SCALAR then
     return "a number"
   elseif not shape:find(",", 1, true) then
     return "a list of " .. shape

@@ -13,6 +13,7 @@ warnings.KINDS = {
   "communicator_order",
   "finalizer_error",
   "ignored_tag",
+  "leaked_handle",
   "no_timer",
   "stale_message",
   "unordered_keys",
@@ -147,6 +148,27 @@ local function add_engine_warnings(final, found)
 end
 
 ---@param final ranklab.FinalState
+---@param found ranklab.Warning[]
+local function add_program_warnings(final, found)
+  local all = {}
+  for _, report in ipairs(final.reports) do
+    local own = report.program_warnings or {}
+    table.move(own, 1, #own, #all + 1, all)
+  end
+  table.sort(all, function(one, other)
+    return one.rank < other.rank or one.rank == other.rank and one.text < other.text
+  end)
+  for _, group in ipairs(words.group(all, function(warning) return warning.text end)) do
+    local ranks = {}
+    for at, warning in ipairs(group) do
+      ranks[at] = warning.rank
+    end
+    local message = ("on %s, %s"):format(words.ranks(ranks), group[1].text)
+    found[#found + 1] = { kind = group[1].kind, message = message }
+  end
+end
+
+---@param final ranklab.FinalState
 ---@return ranklab.Warning[]
 function warnings.find(final)
   local found = {}
@@ -165,6 +187,7 @@ function warnings.find(final)
     end
   end
   add_finalizer_errors(final, found)
+  add_program_warnings(final, found)
   if final.warnings[1] then
     add_engine_warnings(final, found)
   end

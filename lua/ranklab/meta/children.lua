@@ -40,14 +40,17 @@ function streams.duplicate(descriptor) end
 
 ---@param list ranklab.core.Stream[]
 ---@param seconds? number how long to wait for one, or for a signal
+---@param writing? ranklab.core.Stream the wait also ends when this one can be written
 ---@return ranklab.core.Stream[] readable
-function streams.readable(list, seconds) end
+function streams.readable(list, seconds, writing) end
 
 ---For the running rank, when it acts for another process.
 ---@class ranklab.core.proxy
 ---@field watch fun(stream: ranklab.core.Stream): boolean?, string? its events become news
 ---@field relay fun(): boolean?, string? mail and deaths become news
 ---@field dead_peers fun(): table<integer, true>? as far as the rank has been told
+---@field origin fun(): ranklab.Site of the send whose message the call just made has returned
+---@field step_aside fun() for good, on the simulator, once the time limit has passed
 ---@field random_state fun(): integer, integer of the rank's math.random, and of its key order
 local proxy = {}
 
@@ -110,14 +113,17 @@ function child.join_parent() end
 ---@return string config
 ---@return ranklab.core.Stream first
 ---@return ranklab.core.Stream second
+---@return ranklab.core.Stream third
 function child.serve() end
 
 ---Never returns.
 ---@param words string[]
 ---@param variables table<string, string|false> false unsets one
+---@param folder string?
 ---@param stdout ranklab.core.Stream
 ---@param stderr ranklab.core.Stream
-function child.become_program(words, variables, stdout, stderr) end
+---@param calls ranklab.core.Stream which RANKLAB_CALLS then names
+function child.become_program(words, variables, folder, stdout, stderr, calls) end
 
 ---@param thread thread in which the rank will run
 ---@param random_state integer

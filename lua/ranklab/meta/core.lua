@@ -42,6 +42,35 @@ function core.site(thread) end
 ---@return string? where "file:line"
 function core.site_text(site) end
 
+---@param site ranklab.Site?
+---@return string? call that a program makes there, in its own words, as "MPI_Send"
+---@return string? type of what that call sends
+function core.site_call(site) end
+
+---@param name string a file, which a call and a type may follow, each after a zero byte
+---@param line integer 0 if the place has no lines
+---@return ranklab.Site
+function core.make_site(name, line) end
+
+---An executable or a shared library.
+---@class ranklab.core.ObjectFile
+local ObjectFile = {}
+
+---@param address integer as the file counts
+---@return string? function
+---@return string? file these three only with debug information
+---@return integer line
+---@return string? folder in which it was compiled
+function ObjectFile:line(address) end
+
+---@param path string
+---@return boolean whether that is still the file that was opened
+function ObjectFile:is_current(path) end
+
+---@param path string
+---@return ranklab.core.ObjectFile file which knows nothing if it cannot be read
+function core.object_file(path) end
+
 ---@param own thread? a rank's coroutine
 ---@param innermost thread? the one that it is in
 ---@return string? callers the user's lines that led to its current one: "a.lua:9, from a.lua:20"

@@ -1,8 +1,11 @@
----Tables of plain data on a stream between two of ranklab's processes, each after its length.
+---Tables of plain data on a stream between two processes, each after its length.
+local errors = require("ranklab.base.errors")
 local flows = require("ranklab.remote.flows")
 local values = require("ranklab.core").values
 
 local encode, decode, raw_next = values.encode, values.decode, values.raw_next
+
+local LONGEST = 1 << 30 -- of an encoded value
 
 ---@class ranklab.Channel
 ---@field stream ranklab.core.Stream
@@ -64,11 +67,26 @@ function Channel:send(message, make_plain)
   return self.outflow:flush()
 end
 
+---@return boolean whether `take` would give a message, or raise
+function Channel:has_whole()
+  local header = self.inflow:peek(8)
+  local length = header and string.unpack("<I8", header)
+  return length ~= nil and (math.ult(LONGEST, length) or self.inflow.count - 8 >= length)
+end
+
+---Raises for bytes that are no message.
 ---@return table? message if a whole one has been read
 function Channel:take()
   local header = self.inflow:peek(8)
-  local bytes = header and self.inflow:take(string.unpack("<I8", header), 8)
+  local length = header and string.unpack("<I8", header)
+  if length and math.ult(LONGEST, length) then
+    errors.raise("invalid_argument", "a record's length is over 1 GiB")
+  end
+  local bytes = length and self.inflow:take(length, 8)
   local message = bytes and decode(bytes)
+  if bytes and type(message) ~= "table" then
+    errors.raise("invalid_argument", "a record is no list")
+  end
   return message and message.parts and join(message.parts) or message
 end
 

@@ -9,9 +9,9 @@ remote.install()
 core.values.unobserved(require, "luaunit")
 collectgarbage()
 
-local bytes, first, second = core.child.serve()
+local bytes, first, second, third = core.child.serve()
 local config = core.values.decode(bytes)
 if config.command then
-  core.child.become_program(config.command, config.variables, first, second)
+  core.child.become_program(config.command, config.variables, config.folder, first, second, third)
 end
 remote.live(config, first)

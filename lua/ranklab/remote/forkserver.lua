@@ -52,7 +52,7 @@ local function open()
 end
 
 ---@param config table for remote/child.lua
----@param ... ranklab.core.Stream one or two, of which the child gets copies
+---@param ... ranklab.core.Stream up to three, of which the child gets copies
 ---@return ranklab.Child
 function forkserver.fork(config, ...)
   -- A forkserver speaks only when asked, so this one has been killed.

@@ -1,8 +1,6 @@
 ---Ranks that are processes, as the script's side of a world sees them.
-local check = require("ranklab.base.check")
-local core = require("ranklab.core")
-local errors = require("ranklab.base.errors")
 local program_report = require("ranklab.remote.program_report")
+local read_command = require("ranklab.remote.command")
 local unsupported = require("ranklab.base.unsupported")
 
 local remote = {}
@@ -32,24 +30,7 @@ remote.plugin =
 ---@param given any
 ---@return ranklab.Command
 function remote.admit(plan, given)
-  if type(given) ~= "table" then
-    check.refuse(given, "the command", 'a list such as { "program", "argument" }; no shell runs')
-  elseif #check.list(given, "the command") == 0 or given[1] == "" then
-    errors.raise("invalid_argument", "the command must begin with the name of a program")
-  end
-  local command = { words = {}, site = core.site() }
-  for at = 1, #given do
-    local word = type(given[at]) == "number" and tostring(given[at]) or given[at]
-    if type(word) ~= "string" or word:find("\0", 1, true) then
-      check.refuse(word, ("word %d of the command"):format(at), "a string with no zero byte")
-    end
-    command.words[at] = word
-  end
-  if not plan.backend.runs_programs then
-    local message = "a program cannot be a rank on %s; give the scenario backends = "
-      .. '{ "tcp", "processes" }, or the world backend = "tcp"'
-    unsupported.raise(plan.run, plan.backend.name, message:format(plan.backend.name))
-  end
+  local command = read_command(given, plan)
   for _, plugin in ipairs(plan.plugins) do
     if plugin == remote.plugin then
       return command

@@ -1,59 +1,74 @@
----Acts for a rank that runs in a process of its own: makes each of its calls on a real handle, in
----the name of the line that made it. See remote/rank.lua for the other half.
+---The runner's side of the call protocol (docs/call-protocol.md): makes each of a process's calls
+---on a real handle, in the name of the line that made it. It trusts nothing that it reads.
 local Channel = require("ranklab.remote.channel")
 local core = require("ranklab.core")
-local delta = require("ranklab.isolation.delta")
 local errors = require("ranklab.base.errors")
-local forkserver = require("ranklab.remote.forkserver")
+local extra_calls = require("ranklab.remote.extra_calls")
+local places = require("ranklab.remote.places")
 local ranks = require("ranklab.worker.ranks")
+local text = require("ranklab.base.text")
+local warnings = require("ranklab.diagnosis.warnings")
 
-local runtime, proxy, need = core.rank, core.proxy, forkserver.need
+local runtime, pcall, type = core.rank, pcall, type
 
----@class ranklab.Proxy: ranklab.Life
----@field child ranklab.Child
+local VERSION, MOST_WARNINGS = 1, 20
+
+---@alias ranklab.RecordHandlers table<string, fun(proxy: any, ...: any)>
+
+---@class ranklab.Proxy
+---@field rank integer
 ---@field channel ranklab.Channel
+---@field welcome table the answer to `hello`
+---@field greeted? boolean
 ---@field objects table<integer, any> handles and requests, by number
 ---@field made integer how many numbers it has given out
+---@field sites table<integer, ranklab.Site> by the process's numbers for them
 ---@field site ranklab.Site of the latest call
+---@field calls integer how many it has made
+---@field lineless? string an object file with no debug information that made a call
 ---@field in_call? boolean so the process is waiting for an answer
+---@field last_error? any that a call was answered with
+---@field warnings {rank: integer, kind: string, text: string}[]
 ---@field outcome? [ranklab.LifeEnd, boolean] for the engine, once the rank has ended
----@field changed? string a captured variable that the rank changed
+---@field handlers ranklab.RecordHandlers
 local Proxy = {}
 Proxy.__index = Proxy
 
----Forks the rank's process, which then waits for `run`.
+---What a process may say.
+---@type ranklab.RecordHandlers
+local HANDLERS = {}
+Proxy.HANDLERS = HANDLERS
+
 ---@param rank integer
----@param config ranklab.WorkerConfig
----@param block ranklab.ConfigBlock
+---@param stream ranklab.core.Stream
+---@param handlers? ranklab.RecordHandlers in place of the protocol's own
 ---@return ranklab.Proxy
-function Proxy.new(rank, config, block)
-  local near, far <close> = need(core.streams.pair())
-  local program = delta.restore(config.programs, block.program)
-  return setmetatable({
-    rank = rank,
-    child = forkserver.fork(
-      { rank = rank, size = config.size, program = program, brief = config.brief },
-      far
-    ),
-    channel = Channel.new(near),
-    objects = {},
-    made = 0,
-    site = 0,
-  }, Proxy)
+function Proxy.new(rank, stream, handlers)
+  local self = { rank = rank, channel = Channel.new(stream), handlers = handlers or HANDLERS }
+  self.objects, self.made, self.sites, self.site = {}, 0, { [0] = 0 }, 0
+  self.calls, self.warnings = 0, {}
+  return setmetatable(self, Proxy)
 end
 
----Blocks the worker, so it is for before and after the world.
----@param deadline number
----@return table? message nil if the process has died or is slow
-function Proxy:await_message(deadline)
-  while true do
-    self.channel.inflow:fill()
-    local message = self.channel:take()
-    if message or self.channel.inflow.ended or core.now() >= deadline then
-      return message
-    end
-    self.channel.stream:wait(math.max(deadline - core.now(), 0))
-  end
+---@param me ranklab.Rank
+---@param welcome table gains what every process is told
+function Proxy:begin(me, welcome)
+  welcome.rank, welcome.size, welcome.restarts = me.rank, me.size, me.restarts
+  self.objects[0], self.welcome = me, welcome
+end
+
+---@return string words as " after its call at ring.c:9"; empty if it has made none
+function Proxy:last_call()
+  local where, call = core.site_text(self.site), core.site_call(self.site) or "its call"
+  return where and (" %s %s at %s"):format(self.in_call and "during" or "after", call, where) or ""
+end
+
+---@param format string
+---@param ... any
+function Proxy:refuse(format, ...)
+  local reason = format:format(...)
+  local message = ("its program broke the call protocol%s: %s"):format(self:last_call(), reason)
+  errors.raise("malformed_frame", message, { peer = self.rank, reason = reason }, self.site)
 end
 
 ---@param ... any
@@ -69,107 +84,194 @@ function Proxy:keep(object)
   return self.made
 end
 
+---@param number any
+---@return any object
+function Proxy:object(number)
+  return self.objects[number] or self:refuse("it names a handle or request that it does not have")
+end
+
+---@param number any
+---@return ranklab.Site
+function Proxy:site_of(number)
+  return self.sites[number] or self:refuse("it names a site that it has not declared")
+end
+
 ---@param ok boolean
 ---@param ... any
 function Proxy:answer(ok, ...)
   local value = ...
-  local is_handle = debug.getmetatable(value) == runtime.metatable
-  if ok and (is_handle or type(value) == "userdata") then
-    local fields = is_handle and { rank = value.rank, size = value.size, restarts = value.restarts }
-    self:tell(is_handle and "handle" or "request", self:keep(value), fields)
-  elseif ok and type(value) == "table" and type(value[1]) == "userdata" then
+  local kind = type(value)
+  if not ok then
+    self.last_error = value
+    self:tell("error", value)
+  elseif kind == "userdata" then
+    self:tell("request", self:keep(value))
+  elseif kind == "table" and debug.getmetatable(value) == runtime.metatable then
+    local fields = { rank = value.rank, size = value.size, restarts = value.restarts }
+    self:tell("handle", self:keep(value), fields)
+  elseif kind == "table" and type(value[1]) == "userdata" then
     local numbers = {}
     for at, request in ipairs(value) do
       numbers[at] = self:keep(request)
     end
     self:tell("requests", numbers)
   else
-    self:tell(ok and "values" or "error", ...)
+    local answer = table.pack("values", ...)
+    local took_one = self.welcome.origins and (kind == "string" or type(answer[3]) == "string")
+    answer.origin = took_one and core.proxy.origin() or nil
+    self.channel:send(answer)
   end
 end
 
----Calls from where Lua cannot yield, so that a wait is refused just as it would be on a worker.
----@param method function
----@param ... any
----@return any ...
-local function call_unyieldably(method, ...)
-  local values = table.pack(...)
-  local _ = string.gsub(".", ".", function()
-    values = table.pack(method(table.unpack(values, 1, values.n)))
-  end)
-  return table.unpack(values, 1, values.n)
+function HANDLERS.hello(self, version, options)
+  if version ~= VERSION then
+    local message = "its program speaks version %s of the call protocol, and this ranklab %d; "
+      .. "build it against this ranklab"
+    errors.raise("unsupported", message:format(math.tointeger(version) or "?", VERSION))
+  end
+  self.greeted, self.welcome.origins = true, type(options) == "table" and options.origins or nil
+  self:tell("values", self.welcome)
 end
 
----What the process may say.
-local HANDLERS = {}
-
-function HANDLERS.ready() end
-
-function HANDLERS.file(_, name)
-  core.learn_site_file(name)
+function HANDLERS.site(self, number, place)
+  if math.type(number) ~= "integer" or number == 0 or not places.is_valid(place) then
+    self:refuse("a site needs a number other than 0, and a place")
+  end
+  local site, has_line = places.site(place)
+  self.sites[number], self.lineless = site, self.lineless or not has_line and place.object or nil
 end
 
 function HANDLERS.release(self, numbers)
-  for _, number in ipairs(numbers) do
+  for _, number in ipairs(type(numbers) == "table" and numbers or self:refuse("a bad release")) do
     self.objects[number] = nil
   end
 end
 
-function HANDLERS.send(self, site, number, peer, tag, payload)
-  self.site = site
-  runtime.speak_for(site)
-  self.objects[number]:send(peer, tag, payload)
+---@param site any the process's number
+function Proxy:speak_for(site)
+  self.site, self.calls = self.sites[site] or self:site_of(site), self.calls + 1
+  runtime.speak_for(self.site)
 end
 
-function HANDLERS.call(self, name, site, can_wait, number, ...)
+function HANDLERS.send(self, site, number, peer, tag, payload)
+  self:speak_for(site)
+  local handle = self:object(number)
+  local send = handle.send or self:refuse("it sends on a request")
+  send(handle, peer, tag, payload)
+end
+
+local TAKES_REQUESTS = { wait_any = true, wait_all = true }
+
+---Makes a call, and answers it.
+---@param invoke fun(method: function, ...: any): boolean, any as `pcall`
+---@param site any
+---@param number any
+---@param name any
+---@param ... any
+function Proxy:call(invoke, site, number, name, ...)
   if self.channel.inflow.ended then
     return
   end
-  self.site, self.in_call = site, true
-  runtime.speak_for(site)
-  local object = self.objects[number]
-  local method = object[name]
-  if can_wait then
-    self:answer(pcall(method, object, ...))
-  else
-    self:answer(pcall(call_unyieldably, method, object, ...))
+  self:speak_for(site)
+  local object, list = self:object(number), ...
+  local method = name ~= "leave" and (extra_calls[name] or object[name])
+  if type(method) ~= "function" then
+    self:refuse("there is no call named '%s'", text.one_line(tostring(name):sub(1, 40)))
   end
+  for at = 1, TAKES_REQUESTS[name] and type(list) == "table" and #list or 0 do
+    list[at] = self:object(list[at])
+  end
+  self.in_call = true
+  self:answer(invoke(method, object, ...))
   self.in_call = false
 end
 
----A call whose first argument is a list of requests, by number.
-function HANDLERS.call_with_list(self, name, site, can_wait, number, list, ...)
-  for at = 1, #list do
-    list[at] = self.objects[list[at]]
+function HANDLERS.call(self, ...)
+  self:call(pcall, ...)
+end
+
+---@param list string[]
+---@param kind any
+---@return boolean
+local function is_among(list, kind)
+  for _, known in ipairs(list) do
+    if known == kind then
+      return true
+    end
   end
-  HANDLERS.call(self, name, site, can_wait, number, list, ...)
+  return false
 end
 
-function HANDLERS.failure(self, failure)
-  ranks.fail(self.rank, errors.restore(failure.error), failure.skip)
-end
-
-function HANDLERS.finalizer_errors(_, first, count)
-  ranks.add_finalizer_errors(nil, first, count)
-end
-
-function HANDLERS.ended(self, ending, died_of_a_wait, result, changed)
-  if type(result) == "string" then
-    ranks.keep_result(self.rank, core.values.decode(result))
-  elseif result ~= nil then
-    ranks.keep_result(self.rank, result)
+function HANDLERS.fail(self, site, problem)
+  site = self:site_of(site)
+  if problem == nil and errors.is_error(self.last_error) then
+    problem = self.last_error
+  elseif type(problem) ~= "table" or type(problem.message) ~= "string" then
+    self:refuse("it fails with no error")
+  elseif not is_among(errors.KINDS, problem.kind) then
+    self:refuse("it fails with an error of no known kind")
+  else
+    local fields = { rank = self.rank, value = problem.value, traceback = problem.traceback }
+    if problem.kind == "rank_error" then
+      fields.value = fields.value or problem.message
+      fields.traceback = fields.traceback or "stack traceback:"
+    end
+    fields.adapter = problem.kind == "unsupported" and self.welcome.adapter or nil
+    problem = errors.new(problem.kind, problem.message, fields, site)
   end
-  self.outcome, self.changed = { ending, died_of_a_wait }, changed
+  self.outcome = { ranks.record_error(self.rank, { value = problem, site = site, frames = {} }) }
 end
 
----Fails the rank, whose process has gone without a word.
-function Proxy:fail_on_exit()
-  local value = "its process " .. forkserver.describe(forkserver.reap(self.child))
-  local where = core.site_text(self.site)
-  local when = where and (self.in_call and " during" or " after") .. " its call at " .. where
-  local message = ("rank %d failed: %s%s"):format(self.rank, value, when or "")
-  local fields = { rank = self.rank, value = value, traceback = "stack traceback:" }
-  ranks.fail(self.rank, errors.new("rank_error", message, fields, self.site))
+function HANDLERS.warn(self, kind, message)
+  if not is_among(warnings.KINDS, kind) or type(message) ~= "string" then
+    self:refuse("a warning needs a known kind and a message")
+  end
+  for _, given in ipairs(self.warnings) do
+    if given.text == message or #self.warnings == MOST_WARNINGS then
+      return
+    end
+  end
+  table.insert(self.warnings, { rank = self.rank, kind = kind, text = message })
+end
+
+---@return table? record the next, if it has been read whole
+function Proxy:take()
+  local whole, record = pcall(Channel.take, self.channel)
+  if not whole then
+    self:refuse("%s", errors.is_error(record) and record.message or "that is no record")
+  end
+  return record
+end
+
+---Acts on the records that have been read, up to the rank's end.
+function Proxy:serve()
+  while not self.outcome do
+    local record = self:take()
+    if not record then
+      return
+    end
+    local handler, count = self.handlers[record[1]], record.n or #record
+    if not handler or math.type(count) ~= "integer" or count > #record + 200 then
+      self:refuse("a record is of no known kind")
+    elseif not self.greeted and handler ~= HANDLERS.hello then
+      self:refuse("its first record is not hello")
+    end
+    handler(self, table.unpack(record, 2, count))
+  end
+end
+
+---Blocks the worker, so it is for before and after the world.
+---@param deadline number
+---@return boolean arrived false if the process has died or is slow
+function Proxy:await_record(deadline)
+  while true do
+    self.channel.inflow:fill()
+    local arrived = self.channel:has_whole()
+    if arrived or self.channel.inflow.ended or core.now() >= deadline then
+      return arrived
+    end
+    self.channel.stream:wait(math.max(deadline - core.now(), 0))
+  end
 end
 
 ---@return boolean whether the process has gone, while the rank was in a call
@@ -180,44 +282,7 @@ function Proxy:died_in_call()
   return self.in_call and self.channel.inflow.ended or false
 end
 
----@param me ranklab.Rank
----@return ranklab.LifeEnd
----@return boolean died_of_a_wait
-function Proxy:run(me)
-  self.objects[0] = me
-  need(proxy.watch(self.channel.stream))
-  local start = { restarts = me.restarts, lockstep = self.pauses.may_stop }
-  start.random, start.key_shuffle = proxy.random_state()
-  self:tell("start", start)
-  while true do
-    local more = self.channel.inflow:fill()
-    local ended = self.channel.inflow.ended
-    for message in Channel.take, self.channel do
-      HANDLERS[message[1]](self, table.unpack(message, 2, message.n))
-    end
-    if self.outcome then
-      return self.outcome[1], self.outcome[2]
-    elseif ended then
-      self:fail_on_exit()
-      return false, false
-    end
-    self.channel.outflow:flush()
-    self.pauses:await(more and 0 or nil)
-  end
-end
-
----An error that the process raised counts even if a crash came before the proxy had read it.
 function Proxy:close()
-  forkserver.reap(self.child)
-  local more = not self.outcome
-  while more do
-    more = self.channel.inflow:fill()
-    for message in Channel.take, self.channel do
-      if message[1] == "failure" then
-        HANDLERS.failure(self, message[2])
-      end
-    end
-  end
   self.channel.stream:close()
   self.objects = {}
 end

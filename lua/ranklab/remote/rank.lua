@@ -13,7 +13,7 @@ local resume, status = core.values.snapshots.stock.coroutine.resume, coroutine.s
 
 local remote = {}
 
-local LINE_BITS, FIRST_ARGUMENT = 24, 6
+local VERSION, FIRST_ARGUMENT = 1, 5
 local LARGEST_UNANSWERED = 1 << 20
 
 ---@type ranklab.Channel
@@ -29,7 +29,7 @@ local Handle = {}
 ---What the proxy calls each handle and request. `me` is 0.
 local numbers = setmetatable({}, { __mode = "k" })
 local closed = setmetatable({}, { __mode = "k" })
-local released, known_files = {}, { [0] = true }
+local released, known_sites = {}, { [0] = true }
 
 ---@param ... any
 local function tell(...)
@@ -52,15 +52,16 @@ local function listen()
     elseif values[1] ~= "final_status" then
       return values
     end
-    tell("status", find_changed_copy(), core.callers(world.thread, (coroutine.running())))
+    tell("status", core.callers(world.thread, (coroutine.running())), find_changed_copy())
   end
 end
 
 ---@param site ranklab.Site
 local function introduce(site)
-  if not known_files[site >> LINE_BITS] then
-    known_files[site >> LINE_BITS] = true
-    tell("file", (assert(core.site_text(site)):gsub(":%d+$", "")))
+  if not known_sites[site] then
+    local file, line = assert(core.site_text(site)):match("^(.*):(%d+)$")
+    known_sites[site] = true
+    tell("site", site, { file = file, line = tonumber(line) })
   end
 end
 
@@ -117,7 +118,7 @@ local calling
 ---@param message table a call
 local function make_plain(message)
   if not closed[calling] then
-    check_arguments(message[2], calling, table.unpack(message, FIRST_ARGUMENT, message.n))
+    check_arguments(message[4], calling, table.unpack(message, FIRST_ARGUMENT, message.n))
   end
   for at = FIRST_ARGUMENT, message.n do
     if type(message[at]) ~= "string" and not pcall(core.values.encode, message[at]) then
@@ -126,14 +127,13 @@ local function make_plain(message)
   end
 end
 
----@param handler string the proxy's
 ---@param name string
 ---@param site ranklab.Site
 ---@param can_wait boolean
 ---@param object any a handle or a request
 ---@param ... any
 ---@return any ...
-local function call(handler, name, site, can_wait, object, ...)
+local function call(name, site, can_wait, object, ...)
   introduce(site)
   if released[1] then
     local list = released
@@ -141,7 +141,8 @@ local function call(handler, name, site, can_wait, object, ...)
     tell("release", list)
   end
   calling = object
-  channel:send(table.pack(handler, name, site, can_wait, numbers[object] or 0, ...), make_plain)
+  local kind = can_wait and "call" or "unyieldable_call"
+  channel:send(table.pack(kind, site, numbers[object] or 0, name, ...), make_plain)
   return conclude(listen(), site)
 end
 
@@ -164,7 +165,7 @@ end
 local function forwarder(name)
   return function(site, can_wait, handle, ...)
     check_handle(handle)
-    return call("call", name, site, can_wait, handle, ...)
+    return call(name, site, can_wait, handle, ...)
   end
 end
 
@@ -224,8 +225,7 @@ for _, name in ipairs({ "wait_any", "wait_all" }) do
     end
     check_arguments(name, handle, list, timeout)
     -- No tail call: `list` must keep its requests from being released first.
-    local results =
-      table.pack(call("call_with_list", name, site, can_wait, handle, numbered, timeout))
+    local results = table.pack(call(name, site, can_wait, handle, numbered, timeout))
     return table.unpack(results, 1, results.n)
   end
 end
@@ -236,7 +236,7 @@ for _, name in ipairs({ "wait", "test", "cancel" }) do
     if not is_request(request) then
       check.refuse(request, "the first argument", "a request (call methods with a colon)")
     end
-    return call("call", name, site, can_wait, request, ...)
+    return call(name, site, can_wait, request, ...)
   end)
 end
 
@@ -305,7 +305,7 @@ function remote.live(config, stream)
   config.backend, config.programs = { name = "processes" }, { config.program }
   world = { rank = config.rank, config = config, programs = {}, watched = {} }
   ranks.serve(world)
-  tell("ready")
+  tell("hello", VERSION)
   start = listen()[2]
 
   local thread = coroutine.create(ranks.run)

@@ -7,11 +7,16 @@ local ranks = require("ranklab.worker.ranks")
 
 local raw_next = core.values.raw_next
 
+local ANSWER_SECONDS = 5
+
 ---One life of a rank that is a process.
 ---@class ranklab.Life
 ---@field rank integer
 ---@field child? ranklab.Child
+---@field proxy ranklab.Proxy
 ---@field pauses ranklab.Pauses once it runs
+---@field fail_on_exit fun(self: self) fails the rank, whose process has gone without a word
+---@field read_status fun(self: self, record: table): string? the callers of its wait
 ---@field run fun(self: self, me: ranklab.Rank): ranklab.LifeEnd, boolean an error fails the rank
 ---@field close fun(self: self) kills the process
 
@@ -74,6 +79,39 @@ function ProcessRunner:pause(rank)
   end
 end
 
+function ProcessRunner:hung_up(rank)
+  local life = self.lives[rank]
+  if life and life.proxy:died_in_call() then
+    life:fail_on_exit()
+    core.proxy.abort(rank)
+  end
+end
+
+---Asks each process that is in a call how it got there, and so finds those that died unnoticed.
+---@param report ranklab.WorkerReport
+function ProcessRunner:ask_waiting(report)
+  local waiting = {}
+  for rank, life in raw_next, self.lives do
+    local entry = report.ranks[rank]
+    if life.proxy.in_call and not life.pauses.paused and entry and not entry.daemon then
+      waiting[#waiting + 1] = life
+      life.proxy:tell("final_status")
+    end
+  end
+  local deadline = core.now() + ANSWER_SECONDS
+  for _, life in ipairs(waiting) do
+    local entry, channel = report.ranks[life.rank], life.proxy.channel
+    if life.proxy:await_record(deadline) then
+      local whole, record = pcall(channel.take, channel)
+      entry.callers = whole and record and life:read_status(record) or nil
+    end
+    if channel.inflow.ended then
+      life:fail_on_exit()
+      entry.state, entry.activity = "failed", "failed"
+    end
+  end
+end
+
 ---@param rank integer
 ---@return ranklab.Life? life that has now ended
 function ProcessRunner:kill(rank)
@@ -95,10 +133,6 @@ function ProcessRunner:kill_all()
   for rank in raw_next, self.lives do
     self:kill(rank)
   end
-end
-
-function ProcessRunner:final_status()
-  self:kill_all()
 end
 
 return ProcessRunner

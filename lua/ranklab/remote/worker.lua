@@ -1,6 +1,6 @@
 ---The worker plug-in that gives programs, and functions on the processes backend, their runners.
 local ChildRunner = require("ranklab.remote.child_runner")
-local ProgramRunner = require("ranklab.remote.program")
+local ProgramRunner = require("ranklab.remote.program_runner")
 
 local worker = {}
 

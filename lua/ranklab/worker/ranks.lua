@@ -207,6 +207,8 @@ local function record_error(rank, caught)
   return false, false
 end
 
+ranks.record_error = record_error
+
 ---The latest error that is on its way to ending a rank, and has been recorded.
 ---@class ranklab.Raising
 ---@field value any

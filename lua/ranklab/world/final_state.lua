@@ -85,6 +85,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field matched boolean[] by fault
 ---@field struck? boolean[] likewise, leaving out those whose probability spared every message
 ---@field warnings ranklab.EngineWarning[]
+---@field program_warnings? {rank: integer, kind: string, text: string}[] each once for a rank
 ---@field failure? table of the engine itself
 ---@field failures? ranklab.Failure[]
 ---@field finalizer_errors? ranklab.FinalizerErrors

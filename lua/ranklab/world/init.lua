@@ -51,6 +51,7 @@ local plan_of = lookup.plan_of
 ---@field workers integer
 ---@field time_limit number
 ---@field allows_unread boolean
+---@field own_eager_limit boolean
 ---@field own_seed boolean
 ---@field settings ranklab.EngineSettings
 ---@field spawns ranklab.Spawn[]
@@ -165,23 +166,11 @@ function World:rank(rank)
   return driven.handle(self, rank)
 end
 
----Starts a program, with no shell, as one rank. Its result is its standard output.
----@param who integer|ranklab.SpawnOptions
----@param command (string|number)[] the program and its arguments
-function World:exec(who, command)
-  local plan = plan_of(self)
-  local spawn = read_claim(who)
-  spawn.command = require("ranklab.remote").admit(plan, command)
-  spawn.program = { bytes = "", shared = {} }
-  add_spawn(self, plan, spawn)
-end
-
----Spawns every rank that has not been spawned yet.
----@param fn fun(me: ranklab.Rank, ...: any): any
----@param ... any
-function World:spawn_all(fn, ...)
-  local plan = plan_of(self)
-  local program = take_snapshot(plan, fn, ...)
+---@param world ranklab.World
+---@param plan ranklab.Plan
+---@param program ranklab.Snapshot
+---@param command ranklab.Command?
+local function claim_the_rest(world, plan, program, command)
   if plan.all_spawned then
     return release(program.shared)
   end
@@ -193,11 +182,48 @@ function World:spawn_all(fn, ...)
   local first = 0
   for _, rank in ipairs(taken) do
     if rank > first then
-      add_spawn(self, plan, { first = first, last = rank - 1, program = program })
+      local spawn = { first = first, last = rank - 1, program = program, command = command }
+      add_spawn(world, plan, spawn)
     end
     first = rank + 1
   end
   plan.all_spawned = true
+end
+
+---Spawns every rank that has not been spawned yet.
+---@param fn fun(me: ranklab.Rank, ...: any): any
+---@param ... any
+function World:spawn_all(fn, ...)
+  local plan = plan_of(self)
+  claim_the_rest(self, plan, take_snapshot(plan, fn, ...))
+end
+
+---@param world ranklab.World
+---@param given any
+---@return ranklab.Command
+local function read_command(world, given)
+  if steppers[world] then
+    local message = "a program cannot join a world that has taken a step; exec it before the "
+      .. "first step, with `after` if it should start late"
+    errors.raise("unsupported", message)
+  end
+  return require("ranklab.remote").admit(plan_of(world), given)
+end
+
+---Starts a program, with no shell, as one rank. Its result is its standard output.
+---@param who integer|ranklab.SpawnOptions
+---@param command ranklab.CommandOptions
+function World:exec(who, command)
+  local plan = plan_of(self)
+  local spawn = read_claim(who)
+  spawn.program, spawn.command = { bytes = "", shared = {} }, read_command(self, command)
+  add_spawn(self, plan, spawn)
+end
+
+---Starts the program as every rank that has not been spawned yet.
+---@param command ranklab.CommandOptions
+function World:exec_all(command)
+  claim_the_rest(self, plan_of(self), { bytes = "", shared = {} }, read_command(self, command))
 end
 
 ---@param key any

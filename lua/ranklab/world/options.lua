@@ -179,6 +179,7 @@ return function(size, given)
     workers = chosen.virtual_time and 1 or math.min(workers, size),
     time_limit = positive(given, "time_limit", "a number of seconds") or DEFAULT_TIME_LIMIT,
     allows_unread = given.unread == "allow",
+    own_eager_limit = given.eager_limit ~= nil,
     own_seed = given.seed ~= nil,
     settings = settings,
     spawns = {},

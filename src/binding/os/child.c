@@ -19,6 +19,9 @@
 
 enum { CANNOT_RUN = 127 };
 
+/* Shell scripts use the descriptors up to 9, and shells the next few. */
+enum { FIRST_FREE_FOR_CALLS = 20 };
+
 static struct child_state *state;
 static struct lone_rank lone;
 static volatile sig_atomic_t times_asked, in_call;
@@ -69,6 +72,17 @@ static int serve(lua_State *L)
 }
 
 // NOLINTBEGIN(concurrency-mt-unsafe): the process has one thread
+/* The inode lets a descendant that has the variable but not the socket tell so. */
+static bool offer_calls(int socket)
+{
+    int inherited = fcntl(socket, F_DUPFD, FIRST_FREE_FOR_CALLS);
+    struct stat file;
+    char text[48];
+    return inherited >= 0 && fstat(inherited, &file) == 0 &&
+           snprintf(text, sizeof text, "%d:%ju", inherited, (uintmax_t)file.st_ino) > 0 &&
+           setenv("RANKLAB_CALLS", text, true) == 0;
+}
+
 static int become_program(lua_State *L)
 {
     lua_Integer count = luaL_len(L, 1);
@@ -83,8 +97,9 @@ static int become_program(lua_State *L)
         if ((value ? setenv(name, value, true) : unsetenv(name)) != 0)
             cannot_run();
     }
-    if (dup2(stream_check(L, 3), STDOUT_FILENO) >= 0 &&
-        dup2(stream_check(L, 4), STDERR_FILENO) >= 0)
+    const char *folder = luaL_optstring(L, 3, ".");
+    if (chdir(folder) == 0 && dup2(stream_check(L, 4), STDOUT_FILENO) >= 0 &&
+        dup2(stream_check(L, 5), STDERR_FILENO) >= 0 && offer_calls(stream_check(L, 6)))
         execvp(words[0], words);
     cannot_run();
 }

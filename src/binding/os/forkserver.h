@@ -16,8 +16,8 @@
 /* Where an interpreter that children.c started finds the socket to its parent. */
 enum { PARENT_CHANNEL = 3 };
 
-/* The descriptors that go with a request to fork. The last two may be left out. */
-enum { FD_CONFIG, FD_FOLDER, FD_FIRST_STREAM, MOST_FDS = FD_FIRST_STREAM + 2 };
+/* The descriptors that go with a request to fork. The streams may be left out. */
+enum { FD_CONFIG, FD_FOLDER, FD_FIRST_STREAM, MOST_FDS = FD_FIRST_STREAM + 3 };
 
 /* A request is a pid_t: 0 to fork, else the child to kill and reap. The answer is an int: the
  * new pid or the wait status, or else minus an errno value. */

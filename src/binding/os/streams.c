@@ -211,20 +211,23 @@ static int duplicate(lua_State *L)
     return *fd < 0 ? stream_result(L, errno) : 1;
 }
 
-/* One system call for a whole list, however few of its streams have anything to read. */
+/* One system call for a whole list, however few of its streams have anything to read. The wait
+ * also ends when the stream at index 3 can be written. */
 static int select_readable(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
     int milliseconds = (int)(luaL_optnumber(L, 2, 0) * 1000);
     lua_Integer count = (lua_Integer)lua_rawlen(L, 1), found = 0;
-    struct pollfd *states = lua_newuserdatauv(L, (size_t)count * sizeof *states, 0);
+    int writing = lua_isnoneornil(L, 3) ? -1 : stream_check(L, 3);
+    struct pollfd *states = lua_newuserdatauv(L, ((size_t)count + 1) * sizeof *states, 0);
+    states[count] = (struct pollfd){.fd = writing, .events = POLLOUT};
     for (lua_Integer at = 0; at < count; at++) {
         lua_rawgeti(L, 1, at + 1);
         states[at] = (struct pollfd){.fd = stream_check(L, -1), .events = POLLIN};
         lua_pop(L, 1);
     }
     /* A wait that fails finds none. A mere look that fails makes the caller try them all. */
-    bool all = poll(states, (nfds_t)count, milliseconds) < 0 && milliseconds == 0;
+    bool all = poll(states, (nfds_t)count + 1, milliseconds) < 0 && milliseconds == 0;
     lua_newtable(L);
     for (lua_Integer at = 0; at < count; at++) {
         if (states[at].fd < 0 || !(all || states[at].revents))

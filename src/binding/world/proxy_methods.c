@@ -4,6 +4,7 @@
 #include "binding/os/streams.h"
 #include "engine/net/deaths.h"
 #include "engine/proxy.h"
+#include "engine/rank_state.h"
 #include "engine/ranks.h"
 #include "host/parking.h"
 #include "view.h"
@@ -39,6 +40,20 @@ static int await(lua_State *L)
         .timeout = seconds, .deadline = deadline, .activity = ACTIVITY_BUSY, .internal = true};
     host_set_site(rank, rank->where);
     return parking_wait(L, rank, 0, woken);
+}
+
+/* As when the simulator slices a busy coroutine: the rank stays running, and gets no more turns. */
+static int step_aside(lua_State *L)
+{
+    rank_set_waiting(view_running_rank(L), false);
+    running_host->parking = true;
+    return lua_yield(L, 0);
+}
+
+static int origin(lua_State *L)
+{
+    lua_pushinteger(L, (lua_Integer)host_of(view_running_rank(L)->engine)->origin);
+    return 1;
 }
 
 static int dead_peers(lua_State *L)
@@ -78,6 +93,8 @@ void proxy_register(lua_State *L)
     static const luaL_Reg functions[] = {{"watch", watch},
                                          {"relay", relay},
                                          {"await", await},
+                                         {"step_aside", step_aside},
+                                         {"origin", origin},
                                          {"dead_peers", dead_peers},
                                          {"random_state", random_state},
                                          {"abort", abort_parked},

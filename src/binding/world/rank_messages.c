@@ -37,6 +37,7 @@ static int push_message(lua_State *L, struct rank *rank, unsigned style)
     const ranklab_message *message = rank->engine->in_hand;
     uint32_t source = style & RECEIVE_ANY ? view_from_world(view_at(L, 1), message->source) : 0;
     int results = push_received(L, style, message, source);
+    host_of(rank->engine)->origin = envelope_of(message)->where;
     if (rank->wait.activity == ACTIVITY_COLLECTIVE) {
         lua_pushinteger(L, (lua_Integer)message->tag);
         results++;

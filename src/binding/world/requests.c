@@ -62,6 +62,7 @@ static void keep_message(lua_State *L, struct rank *rank)
     struct request *request = lua_touserdata(L, -1);
     request->posting.source = message->source;
     request->posting.tag = message->tag;
+    request->origin = envelope_of(message)->where;
     lua_pushlstring(L, (const char *)message->data, message->length);
     lua_setiuservalue(L, -2, REQUEST_RESULT);
     receive_drop(rank->engine);
@@ -93,6 +94,7 @@ static int push_answer(lua_State *L)
         lua_remove(L, index);
         return unpack_results(L);
     }
+    running_host->origin = request->origin;
     if (results && lua_getiuservalue(L, index, REQUEST_DETAIL) == LUA_TTABLE) {
         lua_pushinteger(L, view_from_world(view_at(L, index + 2), request->posting.source));
         lua_pushinteger(L, (lua_Integer)request->posting.tag);

@@ -16,6 +16,7 @@ struct request {
     ranklab_message *message; /* of a complete receive; owned */
     const char *call;         /* that made it */
     site where;
+    site origin;     /* of the send whose message a closed receive took */
     site poll_site;  /* of the last wait for it that gave up */
     nanos polled;    /* that wait's deadline, or 0 */
     double timeout;  /* of the handle that made it */

@@ -5,7 +5,6 @@
 ---@class ranklab.Backend: ranklab.BackendTraits
 ---@field virtual_time? boolean on one worker, with a simulated network
 ---@field sockets? boolean whether messages cross the mesh even within one worker
----@field runs_programs? boolean whether it has `world:exec`
 ---@field plugin? ranklab.Plugin attached to each of its worlds
 ---@field connect? fun(workers: integer): ranklab.Transport[] the mesh between the workers
 ---@field run? ranklab.RunWorkers if its workers are not all threads of this process

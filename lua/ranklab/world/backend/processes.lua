@@ -4,7 +4,6 @@
 ---@type ranklab.Backend
 return {
   name = "processes",
-  runs_programs = true,
   plugin = require("ranklab.remote").plugin,
   connect = require("ranklab.world.backend.threads").connect,
 }

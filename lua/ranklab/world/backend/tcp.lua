@@ -6,7 +6,6 @@ return {
   name = "tcp",
   sockets = true,
   shares_handles = true,
-  runs_programs = true,
   connect = function(workers)
     local listeners, addresses, mesh = {}, {}, {}
     for worker = 1, workers do

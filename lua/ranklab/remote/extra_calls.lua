@@ -1,0 +1,52 @@
+---The calls of the call protocol that are no methods of a script's handles.
+local check = require("ranklab.base.check")
+local collective_calls = require("ranklab.collectives.calls")
+local collectives = require("ranklab.collectives")
+local core = require("ranklab.core")
+
+local runtime = core.rank
+
+local extra_calls = {}
+
+local PATTERNS = { "barrier", "broadcast", "gather", "allgather", "scatter", "alltoall" }
+local OPTIONS = { "value", "root", "op", "shape", "synchronous", "async", "timeout" }
+local LONGEST_OP = 255
+
+---@param handle ranklab.Rank
+---@param pattern any
+---@param given any
+---@return any
+function extra_calls.collective(handle, pattern, given)
+  local collective = collective_calls[check.choice(pattern, PATTERNS, "the pattern")]
+  given = check.options(given, OPTIONS, "collective")
+  local options = collectives.with_terms({ async = given.async, timeout = given.timeout }, {
+    op = given.op and check.type(given.op, "op", "string"):sub(1, LONGEST_OP),
+    shape = given.shape and check.type(given.shape, "shape", "string"),
+    synchronous = given.synchronous,
+  })
+  if collective.root then
+    return handle[pattern](handle, given.value, given.root, options)
+  elseif collective.value then
+    return handle[pattern](handle, given.value, options)
+  end
+  return handle[pattern](handle, options)
+end
+
+---@param request ranklab.Request
+function extra_calls.detach(request)
+  runtime.excuse(request)
+end
+
+---Only makes its site the rank's latest.
+extra_calls.mark = runtime.method(function() end)
+
+---@param site any an answer's `origin`; by default this call's own
+---@return string? where
+---@return string? call
+---@return string? type
+extra_calls.describe = runtime.method(function(own, _, site)
+  site = site == nil and own or check.integer(site, "the site")
+  return core.site_text(site) or false, core.site_call(site)
+end)
+
+return extra_calls

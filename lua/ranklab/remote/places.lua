@@ -1,0 +1,98 @@
+---Turns the places that a process names, by line or by address, into sites.
+local core = require("ranklab.core")
+local text = require("ranklab.base.text")
+
+local places = {}
+
+---@class ranklab.Place
+---@field file? string
+---@field line? integer
+---@field object? string in place of those two, an executable or a shared library
+---@field address? integer
+---@field call? string
+---@field type? string
+
+local MOST_CALLERS, LONGEST_CALL = 4, 255
+
+---@type table<string, ranklab.core.ObjectFile> by path
+local objects = {}
+
+---A scenario may compile one program after another to the same path.
+---@param path string
+---@return ranklab.core.ObjectFile
+local function open_object(path)
+  if not (objects[path] and objects[path]:is_current(path)) then
+    objects[path] = core.object_file(path)
+  end
+  return objects[path]
+end
+
+---@param path string
+---@return string path from the working folder, if it lies below that
+local function shorten(path)
+  local here = (require("lfs").currentdir() or "") .. "/"
+  path = path:gsub("/%./", "/")
+  return path:sub(1, #here) == here and path:sub(#here + 1) or path
+end
+
+---@param place ranklab.Place
+---@return string file or else the function and its object
+---@return integer line 0 if there is no debug information
+local function resolve(place)
+  if not place.object then
+    return shorten(place.file or "?"), place.line or 0
+  end
+  local name, file, line, folder = open_object(place.object):line(place.address or 0)
+  if file then
+    return shorten(folder and not file:find("^/") and folder .. "/" .. file or file), line
+  end
+  return (name and name .. "() in " or "") .. place.object:match("[^/]*$"), 0
+end
+
+local FIELDS = {
+  file = "string",
+  line = "integer",
+  object = "string",
+  address = "integer",
+  call = "string",
+  type = "string",
+}
+
+---@param place any
+---@return boolean
+function places.is_valid(place)
+  if type(place) ~= "table" then
+    return false
+  end
+  for name, value in core.values.raw_next, place do
+    local kind = math.type(value) or type(value)
+    if FIELDS[name] and (kind ~= FIELDS[name] or kind == "string" and value:find("\0", 1, true)) then
+      return false
+    end
+  end
+  return #(place.call or "") <= LONGEST_CALL and (place.call ~= nil or place.type == nil)
+end
+
+---@param place ranklab.Place
+---@return ranklab.Site
+---@return boolean has_line
+function places.site(place)
+  local file, line = resolve(place)
+  local call = place.call and text.one_line(place.call)
+  return core.make_site(table.concat({ file, call, place.type }, "\0"), line), line > 0
+end
+
+---@param stack any the places that led to a call, innermost first
+---@return string? callers as `core.callers` gives them
+function places.callers(stack)
+  local shown = {}
+  for _, place in ipairs(type(stack) == "table" and stack or {}) do
+    if places.is_valid(place) and #shown < MOST_CALLERS then
+      local site, has_line = places.site(place)
+      shown[#shown + 1] = has_line and core.site_text(site) or nil
+    end
+  end
+  return shown[1] and table.concat(shown, ", from ")
+end
+
+return places

@@ -1,0 +1,80 @@
+/* The interpreter's stable functions are looked up by name, so that any Python 3.9 or later will
+ * do, and none is needed to build. */
+#include "python.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+static struct {
+    int (*is_initialized)(void);
+    int (*lock)(void);
+    void (*unlock)(int);
+    void *(*current_frame)(void);
+    void *(*caller)(void *);
+    void *(*code)(void *);
+    int (*line)(void *);
+    void *(*attribute)(void *, const char *);
+    void *(*path_bytes)(void *);
+    const char *(*text)(void *);
+    void (*retain)(void *);
+    void (*release)(void *);
+} python;
+
+static bool find(void *function, const char *name)
+{
+    void *found = dlsym(RTLD_DEFAULT, name);
+    memcpy(function, &found, sizeof found);
+    return found;
+}
+
+bool python_is_loaded(void)
+{
+    static bool looked, found;
+    if (!looked)
+        found = find(&python.is_initialized, "Py_IsInitialized") &&
+                find(&python.lock, "PyGILState_Ensure") &&
+                find(&python.unlock, "PyGILState_Release") &&
+                find(&python.current_frame, "PyEval_GetFrame") &&
+                find(&python.caller, "PyFrame_GetBack") && find(&python.code, "PyFrame_GetCode") &&
+                find(&python.line, "PyFrame_GetLineNumber") &&
+                find(&python.attribute, "PyObject_GetAttrString") &&
+                find(&python.path_bytes, "PyUnicode_EncodeFSDefault") &&
+                find(&python.text, "PyBytes_AsString") && find(&python.retain, "Py_IncRef") &&
+                find(&python.release, "Py_DecRef") && python.is_initialized();
+    looked = true;
+    return found;
+}
+
+/* Returns whether the frame is the script's. */
+static bool read_frame(void *frame, struct python_line *line)
+{
+    void *code = python.code(frame), *name = python.attribute(code, "co_filename");
+    void *path = name ? python.path_bytes(name) : NULL;
+    (void)snprintf(line->file, sizeof line->file, "%s", path ? python.text(path) : "?");
+    line->line = python.line(frame);
+    python.release(path);
+    python.release(name);
+    python.release(code);
+    return !strstr(line->file, "/mpi4py/") &&
+           strncmp(line->file, "<frozen", strlen("<frozen")) != 0;
+}
+
+size_t python_lines(struct python_line *lines, size_t most)
+{
+    if (!python.is_initialized())
+        return 0;
+    int lock = python.lock();
+    size_t count = 0;
+    void *frame = python.current_frame();
+    python.retain(frame);
+    while (frame && count < most) {
+        count += read_frame(frame, &lines[count]);
+        void *caller = python.caller(frame);
+        python.release(frame);
+        frame = caller;
+    }
+    python.release(frame);
+    python.unlock(lock);
+    return count;
+}
