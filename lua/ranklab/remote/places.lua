@@ -66,7 +66,8 @@ function places.is_valid(place)
   end
   for name, value in core.values.raw_next, place do
     local kind = math.type(value) or type(value)
-    if FIELDS[name] and (kind ~= FIELDS[name] or kind == "string" and value:find("\0", 1, true)) then
+    local has_zero = kind == "string" and value:find("\0", 1, true)
+    if FIELDS[name] and (kind ~= FIELDS[name] or has_zero) then
       return false
     end
   end
