@@ -24,11 +24,17 @@ function expectation.read(given)
   return { kind = kind, message = given.message }
 end
 
+---@param problem ranklab.Error?
+---@return boolean lack an adapter lacks something, which no expectation turns into a pass
+function expectation.is_lack(problem)
+  return problem ~= nil and problem.kind == "unsupported" and problem.adapter ~= nil
+end
+
 ---@param expect ranklab.Expectation?
 ---@param problem {kind: string, message: string}?
 ---@return boolean
 function expectation.is_met(expect, problem)
-  if not problem then
+  if not problem or expectation.is_lack(problem) then
     return false
   elseif type(expect) ~= "table" then
     return problem.kind == expect

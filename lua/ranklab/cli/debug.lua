@@ -6,7 +6,7 @@ local plan = require("ranklab.cli.plan")
 local run_options = require("ranklab.cli.run_options")
 local usage = require("ranklab.console.usage")
 
-local command = { name = "debug" }
+local command = {}
 
 ---@alias ranklab.cli.DebugOptions {file: string, filter: string[], seed: integer?, replay: string?}
 

@@ -74,6 +74,9 @@ function debugging.case(case, run)
   end
   how.seed, how.replay = result.seed, result.replay
   session.subject.in_suite = true
+  if case.file.program then
+    case.file.program.live = true
+  end
   if (case.mode.explore or case.mode.replay) and not result.replay then
     session.subject.run = nil
   end

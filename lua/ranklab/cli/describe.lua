@@ -104,9 +104,14 @@ local function command_words(command, case, result)
   local path, name = case.file.path, text.one_line(case.scenario.name)
   local token = result.replay or case.mode.replay
   local words = { command, path:sub(1, 1) == "-" and "./" .. path or path }
-  add_option(words, "--filter", name)
+  local program = case.file.program
+  if program then
+    words = { table.unpack(program.command) }
+  else
+    add_option(words, "--filter", name)
+  end
   if command == "run" and not token then
-    words[#words + 1] = plan.is_ambiguous(case.file, name) and "--exact" or nil
+    words[#words + 1] = not program and plan.is_ambiguous(case.file, name) and "--exact" or nil
     local bounds = case.mode.explore
     if bounds then
       words[#words + 1] = "--explore"
@@ -114,13 +119,22 @@ local function command_words(command, case, result)
       add_option(words, "--crashes", bounds.crashes)
       add_option(words, "--restarts", bounds.restarts)
       add_option(words, "--max-schedules", bounds.max_schedules)
-    else
+    elseif not program then
       add_option(words, "--backend", case.mode.backend)
     end
   end
   add_option(words, token and "--replay" or "--seed", token or describe.seed(case, result))
   words[#words + 1] = command == "run" and case.mode.strict and "--strict" or nil
   return words
+end
+
+---@param program ranklab.cli.Program
+---@param options string[]
+---@return string
+local function with_program(program, options)
+  local words = table.move(options, 1, #options, 1, {})
+  words[#words + 1] = program.words[1]:sub(1, 1) == "-" and "--" or nil
+  return invocation.command_line(table.move(program.words, 1, #program.words, #words + 1, words))
 end
 
 ---@param result ranklab.cli.Result
@@ -135,6 +149,12 @@ end
 ---@return string[] lines
 local function commands(case, result)
   local again, real = command_words("run", case, result), real_backend(result)
+  if case.file.program then
+    local lines = { "  repeat: " .. with_program(case.file.program, again) }
+    again[#again + 1] = "--debug"
+    lines[2] = "  debug: " .. with_program(case.file.program, again)
+    return lines
+  end
   -- The seed played no part, so only the same sweep on the same backend is likely to fail again.
   local by_timing = real and case.seeds.count > 1 and not result.seeded
   add_option(again, "--runs", by_timing and case.seeds.count or nil)
@@ -224,6 +244,10 @@ function describe.details(case, result, with_logs)
     notes[#notes + 1] = note("log: ", line)
   end
   add_choices(notes, case, result)
+  if result.races and result.status == "passed" and result.runs == 1 and not result.verdict then
+    local advice = "the program made wildcard receives or polls; --explore tries the other orders"
+    notes[#notes + 1] = note("note: ", advice)
+  end
   add_warnings(notes, result.warnings)
   for _, hint in ipairs(failed and result.hints or {}) do
     notes[#notes + 1] = note("hint: ", hint)

@@ -42,7 +42,7 @@ local function finally(fn)
 end
 
 ---Makes a file's state, by calling `fn` in a copy of the runner's.
----@param path string the scenario file, beside which `require` looks first
+---@param path string? the scenario file, beside which `require` looks first
 ---@param interpreter string
 ---@param fn function
 ---@param ... any
@@ -55,9 +55,11 @@ function FileEnv.load(path, interpreter, fn, ...)
     env.saved.checkpoint:clean_up()
     restore(outside)
   end)
-  local folder = path:match("^(.*/)") or "./"
-  package.path = ("%s?.lua;%s?/init.lua;%s"):format(folder, folder, package.path)
-  package.cpath = ("%s?.so;%s"):format(folder, package.cpath)
+  if path then
+    local folder = path:match("^(.*/)") or "./"
+    package.path = ("%s?.lua;%s?/init.lua;%s"):format(folder, folder, package.path)
+    package.cpath = ("%s?.so;%s"):format(folder, package.cpath)
+  end
   for _, name in ipairs(RUNNERS_LIBRARIES) do
     package.loaded[name] = nil
   end

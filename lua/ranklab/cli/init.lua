@@ -10,16 +10,28 @@ local usage = require("ranklab.console.usage")
 local cli = {}
 
 ---@class ranklab.cli.Command
----@field name string
 ---@field define fun(command: table) adds the description and options to an argparse command
+---@field parse? fun(parser: table, arguments: string[]): boolean, any in place of `pparse`
 ---@field execute fun(options: table): integer returns the exit status; may call `usage.fail`
 
----@type ranklab.cli.Command[]
-local COMMANDS = {
-  (require("ranklab.cli.run")),
-  (require("ranklab.cli.debug")),
-  (require("ranklab.cli.repl")),
-}
+local NAMES = { "run", "exec", "mpi", "debug", "repl" }
+local MODULES = { run = "ranklab.cli.run", debug = "ranklab.cli.debug", repl = "ranklab.cli.repl" }
+
+---@param name string
+---@return ranklab.cli.Command
+local function load_command(name)
+  return MODULES[name] and require(MODULES[name]) or require("ranklab.cli.program_commands")(name)
+end
+
+---@param word string?
+---@return ranklab.cli.Command?
+local function command_named(word)
+  for _, name in ipairs(NAMES) do
+    if name == word then
+      return load_command(name)
+    end
+  end
+end
 
 ---@param message string
 local function print_and_exit(message)
@@ -34,17 +46,18 @@ local function add_help(parser)
   end)
 end
 
+---@param names string[] of the commands that it knows, since each costs time at the start
 ---@return table
-local function make_parser()
+local function make_parser(names)
   local parser = argparse("ranklab", "Tests programs whose ranks pass messages.")
   parser:command_target("command"):epilog("`ranklab COMMAND --help` lists a command's options.")
   add_help(parser)
   parser:flag("--version", "Show the version."):action(function()
     print_and_exit("ranklab " .. require("ranklab")._VERSION:gsub("^ranklab ", ""))
   end)
-  for _, command in ipairs(COMMANDS) do
-    local subparser = parser:command(command.name)
-    command.define(subparser)
+  for _, name in ipairs(names) do
+    local subparser = parser:command(name)
+    load_command(name).define(subparser)
     add_help(subparser)
   end
   return parser
@@ -56,25 +69,21 @@ local function dispatch(arguments)
   if arguments[1] == invocation.WORKER then
     return require("ranklab.cli.worker").serve()
   end
-  local parser = make_parser()
   if #arguments == 0 then
-    io.stderr:write(parser:get_help(), "\n")
+    io.stderr:write(make_parser(NAMES):get_help(), "\n")
     return usage.STATUS
   end
   if arguments[1] == "help" then
     arguments = { arguments[2] or "--help", "--help" }
   end
-  local parsed, options = parser:pparse(arguments)
+  local command = command_named(arguments[1])
+  local parser = make_parser(command and { arguments[1] } or NAMES)
+  local parsed, options = (command and command.parse or parser.pparse)(parser, arguments)
   if not parsed then
     local is_path = arguments[1]:find("[./]") and options:find("^unknown command")
     usage.fail("%s%s", options, is_path and "\nScenarios are run with `ranklab run PATH`." or "")
   end
-  for _, command in ipairs(COMMANDS) do
-    if command.name == options.command then
-      return command.execute(options)
-    end
-  end
-  return usage.STATUS
+  return load_command(options.command).execute(options)
 end
 
 ---@param problem any

@@ -54,10 +54,12 @@ local function quote(word)
   elseif text.one_line(word) == word then
     return "'" .. word:gsub("'", [['\'']]) .. "'"
   end
-  local octal = word:gsub("[^%w_./]", function(byte)
+  -- `$(...)` drops the newlines at its end. A shell starts with one as the third character of IFS.
+  local start, newlines = word:match("^(.-)(\n*)$")
+  local octal = start:gsub("[^%w_./]", function(byte)
     return ("\\%03o"):format(byte:byte())
   end)
-  return ([["$(printf '%s')"]]):format(octal)
+  return ([["$(printf '%s')%s"]]):format(octal, ("${IFS#??}"):rep(#newlines))
 end
 
 ---@param words string[] the arguments

@@ -21,9 +21,11 @@ local loader = {}
 ---@field backends string[]?
 ---@field expect ranklab.Expectation?
 ---@field explore ranklab.cli.Bounds?
+---@field conclude fun(result: ranklab.cli.Result)? adds to the result of each seed
 
 ---@class ranklab.cli.File
 ---@field path string
+---@field program ranklab.cli.Program? it is no file, but a program from the command line
 ---@field scenarios ranklab.cli.Scenario[]
 ---@field by_name table<string, ranklab.cli.Scenario>
 ---@field env ranklab.cli.FileEnv the scenarios run inside it

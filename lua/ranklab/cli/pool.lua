@@ -41,7 +41,7 @@ local function send_task(worker)
   end
   local case = batch.state.case
   local task = { path = case.file.path, name = case.scenario.name, mode = case.mode }
-  task.seeds = batch.seeds
+  task.seeds, task.program = batch.seeds, case.file.program
   -- A worker that has died shows as a closed channel at the next poll.
   worker.channel:send(task)
 end

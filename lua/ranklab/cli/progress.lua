@@ -44,7 +44,7 @@ end
 function Progress:start(case, number, total)
   self.position = ("[%d/%d] "):format(number, total)
   self.due = core.now() + SECONDS_TO_FIRST_LINE
-  if self.output:terminal_width() then
+  if self.output:terminal_width() and not (case.file.program and case.file.program.live) then
     self:show(self.position .. describe.title(case))
   end
 end

@@ -1,7 +1,7 @@
 ---`ranklab repl`.
 local usage = require("ranklab.console.usage")
 
-local command = { name = "repl" }
+local command = {}
 
 ---@param parser table an argparse command
 function command.define(parser)

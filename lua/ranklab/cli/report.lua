@@ -20,6 +20,7 @@ local SIGNAL_NAMES = { [2] = "SIGINT", [15] = "SIGTERM" }
 ---@field counts table<string, integer> entries by status
 ---@field planned integer cases, including those that were never reached
 ---@field seconds number
+---@field private cannot_judge boolean? some case failed for what ranklab lacks
 ---@field private started number
 ---@field private reporters ranklab.cli.Reporter[]
 ---@field private line ranklab.cli.ProgressLine
@@ -71,6 +72,12 @@ end
 function Report:add(case, result)
   table.insert(self.entries, { case = case, result = result })
   self.counts[result.status] = self.counts[result.status] + 1
+  self.cannot_judge = self.cannot_judge or result.cannot_judge
+  if result.printed then
+    self.line:clear()
+    require("ranklab.cli.program_scenario").print(result.printed)
+    result.printed = nil
+  end
   self:tell("result", case, result)
 end
 
@@ -100,7 +107,7 @@ function Report:finish()
   self.seconds = core.now() - self.started
   self:tell("finish", self)
 
-  local troubled = #self.problems > 0
+  local troubled = #self.problems > 0 or self.cannot_judge
   for _, reporter in ipairs(self.reporters) do
     local output = reporter.output
     output:close()

@@ -16,7 +16,7 @@ local json = require("ranklab.cli.reporters.json")
 local junit = require("ranklab.cli.reporters.junit")
 local tap = require("ranklab.cli.reporters.tap")
 
-local run = { name = "run" }
+local run = {}
 
 ---@param command table an argparse command
 function run.define(command)
@@ -92,8 +92,9 @@ end
 ---@field run fun(cases: ranklab.cli.Case[], report: ranklab.cli.Report)
 
 ---@param options ranklab.cli.RunOptions
+---@param file ranklab.cli.File? in place of those that the options name
 ---@return ranklab.cli.Stages
-local function stages_of(options)
+local function stages_of(options, file)
   local stages, traces = {}, nil
   function stages.open_report()
     local reporters = open_reporters(options)
@@ -104,7 +105,8 @@ local function stages_of(options)
     return Report.new(reporters)
   end
   function stages.find_cases(report)
-    local cases = find_cases(options, report)
+    local cases = file and plan.cases(plan.select({ file }, {}), options)
+      or find_cases(options, report)
     report.planned = #cases
     return cases
   end
@@ -122,15 +124,12 @@ local function stages_of(options)
 end
 
 ---@param options ranklab.cli.RunOptions
+---@param file ranklab.cli.File? in place of those that the options name
 ---@return integer status
-function run.execute(options)
-  run_options.complete(options)
-  if options.list then
-    return list(options)
-  end
+function run.perform(options, file)
   -- Ctrl-C also ends the `tee` that reads our output, and the reports are still to be written.
   core.process.survive_failed_writes()
-  local stages = stages_of(options)
+  local stages = stages_of(options, file)
   if options.launcher then
     return require("ranklab.cli.launched").execute(options, stages)
   end
@@ -138,6 +137,13 @@ function run.execute(options)
   local report = stages.open_report()
   stages.run(stages.find_cases(report), report)
   return report:finish()
+end
+
+---@param options ranklab.cli.RunOptions
+---@return integer status
+function run.execute(options)
+  run_options.complete(options)
+  return options.list and list(options) or run.perform(options)
 end
 
 return run

@@ -89,29 +89,15 @@ local function read_trace_path(path)
   return path
 end
 
+---The options that the commands for programs have too.
 ---@param command table an argparse command
-function run_options.define(command)
+function run_options.define_shared(command)
   local function option(name, value, description)
     return command:option(name, description):argname(value)
   end
   local function number(name, description, least, most)
     return usage.number_option(command, name, description, least, most)
   end
-  local names = table.concat(backend.names, ", ")
-
-  command:usage("Usage: ranklab run [PATH...] [OPTION...]")
-  command:argument("PATH", "Scenario files, or folders of them (default: scenarios).")
-    :args("*"):target("paths")
-  command:group(
-    "Selection",
-    option("--filter", "TEXT", "Only scenarios whose name contains TEXT. Repeatable."):count("*"),
-    command:flag("--exact", "A filter must match the whole name."),
-    option("--backend", "NAME", ("Any of %s, with commas between; or all."):format(names))
-    :count("*"),
-    option("--shard", "K/N", "Run the Kth of N shares of the scenarios and seeds; or auto.")
-    :convert(read_shard),
-    command:flag("--list", "Print what is selected, and run nothing.")
-  )
   command:group(
     "Running",
     number("--seed", ("The first seed (default: %d)."):format(plan.DEFAULT_SEED), 0),
@@ -140,6 +126,27 @@ function run_options.define(command)
     option("--trace", "FILE", "Draw each scenario's run, as FILE.txt, .json or .html.")
     :convert(read_trace_path)
   )
+end
+
+---@param command table an argparse command
+function run_options.define(command)
+  local names = table.concat(backend.names, ", ")
+
+  command:usage("Usage: ranklab run [PATH...] [OPTION...]")
+  command:argument("PATH", "Scenario files, or folders of them (default: scenarios).")
+    :args("*"):target("paths")
+  command:group(
+    "Selection",
+    command:option("--filter", "Only scenarios whose name contains TEXT. Repeatable.")
+    :argname("TEXT"):count("*"),
+    command:flag("--exact", "A filter must match the whole name."),
+    command:option("--backend", ("Any of %s, with commas between; or all."):format(names))
+    :argname("NAME"):count("*"),
+    command:option("--shard", "Run the Kth of N shares of the scenarios and seeds; or auto.")
+    :argname("K/N"):convert(read_shard),
+    command:flag("--list", "Print what is selected, and run nothing.")
+  )
+  run_options.define_shared(command)
   launch_options.define(command)
   command:epilog("Exit status: 0 all passed; 1 a scenario failed; 2 bad usage, a file that does "
     .. "not load, a report that cannot be written, or nothing selected; 3 an exploration was "
@@ -172,10 +179,7 @@ end
 
 ---Fills in what follows from the options, and refuses those that contradict each other.
 ---@param options ranklab.cli.RunOptions
-function run_options.complete(options)
-  options.paths[1] = options.paths[1] or "scenarios"
-  options.backends = read_backends(options.backend)
-  launch_options.complete(options)
+function run_options.complete_shared(options)
   options.explore = options.explore
     or (options.early_timeouts or options.crashes or options.restarts) ~= nil
 
@@ -188,7 +192,16 @@ function run_options.complete(options)
     usage.fail("--seed and --runs go past the largest seed, %d", math.maxinteger)
   elseif options.debug and ((options.jobs or 1) > 1 or options.launched) then
     usage.fail("--debug needs the ranks in this process; drop --jobs or --launched")
-  elseif options.exact and #options.filter == 0 then
+  end
+end
+
+---@param options ranklab.cli.RunOptions
+function run_options.complete(options)
+  options.paths[1] = options.paths[1] or "scenarios"
+  options.backends = read_backends(options.backend)
+  launch_options.complete(options)
+  run_options.complete_shared(options)
+  if options.exact and #options.filter == 0 then
     usage.fail("--exact needs --filter")
   end
 end

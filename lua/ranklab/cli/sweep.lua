@@ -11,7 +11,10 @@ local sweep = {}
 ---Plain data.
 ---@class ranklab.cli.Result
 ---@field status "passed"|"failed"|"skipped"|"incomplete"
----@field error {kind: string, message: string, where: string?}?
+---@field error {kind: string, message: string, where: string?, culprits: integer[]?}?
+---@field cannot_judge boolean? it failed for what ranklab lacks
+---@field printed ranklab.Printed? by a program, until it is shown
+---@field races boolean? that program made wildcard receives or polls
 ---@field reason string? of a skip
 ---@field warnings {kind: string, message: string}[]
 ---@field hints string[]
@@ -32,6 +35,17 @@ local sweep = {}
 local WARNINGS_KEPT = 50
 local SEVERITY = { skipped = 1, passed = 2, incomplete = 3, failed = 4 }
 
+---A script may have put anything in an error that it raised.
+---@param raised ranklab.Error
+---@return integer[]?
+local function culprits_of(raised)
+  local ranks = {}
+  for _, rank in ipairs(type(raised.culprits) == "table" and raised.culprits or {}) do
+    ranks[#ranks + 1] = math.type(rank) == "integer" and rank or nil
+  end
+  return type(raised.culprits) == "table" and ranks or nil
+end
+
 ---@param outcome table as `execution.run` returns it
 ---@param runs integer
 ---@param seconds number
@@ -44,7 +58,13 @@ function sweep.result(outcome, runs, seconds)
   end
   return {
     status = outcome.status,
-    error = raised and { kind = raised.kind, message = raised.message, where = raised.where },
+    error = raised and {
+      kind = raised.kind,
+      message = raised.message,
+      where = raised.where,
+      culprits = culprits_of(raised),
+    },
+    cannot_judge = outcome.cannot_judge,
     reason = outcome.reason,
     warnings = warnings,
     hints = outcome.hints or {},
@@ -122,11 +142,14 @@ local function run_once(case, seed, plugins, on_schedules)
   })
 end
 
+---@param case ranklab.cli.Case
 ---@param outcome table
-local function fail_on_warnings(outcome)
+local function fail_on_warnings(case, outcome)
   local first = outcome.warnings[1]
   if first and (outcome.status == "passed" or outcome.status == "incomplete") then
-    local message = "--strict allows no warning, and the scenario has %d\n\n"
+    local message = case.file.program
+      and "--strict allows no warning, and the run has %d\n\n  next: mend it, or drop --strict"
+      or "--strict allows no warning, and the scenario has %d\n\n"
       .. '  next: mend it, or give the scenario the option ignore = { "%s" }'
     message = message:format(#outcome.warnings, first.kind)
     outcome.status, outcome.error = "failed", { kind = "warning", message = message }
@@ -151,7 +174,7 @@ local function run_seeds(case, progress, debugger)
       progress(done, schedules + (total and total.schedules or 0))
     end)
     if case.mode.strict then
-      fail_on_warnings(outcome)
+      fail_on_warnings(case, outcome)
     end
     if case.job then
       require("ranklab.cli.launched").agree_on_outcome(case.job, outcome)
@@ -160,6 +183,9 @@ local function run_seeds(case, progress, debugger)
     local token = case.mode.replay
     result.seed = token and require("ranklab.explore").parse_token(token).seed or seed
     result.choices = chosen
+    if case.scenario.conclude then
+      case.scenario.conclude(result)
+    end
     total = sweep.merge(total, result)
     if recorder and total == result then
       local title = describe.trace_title(case, result)

@@ -9,6 +9,7 @@ local worker = {}
 
 ---@class ranklab.cli.Task
 ---@field path string
+---@field program ranklab.cli.Program? stands for the file
 ---@field name string
 ---@field mode ranklab.cli.Mode
 ---@field seeds ranklab.cli.Seeds
@@ -23,10 +24,12 @@ local files = {}
 ---@return ranklab.cli.Result
 local function perform(task, progress)
   local file, problem = files[task.path], nil
-  if not file then
+  if not file and task.program then
+    file = require("ranklab.cli.program_scenario").file(task.program)
+  elseif not file then
     file, problem = loader.load_file({ path = task.path, named = true })
-    files[task.path] = file
   end
+  files[task.path] = file
   local scenario = file and file.by_name[task.name]
   if scenario then
     local case = { file = file, scenario = scenario, mode = task.mode, seeds = task.seeds }

@@ -3,9 +3,9 @@ local program_report = require("ranklab.remote.program_report")
 local read_command = require("ranklab.remote.command")
 local unsupported = require("ranklab.base.unsupported")
 
-local remote = {}
-
 local LARGEST_WORLD = 4096
+
+local remote = { LARGEST_WORLD = LARGEST_WORLD }
 
 ---@param plan ranklab.Plan
 local function prepare(plan)

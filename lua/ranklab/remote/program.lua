@@ -32,6 +32,7 @@ local SLICE_SECONDS = 0.01
 ---@field handed ranklab.Tally
 ---@field makes_calls? boolean it speaks the call protocol
 ---@field lineless? string an object file of its that has no debug information
+---@field races? boolean it made a call whose answer may depend on the order of events
 ---@field never_ran? boolean
 ---@field stranded integer messages that wait for it to listen
 ---@field errors string the end of its standard error
@@ -123,6 +124,9 @@ function Program:serve_in_lock_step()
         output:read()
       end
       watched = stream == channel.stream and spoke and watched or self:open_streams()
+    end
+    if spoke then
+      output:catch_up()
     end
     proxy:serve()
     if spoke or not engine:in_overtime() then
@@ -250,6 +254,7 @@ function Program:close()
     forkserver.reap(self.child)
   end
   self.report.makes_calls, self.report.lineless = self.proxy.greeted, self.proxy.lineless
+  self.report.races = self.report.races or self.proxy.races
   self.calls_end:close()
   self.proxy:close()
   local _ <close> = self.exit

@@ -26,6 +26,7 @@ local VERSION, MOST_WARNINGS = 1, 20
 ---@field site ranklab.Site of the latest call
 ---@field calls integer how many it has made
 ---@field lineless? string an object file with no debug information that made a call
+---@field races? boolean it has made a wildcard receive or a poll
 ---@field in_call? boolean so the process is waiting for an answer
 ---@field last_error? any that a call was answered with
 ---@field warnings {rank: integer, kind: string, text: string}[]
@@ -161,6 +162,8 @@ function HANDLERS.send(self, site, number, peer, tag, payload)
 end
 
 local TAKES_REQUESTS = { wait_any = true, wait_all = true }
+local POLLS = { try_recv = true, try_recv_any = true, try_probe = true, test = true }
+local WILDCARDS = { recv_any = true, irecv_any = true, probe = true }
 
 ---Makes a call, and answers it.
 ---@param invoke fun(method: function, ...: any): boolean, any as `pcall`
@@ -181,6 +184,8 @@ function Proxy:call(invoke, site, number, name, ...)
   for at = 1, TAKES_REQUESTS[name] and type(list) == "table" and #list or 0 do
     list[at] = self:object(list[at])
   end
+  self.races = self.races or POLLS[name] or name == "wait_any"
+    or WILDCARDS[name] and not (type(list) == "table" and list.from)
   self.in_call = true
   self:answer(invoke(method, object, ...))
   self.in_call = false

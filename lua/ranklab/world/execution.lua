@@ -33,6 +33,7 @@ local execution = { DEFAULT_SEED = 1 }
 ---@field ignore? table<string, true> kinds of warning
 ---@field skip? {error: ranklab.Error, reason: string} a first cause that only asks for a skip
 ---@field needs_another_backend? string why the backend cannot run it
+---@field cannot_judge? ranklab.Error ranklab could not run a program, whatever the script made of it
 
 ---@class ranklab.RunSettings
 ---@field backend? string
@@ -55,6 +56,7 @@ local execution = { DEFAULT_SEED = 1 }
 ---@field chaos? ranklab.ChaosCall[]
 ---@field interrupted? boolean
 ---@field needs_another_backend? string
+---@field cannot_judge? boolean it failed for what ranklab lacks, and says nothing of the program
 
 local FILE_SCOPE, SCENARIO_SCOPE = -1, -2
 
@@ -229,6 +231,11 @@ function execution.run(fn, settings)
   end
   if settings.expect then
     apply_expectation(outcome, settings.expect)
+  end
+  local lack = run.cannot_judge or expectation.is_lack(outcome.error) and outcome.error
+  if lack and not outcome.interrupted then
+    outcome.status, outcome.error, outcome.cannot_judge = "failed", lack, true
+    outcome.reason, outcome.needs_another_backend = nil, nil
   end
   return outcome
 end

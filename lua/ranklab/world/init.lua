@@ -53,6 +53,7 @@ local plan_of = lookup.plan_of
 ---@field allows_unread boolean
 ---@field own_eager_limit boolean
 ---@field own_seed boolean
+---@field subcommand? string as "mpi", if the command line made the world and there is no script
 ---@field settings ranklab.EngineSettings
 ---@field spawns ranklab.Spawn[]
 ---@field plugins ranklab.Plugin[]

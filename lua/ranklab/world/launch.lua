@@ -6,6 +6,7 @@ local core = require("ranklab.core")
 local delta = require("ranklab.isolation.delta")
 local diagnosis = require("ranklab.diagnosis")
 local errors = require("ranklab.base.errors")
+local expectation = require("ranklab.base.expectation")
 local final_state_of = require("ranklab.world.final_state")
 local note_missing_timer = require("ranklab.diagnosis.missing_timer")
 local struck = require("ranklab.diagnosis.struck")
@@ -191,7 +192,9 @@ local function tell_runner(run, final, report)
     run.hints[1] = hint:format(final.changed.rank, final.changed.name)
   end
   for _, failure in ipairs(final.failures) do
-    if failure.skip and failure.error == report.error then
+    if expectation.is_lack(failure.error) then
+      run.cannot_judge = run.cannot_judge or failure.error
+    elseif failure.skip and failure.error == report.error then
       run.skip = { error = failure.error, reason = failure.skip }
     elseif failure.error.kind == "unsupported" and failure.error.backend then
       run.needs_another_backend = failure.error.message

@@ -30,6 +30,15 @@ local function totals(report)
   return ("%s in %.2f s"):format(table.concat(parts, ", "), report.seconds)
 end
 
+---What a program wrote there has been printed already.
+---@param details string
+---@return string
+local function without_standard_error(details)
+  local lines = "\n" .. details
+  return lines:gsub("\n    stderr: [^\n]*", ""):gsub("\n  log: rank %d+  stderr  [^\n]*", "")
+    :gsub("\n\n\n", "\n\n"):sub(2)
+end
+
 ---@param output ranklab.console.Output
 ---@param verbose boolean?
 ---@return ranklab.cli.Reporter
@@ -50,7 +59,10 @@ return function(output, verbose)
   local console = { output = output }
 
   function console.result(case, result)
-    if case.file ~= current_file then
+    if case.file.program then
+      after_gap = false
+      line("")
+    elseif case.file ~= current_file then
       current_file = case.file
       line("")
       line(paint(BOLD, text.one_line(case.file.path)))
@@ -63,6 +75,7 @@ return function(output, verbose)
       heading = ("%s  %.3f s"):format(heading, result.seconds)
     end
     local details = text.printable(describe.details(case, result, verbose))
+    details = case.file.program and without_standard_error(details) or details
     if result.status == "failed" then
       line("")
       line(heading .. "\n" .. details)

@@ -8,7 +8,7 @@ local KEY_ORDER = {
   "version", "scenarios", "problems", "passed_over", "not_run",
   "name", "file", "backend", "status", "seconds", "seed", "runs", "schedules", "verdict", "replay",
   "world_backends", "world_seeds", "trace", "reason", "warnings", "error", "kind", "message",
-  "hints",
+  "culprits", "hints",
 }
 
 ---dkjson escapes control bytes, but would pass invalid UTF-8 through.
@@ -31,6 +31,7 @@ end
 ---@param result ranklab.cli.Result
 ---@return table
 local function entry_of(case, result)
+  local raised = result.error
   return {
     name = case.scenario.name,
     file = case.file.path,
@@ -47,7 +48,7 @@ local function entry_of(case, result)
     trace = result.trace_file,
     reason = result.reason,
     warnings = #result.warnings > 0 and result.warnings or nil,
-    error = result.error and { kind = result.error.kind, message = result.error.message },
+    error = raised and { kind = raised.kind, message = raised.message, culprits = raised.culprits },
     hints = result.error and result.hints[1] and result.hints or nil,
   }
 end
