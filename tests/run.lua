@@ -11,6 +11,7 @@ local SECONDS_A_FILE = os.getenv("TEST_TIMEOUT") or (SANITIZED and "900" or "300
 local OWN_TARGET = {
   ["tests/browser"] = true,
   ["tests/hosts"] = true,
+  ["tests/mpi"] = true,
   ["tests/packaging"] = true,
   ["tests/soak"] = true,
 }

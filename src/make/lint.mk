@@ -2,7 +2,8 @@
 
 C_SOURCES := $(call files,src tests scenarios docs,*.c)
 C_HEADERS := $(call files,src tests scenarios docs,*.h)
-TIDY_FLAGS = $(SOURCE_FLAGS) -Isrc/transport $(shell $(PKG_CONFIG) --silence-errors --cflags ompi-c)
+TIDY_FLAGS = $(SOURCE_FLAGS) -Isrc/transport -Wno-deprecated-declarations \
+  $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags ompi-c))
 
 # Debian has no lua-language-server. Unless it is on PATH, micromamba fetches it.
 LUALS_VERSION := 3.17.1

@@ -9,6 +9,7 @@ PACKAGES_fuzz := clang libclang-rt-dev
 PACKAGES_bench := g++ libopenmpi-dev libsimgrid-dev
 PACKAGES_test-browser := chromium
 PACKAGES_test-hosts := $(PACKAGES_test) iproute2
+PACKAGES_test-mpi := $(PACKAGES_test) libmpich-dev libopenmpi-dev g++ python3-mpi4py
 PACKAGES_test-packaging := luarocks git clang
 PACKAGES += $(foreach goal,$(or $(filter-out setup,$(MAKECMDGOALS)),test),$(PACKAGES_$(goal)))
 PACKAGES += $(if $(SANITIZE),patchelf)

@@ -245,6 +245,9 @@ function Program:run(me)
     error(self:error_of(ending), 0)
   end
   self:check_whole()
+  if self.command.adapter then
+    require("ranklab.remote.adapters." .. self.command.adapter).check_exit(self.command, self.proxy)
+  end
   ranks.keep_result(me.rank, self.output:result())
   return true, false
 end

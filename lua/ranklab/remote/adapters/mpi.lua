@@ -1,8 +1,55 @@
 ---Makes a program that is linked with MPI load ranklab's library in its place.
+local core = require("ranklab.core")
+local errors = require("ranklab.base.errors")
+
+local NOT_BUILT = "this ranklab was built without its MPI adapter\n\n  next: install an MPI's "
+  .. "headers (on Debian, libmpich-dev or libopenmpi-dev), then build and install ranklab again"
+local NEVER_REACHED = "its program %s ended without a call to ranklab's MPI_Init, so nothing was "
+  .. "checked\n\n  next: it must call MPI_Init in the shared library of MPICH or Open MPI, which "
+  .. "`ldd` then lists; a static MPI, or a wrapper that clears LD_AUDIT, hides it from ranklab"
+
+---@return string path of src/adapters/mpi_loader's library
+local function find_loader()
+  local lfs = require("lfs")
+  local module = package.searchpath("ranklab.core", package.cpath) or ""
+  local path = module:gsub("[^/]*$", "mpi/loader.so", 1)
+  path = path:find("^/") and path or lfs.currentdir() .. "/" .. path
+  if not lfs.attributes(path) then
+    errors.raise("unsupported", NOT_BUILT, { adapter = "mpi" })
+  end
+  return path
+end
+
+---Puts `first` in front of what a variable that is a list would have held.
+---@param command ranklab.Command
+---@param name string
+---@param first string
+local function prepend(command, name, first)
+  local rest = command.variables[name]
+  if rest == nil then
+    rest = os.getenv(name) or false
+  end
+  command.variables[name] = rest and first .. ":" .. rest or first
+end
 
 ---@type ranklab.Adapter
 return {
-  prepare = function(_, plan)
+  prepare = function(command, plan)
+    prepend(command, "LD_AUDIT", find_loader())
+    if command.variables.PYTHONUNBUFFERED == nil then
+      command.variables.PYTHONUNBUFFERED = "1" -- a rank may be killed at any call
+    end
     plan.settings.allow_self_send = true
+  end,
+
+  check_exit = function(command, proxy)
+    local name = command.words[1]
+    if not proxy.greeted then
+      errors.raise("unsupported", NEVER_REACHED:format(name), { adapter = "mpi" })
+    elseif core.site_call(proxy.site) ~= "MPI_Finalize" then
+      local value = ("its program %s exited without MPI_Finalize"):format(name)
+      local fields = { rank = proxy.rank, value = value, traceback = "stack traceback:" }
+      errors.raise("rank_error", value .. "," .. proxy:last_call(), fields, proxy.site)
+    end
   end,
 }
