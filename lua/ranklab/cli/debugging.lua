@@ -23,7 +23,7 @@ local function subject_of(chosen, how)
     end
     return file.env:call(execution.run, scenario.fn, settings)
   end
-  return { file = file.path, noun = "scenario", run = run }
+  return { file = file.path, is_program = file.program ~= nil, noun = "scenario", run = run }
 end
 
 ---Only a whole run shows whether a token fits, and nobody should step through the wrong schedule.

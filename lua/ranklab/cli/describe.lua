@@ -228,6 +228,16 @@ local function add_choices(notes, case, result)
   end
 end
 
+---@param result ranklab.cli.Result
+---@return string? note
+local function what_a_pass_leaves_out(result)
+  if result.made_no_call then
+    return note("note: ", "no rank made a call through ranklab, so only exit statuses were checked")
+  elseif result.races and not result.verdict then
+    return note("note: ", "it made wildcard receives or polls; --explore tries the other orders")
+  end
+end
+
 ---What stands under a result's heading: the cause, the evidence, then the next step.
 ---@param case ranklab.cli.Case
 ---@param result ranklab.cli.Result
@@ -244,10 +254,7 @@ function describe.details(case, result, with_logs)
     notes[#notes + 1] = note("log: ", line)
   end
   add_choices(notes, case, result)
-  if result.races and result.status == "passed" and result.runs == 1 and not result.verdict then
-    local advice = "the program made wildcard receives or polls; --explore tries the other orders"
-    notes[#notes + 1] = note("note: ", advice)
-  end
+  notes[#notes + 1] = result.status == "passed" and what_a_pass_leaves_out(result) or nil
   add_warnings(notes, result.warnings)
   for _, hint in ipairs(failed and result.hints or {}) do
     notes[#notes + 1] = note("hint: ", hint)

@@ -62,14 +62,20 @@ local function quote(word)
   return ([["$(printf '%s')%s"]]):format(octal, ("${IFS#??}"):rep(#newlines))
 end
 
+---@param words string[]
+---@return string
+function invocation.join(words)
+  local quoted = {}
+  for at, word in ipairs(words) do
+    quoted[at] = quote(word)
+  end
+  return table.concat(quoted, " ")
+end
+
 ---@param words string[] the arguments
 ---@return string
 function invocation.command_line(words)
-  local quoted = { quote(program()) }
-  for _, word in ipairs(words) do
-    quoted[#quoted + 1] = quote(word)
-  end
-  return table.concat(quoted, " ")
+  return quote(program()) .. " " .. invocation.join(words)
 end
 
 return invocation

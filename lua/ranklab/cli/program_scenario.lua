@@ -25,6 +25,7 @@ local program_scenario = { TIME_LIMIT = 600 }
 ---@field first? ranklab.Printed
 ---@field failing? ranklab.Printed of the latest that failed
 ---@field races? boolean
+---@field makes_calls? boolean
 
 ---@param program ranklab.cli.Program
 ---@param run ranklab.Run
@@ -39,7 +40,7 @@ local function watcher(program, run, seen)
     local printed = plugins[Transcript.MODULE]
     seen.first, seen.failing = seen.first or printed, report.error and printed or seen.failing
     for _, rank in next, plugins[program_report.MODULE] or {} do
-      seen.races = seen.races or rank.races
+      seen.races, seen.makes_calls = seen.races or rank.races, seen.makes_calls or rank.makes_calls
       run.cannot_judge = rank.never_ran and report.error or run.cannot_judge
     end
   end
@@ -65,7 +66,7 @@ end
 ---@return ranklab.cli.Scenario
 local function scenario_of(program)
   local seen = {}
-  local name = table.concat(program.command, " ", 1, 3) .. " " .. table.concat(program.words, " ")
+  local name = table.concat(program.command, " ", 1, 3) .. " " .. invocation.join(program.words)
   local scenario = { name = name, backends = { "sim" } }
 
   function scenario.fn()
@@ -82,7 +83,8 @@ local function scenario_of(program)
 
   function scenario.conclude(result)
     result.printed = result.status == "failed" and seen.failing or seen.first
-    result.races, seen = seen.races, {}
+    result.races, result.made_no_call = seen.races, not seen.makes_calls
+    seen = {}
   end
   return scenario
 end

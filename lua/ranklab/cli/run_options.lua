@@ -149,8 +149,8 @@ function run_options.define(command)
   run_options.define_shared(command)
   launch_options.define(command)
   command:epilog("Exit status: 0 all passed; 1 a scenario failed; 2 bad usage, a file that does "
-    .. "not load, a report that cannot be written, or nothing selected; 3 an exploration was "
-    .. "incomplete.")
+    .. "not load, a report that cannot be written, nothing selected, or something that an adapter "
+    .. "lacks; 3 an exploration was incomplete.")
 end
 
 ---@param words string[]

@@ -15,6 +15,7 @@ local sweep = {}
 ---@field cannot_judge boolean? it failed for what ranklab lacks
 ---@field printed ranklab.Printed? by a program, until it is shown
 ---@field races boolean? that program made wildcard receives or polls
+---@field made_no_call boolean? none of its ranks spoke to ranklab
 ---@field reason string? of a skip
 ---@field warnings {kind: string, message: string}[]
 ---@field hints string[]

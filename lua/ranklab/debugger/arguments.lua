@@ -123,6 +123,9 @@ function arguments.place(session, place)
       .. "[rank R]; each may end with `if EXPR`")
   end
   local main = session.subject.file
+  if not typed and session.subject.is_program then
+    fail("a program may have many source files; name one, as in `break main.c:%s`", place)
+  end
   local file = typed and (find_file(typed, main) or fail("there is no file '%s'", typed)) or main
   local lines, line = sources.lines(file) or {}, arguments.integer(digits or place, "a line")
   if line < 1 or line > #lines then

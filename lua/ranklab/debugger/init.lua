@@ -15,7 +15,9 @@ local debugger = {}
 ---@param subject ranklab.debugger.Subject
 ---@return ranklab.debugger.Session
 function debugger.session(subject)
-  sources.lines(subject.file)
+  if not subject.is_program then
+    sources.lines(subject.file)
+  end
   return Session.new(subject, prompt)
 end
 

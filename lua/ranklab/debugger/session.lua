@@ -21,6 +21,7 @@ local START = { event = 0 }
 ---What is being debugged.
 ---@class ranklab.debugger.Subject
 ---@field file string
+---@field is_program? boolean that file is no source
 ---@field run? fun(settings: {plugins: ranklab.Plugin[], changed: boolean?}): ranklab.Outcome
 ---@field noun "scenario"|"world"
 ---@field in_suite? boolean `continue` at the end goes on to the next scenario

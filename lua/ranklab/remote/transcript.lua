@@ -17,7 +17,7 @@ local MOST_KEPT, LONGEST_HELD = 16 << 20, 1 << 20
 
 ---@class ranklab.Transcript
 ---@field private settings ranklab.TranscriptSettings
----@field private held table<any, string> by source, a line that has yet to end
+---@field private held table<any, {[integer]: string, bytes: integer}> by source, an unended line
 ---@field private open table<ranklab.StreamName, any> the source whose long line is partly out
 ---@field private kept ranklab.Printed from `first` to `last`
 ---@field private first integer
@@ -85,12 +85,16 @@ function Transcript:add(source, name, bytes)
   if bytes == "" or self.settings.output == "dropped" then
     return
   end
-  bytes = (self.held[source] or "") .. bytes
-  local whole = #bytes - (bytes:reverse():find("\n", 1, true) or #bytes + 1) + 1
-  whole = #bytes - whole > LONGEST_HELD and #bytes or whole
-  self.held[source] = whole < #bytes and bytes:sub(whole + 1) or nil
-  if whole > 0 then
-    self:pass_on(source, name, bytes:sub(1, whole))
+  local held = self.held[source] or { bytes = 0 }
+  local lines = bytes:find("\n", 1, true) and bytes:match("^.*\n")
+    or held.bytes + #bytes > LONGEST_HELD and bytes
+  if lines then
+    held[#held + 1], self.held[source] = lines, nil
+    self:pass_on(source, name, held[2] and table.concat(held) or lines)
+    held, bytes = { bytes = 0 }, bytes:sub(#lines + 1)
+  end
+  if bytes ~= "" then
+    held[#held + 1], held.bytes, self.held[source] = bytes, held.bytes + #bytes, held
   end
 end
 
