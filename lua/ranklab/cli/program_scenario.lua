@@ -73,6 +73,7 @@ local function scenario_of(program)
     local run = assert(execution.in_progress())
     local ran, problem = pcall(run_world, program, run, seen)
     if not ran then
+      ---@cast problem ranklab.Error
       -- There is no other backend to turn to, so this must not become a skip.
       if errors.is_error(problem) and problem.kind == "unsupported" then
         run.cannot_judge = run.cannot_judge or problem

@@ -94,7 +94,8 @@ function Transcript:add(source, name, bytes)
     held, bytes = { bytes = 0 }, bytes:sub(#lines + 1)
   end
   if bytes ~= "" then
-    held[#held + 1], held.bytes, self.held[source] = bytes, held.bytes + #bytes, held
+    held[#held + 1], held.bytes = bytes, held.bytes + #bytes
+    self.held[source] = held
   end
 end
 

@@ -33,7 +33,7 @@ local execution = { DEFAULT_SEED = 1 }
 ---@field ignore? table<string, true> kinds of warning
 ---@field skip? {error: ranklab.Error, reason: string} a first cause that only asks for a skip
 ---@field needs_another_backend? string why the backend cannot run it
----@field cannot_judge? ranklab.Error ranklab could not run a program, whatever the script made of it
+---@field cannot_judge? ranklab.Error what kept a program from running, even if it was caught
 
 ---@class ranklab.RunSettings
 ---@field backend? string
