@@ -208,12 +208,14 @@ function test_no_scenario_turns_what_an_adapter_lacks_into_a_pass_or_a_skip()
     end
     ranklab.scenario("raises", function() world():run() end)
     ranklab.scenario("expects", { expect = "unsupported" }, function() world():run() end)
+    ranklab.scenario("fails too", function() world():try_run(); error("mine") end)
     ranklab.scenario("catches", function() world():try_run() end)
     ranklab.scenario("skips", function() lu.skipIf(not world():try_run().ok, "no") end)
   ]]))
   for _, options in ipairs({ "--backend sim", "--explore" }) do
     local run = command.run(2, folder, "a.lua " .. options)
-    lu.assertEquals(#run.scenarios, 4)
+    lu.assertEquals(#run.scenarios, 5)
+    lu.assertStrContains(run.scenarios[3].hints[1], "mine")
     for _, entry in ipairs(run.scenarios) do
       lu.assertEquals({ entry.status, entry.error.kind }, { "failed", "unsupported" }, entry.name)
     end

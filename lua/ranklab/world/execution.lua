@@ -234,6 +234,9 @@ function execution.run(fn, settings)
   end
   local lack = run.cannot_judge or expectation.is_lack(outcome.error) and outcome.error
   if lack and not outcome.interrupted then
+    if outcome.error and outcome.error ~= lack then
+      table.insert(outcome.hints, 1, "it also failed with " .. tostring(outcome.error))
+    end
     outcome.status, outcome.error, outcome.cannot_judge = "failed", lack, true
     outcome.reason, outcome.needs_another_backend = nil, nil
   end

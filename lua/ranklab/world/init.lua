@@ -52,6 +52,7 @@ local plan_of = lookup.plan_of
 ---@field time_limit number
 ---@field allows_unread boolean
 ---@field own_eager_limit boolean
+---@field own_time_limit boolean the user chose it
 ---@field own_seed boolean
 ---@field subcommand? string as "mpi", if the command line made the world and there is no script
 ---@field settings ranklab.EngineSettings

@@ -193,7 +193,8 @@ local function tell_runner(run, final, report)
   end
   for _, failure in ipairs(final.failures) do
     if expectation.is_lack(failure.error) then
-      run.cannot_judge = run.cannot_judge or failure.error
+      local is_first = failure.error == report.error
+      run.cannot_judge = not is_first and run.cannot_judge or failure.error
     elseif failure.skip and failure.error == report.error then
       run.skip = { error = failure.error, reason = failure.skip }
     elseif failure.error.kind == "unsupported" and failure.error.backend then

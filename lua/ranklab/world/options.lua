@@ -180,6 +180,7 @@ return function(size, given)
     time_limit = positive(given, "time_limit", "a number of seconds") or DEFAULT_TIME_LIMIT,
     allows_unread = given.unread == "allow",
     own_eager_limit = given.eager_limit ~= nil,
+    own_time_limit = given.time_limit ~= nil,
     own_seed = given.seed ~= nil,
     settings = settings,
     spawns = {},
