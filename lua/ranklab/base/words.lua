@@ -1,5 +1,6 @@
 ---The phrases that diagnoses, traces and reports are made of.
 local core = require("ranklab.core")
+local dialects = require("ranklab.base.dialects")
 local text = require("ranklab.base.text")
 
 local words = {}
@@ -69,6 +70,19 @@ function words.named(name)
   return name and " named " .. name or ""
 end
 
+---@param site ranklab.Site? of a call in the group
+---@param name string?
+---@param members integer[]?
+---@return string
+function words.group_of(site, name, members)
+  if not dialects.call(site) then
+    return (members and words.members(members) or "a group") .. words.named(name)
+  end
+  local noun = dialects.of(site).group
+  local ranks = members and (" of ranks %s"):format(words.shorten(text.ranges(members), #members))
+  return (name and ("the %s %s"):format(noun, name) or "a " .. noun) .. (ranks or "")
+end
+
 ---@param ranks any[]
 ---@param one string
 ---@param several string
@@ -96,6 +110,13 @@ function words.place(site)
   return core.site_text(site) or "an unknown line"
 end
 
+---@param site ranklab.Site?
+---@return string as "sent at a.lua:3" or "sent by MPI_Send at a.c:9"
+function words.sent(site)
+  local call = dialects.call(site)
+  return ("sent %sat %s"):format(call and "by " .. call .. " " or "", words.place(site))
+end
+
 ---@param entry ranklab.Entry
 ---@return string state a key of STATES
 function words.state_of(entry)
@@ -109,8 +130,14 @@ end
 
 ---@param state string
 ---@param count integer of the ranks in it
+---@param site ranklab.Site|string|nil of their last call
 ---@return string
-function words.state(state, count)
+function words.state(state, count, site)
+  local call = state == "returned" and dialects.call(site)
+  if call then
+    local ending = call == dialects.of(site).last_call and "reached " .. call or "exited"
+    return (count == 1 and "has " or "have ") .. ending
+  end
   return STATES[state][count == 1 and 1 or 2]
 end
 
@@ -138,11 +165,11 @@ end
 ---@return string as "rank 1 has returned, and ranks 2 and 3 never started"
 function words.states(ranks, look, joint)
   local parts = {}
-  local function state_of(rank)
-    return words.state_of(look(rank))
+  local function state_of(rank, count)
+    return words.state(words.state_of(look(rank)), count or 1, look(rank).site)
   end
   for at, group in ipairs(words.group(ranks, state_of)) do
-    parts[at] = words.ranks(group) .. joint .. words.state(state_of(group[1]), #group)
+    parts[at] = words.ranks(group) .. joint .. state_of(group[1], #group)
   end
   return table.concat(parts, ", and ")
 end

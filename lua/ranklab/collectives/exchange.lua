@@ -30,6 +30,7 @@ local SITES_DIFFER = 0
 ---@field drifted? boolean whether sites differed in a call that the log has yet to drop
 ---@field call string the current or last call; the fields below belong to it
 ---@field position integer
+---@field root? integer the world rank that is the root of its call
 ---@field needs? "all"|integer see ranklab.CollectiveCall
 ---@field site ranklab.Site
 ---@field timeout? number

@@ -1,6 +1,7 @@
 ---The message of a `collective_mismatch`: cause, evidence, next step.
 local arguments = require("ranklab.collectives.arguments")
 local core = require("ranklab.core")
+local dialects = require("ranklab.base.dialects")
 local reduction = require("ranklab.collectives.reduction")
 local signature = require("ranklab.collectives.signature")
 local text = require("ranklab.base.text")
@@ -13,39 +14,54 @@ local MOST_ROWS = 6
 ---@field members? integer[] nil for the whole world
 ---@field name? string of the group
 ---@field calls ranklab.SeenCall[]
+---@field site ranklab.Site of one of them
 ---@field agreed string the signature that counts as right
 ---@field drifts {position: integer, calls: ranklab.SeenCall[]}[]
 
+local PARTS = { "call", "root", "op", "shape", "label" }
+
 ---What to look at, by the first part of the signature that differs.
 local ADVICE = {
-  { "call", "every rank must make the same collectives in the same order; look for a branch" },
-  { "root", "every rank must name the same root" },
-  { "op", "every rank must name the same op" },
-  { "shape", "every rank must reduce the same number of values" },
-  { "label", "the ranks mean different things by this call; check the order of their calls" },
+  call = "every rank must make the same collectives in the same order; look for a branch",
+  root = "every rank must name the same root",
+  op = "every rank must name the same op",
+  shape = "every rank must reduce the same number of values",
+  label = "the ranks mean different things by this call; check the order of their calls",
+  unused_group = "a member never used this group; compare the lists given to me:group, their order "
+    .. "and the names",
 }
 
 ---@param call ranklab.Signature
 ---@param part string
+---@param found ranklab.Mismatch
 ---@return string?
-local function describe_part(call, part)
+local function describe_part(call, part, found)
   local value = call[part]
   if part == "shape" then
     return value and words.shorten(reduction.describe(value))
+  elseif value and dialects.call(found.site) then
+    for at, member in ipairs(part == "root" and found.members or {}) do
+      if member == value and member ~= at - 1 then
+        return ("root %d (world rank %d)"):format(at - 1, member)
+      end
+    end
+    return part == "op" and text.one_line(value) or part .. " " .. value
   end
   return value and part .. " " .. arguments.show(value)
 end
 
 ---@param packed string
+---@param site ranklab.Site? of the call, or else the last of a rank that has returned
+---@param found ranklab.Mismatch
 ---@return string
-local function describe_call(packed)
+local function describe_call(packed, site, found)
   if packed == signature.RETURN then
-    return "returned"
+    return (words.state("returned", 1, site):gsub("^has ", ""))
   end
   local call = signature.unpack(packed)
   local parts = { call.call }
   for _, part in ipairs({ "shape", "op", "root", "label" }) do
-    parts[#parts + 1] = describe_part(call, part)
+    parts[#parts + 1] = describe_part(call, part, found)
   end
   return table.concat(parts, ", ")
 end
@@ -74,12 +90,13 @@ end
 ---@param lines string[]
 ---@param calls ranklab.SeenCall[]
 ---@param indent string
-local function add_table(lines, calls, indent)
+---@param found ranklab.Mismatch
+local function add_table(lines, calls, indent, found)
   local rows, cells, widths, left_out = fold(calls), {}, { 0, 0 }, 0
   for at, row in ipairs(rows) do
     if at <= MOST_ROWS then
       local where = row.call.site and core.site_text(row.call.site) or ""
-      local what = describe_call(row.call.signature)
+      local what = describe_call(row.call.signature, row.call.site, found)
       what = row.call.restarted and what .. " (after a restart)" or what
       if row.call.callers then
         what = ("%s\n%s    called from %s"):format(what, indent, row.call.callers)
@@ -104,28 +121,28 @@ end
 ---@param odd ranklab.Signature
 ---@param usual ranklab.Signature
 ---@return string part
----@return string advice
 local function first_differing_part(odd, usual)
-  for _, entry in ipairs(ADVICE) do
-    if odd[entry[1]] ~= usual[entry[1]] then
-      return entry[1], entry[2]
+  for _, part in ipairs(PARTS) do
+    if odd[part] ~= usual[part] then
+      return part
     end
   end
   error("the signatures are equal")
 end
 
 ---@param ranks integer[]
----@param call ranklab.Signature
+---@param seen ranklab.SeenCall of one of them
 ---@param part string
+---@param found ranklab.Mismatch
 ---@return string
-local function describe_side(ranks, call, part)
-  local who = words.ranks(ranks, ", ")
+local function describe_side(ranks, seen, part, found)
+  local who, call = words.ranks(ranks, ", "), signature.unpack(seen.signature)
   if call.call == "return" then
-    return who .. " had returned"
+    return who .. " had " .. describe_call(seen.signature, seen.site, found)
   elseif part == "call" then
     return who .. " called " .. call.call
   end
-  local detail = describe_part(call, part) or ("no " .. part)
+  local detail = describe_part(call, part, found) or ("no " .. part)
   return ("%s called %s with %s"):format(who, call.call, detail)
 end
 
@@ -133,23 +150,24 @@ end
 ---@return string cause
 ---@return string advice
 local function summarise(found)
-  local odd_signature, odd_ranks, usual_ranks = nil, {}, {}
+  local odd_call, usual_call, odd_ranks, usual_ranks = nil, nil, {}, {}
   for _, call in ipairs(found.calls) do
     if call.signature == found.agreed then
-      usual_ranks[#usual_ranks + 1] = call.rank
-    elseif call.signature == (odd_signature or call.signature) then
-      odd_signature, odd_ranks[#odd_ranks + 1] = call.signature, call.rank
+      usual_call, usual_ranks[#usual_ranks + 1] = call, call.rank
+    elseif call.signature == (odd_call or call).signature then
+      odd_call, odd_ranks[#odd_ranks + 1] = call, call.rank
     end
   end
-  local odd, usual = signature.unpack(assert(odd_signature)), signature.unpack(found.agreed)
-  local part, advice = first_differing_part(odd, usual)
+  assert(odd_call and usual_call)
+  local odd, usual = signature.unpack(odd_call.signature), signature.unpack(found.agreed)
+  local part = first_differing_part(odd, usual)
+  local advice = assert(dialects.advice(found.site, part, ADVICE))
   local drift = found.drifts[#found.drifts]
   local returned = odd.call == "return" or usual.call == "return"
   if part == "call" and drift then
     advice = ("look at collective %d for a call that only some ranks make"):format(drift.position)
   elseif returned and found.members and found.position == 1 then
-    advice = "a member never used this group; compare the lists given to me:group, their order and "
-      .. "the names"
+    advice = assert(dialects.advice(found.site, "unused_group", ADVICE))
   elseif returned then
     advice = "every rank must make as many collectives; look for an uneven loop or an early return"
   end
@@ -157,13 +175,16 @@ local function summarise(found)
   if found.members then
     local members = table.move(found.members, 1, #found.members, 1, {})
     table.sort(members)
-    group = " of the group of " .. words.ranks(members, ", ") .. words.named(found.name)
+    group = dialects.call(found.site) and " of " .. words.group_of(found.site, found.name, members)
+      or " of the group of " .. words.ranks(members, ", ") .. words.named(found.name)
   end
-  local cause = ("at collective %d%s, %s but %s"):format(
+  local matter = dialects.of(found.site).parts[part]
+  local cause = ("%sat collective %d%s, %s but %s"):format(
+    matter and ("the ranks disagree on the %s: "):format(matter) or "",
     found.position,
     group,
-    describe_side(odd_ranks, odd, part),
-    describe_side(usual_ranks, usual, part)
+    describe_side(odd_ranks, odd_call, part, found),
+    describe_side(usual_ranks, usual_call, part, found)
   )
   return cause, advice
 end
@@ -186,14 +207,14 @@ end
 return function(found)
   local cause, advice = summarise(found)
   local lines = { cause, "" }
-  add_table(lines, found.calls, "  ")
+  add_table(lines, found.calls, "  ", found)
   if is_tied(found) then
     lines[#lines + 1] = "  it is a tie, so either side may be the one that is wrong"
   end
   for at, drift in ipairs(found.drifts) do
     local verb = at == 1 and "first differed" or "differed again"
     lines[#lines + 1] = ("  the call sites %s at collective %d:"):format(verb, drift.position)
-    add_table(lines, drift.calls, "    ")
+    add_table(lines, drift.calls, "    ", found)
   end
   lines[#lines + 1] = "\n  next: " .. advice
   return table.concat(lines, "\n")

@@ -190,7 +190,8 @@ function collectives.method(method, submit)
         collective, communicate = SYNCHRONISING, after_barrier(exchange, communicate)
       end
     end
-    local packed = signature.pack(name, root and exchange:world_rank(root), op, shape, label)
+    local world_root = root and exchange:world_rank(root)
+    local packed = signature.pack(name, world_root, op, shape, label)
     local queued = async or submit or exchange.queue and exchange.queue.last
     if not queued then
       exchange:refuse_if_broken(name, site)
@@ -199,15 +200,15 @@ function collectives.method(method, submit)
     local position, tag, sites = exchange:enter(packed, site, synchronises)
     runtime.show_mark(stragglers.mark(context, position))
     local needs = (synchronises or root == exchange.index) and "all"
-      or collective.spreads and exchange:world_rank(root)
+      or collective.spreads and world_root
       or nil
     timeout = timeout or default_timeout
     if not queued then
       exchange:begin(name, site, timeout, position, tag, sites)
-      exchange.needs = needs
+      exchange.needs, exchange.root = needs, world_root
       return perform(rank, exchange, collective, communicate)
     end
-    local entered = { context = context, position = position, needs = needs }
+    local entered = { context = context, position = position, needs = needs, root = world_root }
     local call = { site = site, timeout = timeout, async = async }
     call.detail = { call = name, collective = entered }
     defer(exchange, call, collective, communicate, tag, sites)
@@ -308,9 +309,12 @@ end
 ---@param wait ranklab.Entry|ranklab.OpenRequest|nil
 local function name_group(wait)
   if wait and wait.context then
+    local index_of = known[wait.context] and known[wait.context].index_of
     wait.group_name = collectives.group_name(wait.context)
+    wait.peer_in_group = index_of and index_of[wait.peer]
   end
 end
+collectives.name_group = name_group
 
 ---@param entry ranklab.Entry
 local function annotate_tasks(entry)
@@ -320,6 +324,7 @@ local function annotate_tasks(entry)
       request.task.call = request.detail.call
       request.task.collective =
         { context = entered.context, position = entered.position, needs = entered.needs }
+      request.task.collective.root = entered.root
     end
   end
 end
@@ -351,6 +356,7 @@ function collectives.annotate(entries)
       local context, position = exchange.group.context, exchange.position
       entry.call = exchange.call
       entry.collective = { context = context, position = position, needs = exchange.needs }
+      entry.collective.root = exchange.root
     elseif entry.activity ~= "wait_any" then
       list_members(entry, entry.daemon)
     end

@@ -1,5 +1,6 @@
 ---Finds, in the logs of ranks that have stopped, the first position at which their calls differ.
 local core = require("ranklab.core")
+local dialects = require("ranklab.base.dialects")
 local errors = require("ranklab.base.errors")
 local explain = require("ranklab.collectives.explain")
 local log = require("ranklab.collectives.log")
@@ -281,7 +282,12 @@ local function make_error(history, position, look)
   for _, call in ipairs(seen) do
     site = site or call.site
   end
+  for _, call in ipairs(seen) do
+    local last = look(call.rank).site
+    call.site = call.site or dialects.call(last) and last or nil
+  end
   local message = explain({
+    site = site,
     position = position,
     members = history.members,
     name = history.name,

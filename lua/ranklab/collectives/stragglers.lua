@@ -9,6 +9,7 @@ local stragglers = {}
 ---@field context integer
 ---@field position integer
 ---@field needs "all"|integer|nil whose entry it cannot finish without, as far as that is simple
+---@field root? integer a world rank
 ---@field members? integer[] of its group, in the group's order, once the world has stopped
 ---@field name? string of its group, likewise
 

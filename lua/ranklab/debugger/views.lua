@@ -1,6 +1,7 @@
 ---The debugger's words for ranks, waits, messages and events. Waits read as they do in a report.
 local chains = require("ranklab.diagnosis.chains")
 local core = require("ranklab.core")
+local dialects = require("ranklab.base.dialects")
 local evidence = require("ranklab.diagnosis.evidence")
 local near_misses = require("ranklab.diagnosis.near_misses")
 local needs = require("ranklab.diagnosis.needs")
@@ -24,10 +25,11 @@ end
 ---@return string
 local function contents(message)
   if not message.tag then
-    return "part of a collective"
+    return "part of " .. (dialects.call(message.site) or "a collective")
   end
-  local group = message.grouped and " in a group" or ""
-  return ("%s%s, %s"):format(words.tag(message), group, phrases.payload(message, LONGEST_PAYLOAD))
+  local group = message.grouped and " in a " .. dialects.of(message.site).group or ""
+  local call, payload = dialects.call(message.site), phrases.payload(message, LONGEST_PAYLOAD)
+  return ("%s%s%s, %s"):format(call and call .. ", " or "", words.tag(message), group, payload)
 end
 
 ---@param message ranklab.Mail
@@ -99,8 +101,8 @@ local function describe_request(request)
     need.request = nil
     what = evidence.need(need)
   end
-  local took = "has taken %s from %d, sent at %s"
-  local state = message and took:format(words.tag(message), message.from, words.place(message.site))
+  local took = "has taken %s from %d, %s"
+  local state = message and took:format(words.tag(message), message.from, words.sent(message.site))
     or request.complete and "complete"
     or request.behind and "queued"
     or request.kind == "task" and "under way"
@@ -159,7 +161,7 @@ function views.state(entry, count)
   elseif is_ready(entry) or entry.state == "running" then
     return verb .. (is_ready(entry) and " ready to run" or " running")
   end
-  return words.state(words.state_of(entry), count)
+  return words.state(words.state_of(entry), count, entry.site)
 end
 
 ---@param session ranklab.debugger.Session
@@ -299,7 +301,7 @@ function views.why(session, rank)
   for at, link in ipairs(links) do
     rows[at] = row_of({ link }, witness)
     local reason = chains.is_waiting(look(link)) and select(2, witness.note(link))
-    advice = advice or session.world.final and near_misses.ADVICE[reason]
+    advice = advice or session.world.final and near_misses.advice(reason, look(link).site)
   end
   local lines = evidence.align(rows)
   if cut then

@@ -170,7 +170,10 @@ end
 ---@param problem ranklab.Error
 ---@param text string
 function causes.add_evidence(problem, text)
-  local body, advice = problem.message:match("^(.*)(\n\n  next: [^\n]*)$")
+  local body, advice = problem.message:match("^(.*)(\n\n  next: .*)$")
+  if advice and advice:gsub("\n        ", ""):find("\n", 3) then
+    body, advice = nil, nil -- it is not the last paragraph
+  end
   problem.message = (body or problem.message) .. text .. (advice or "")
 end
 

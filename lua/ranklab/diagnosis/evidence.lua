@@ -1,6 +1,7 @@
 ---The table under a cause: a row for each rank, or for each set of ranks that wait alike.
 local chains = require("ranklab.diagnosis.chains")
 local core = require("ranklab.core")
+local dialects = require("ranklab.base.dialects")
 local needs = require("ranklab.diagnosis.needs")
 local words = require("ranklab.base.words")
 
@@ -50,7 +51,7 @@ local function name_peer(ranks, witness)
     return peer_of(rank) and (peer_of(rank) - rank) % witness.size
   end
   if all_alike(ranks, peer_of) then
-    return tostring(peer_of(ranks[1]) or "any rank")
+    return tostring(peer_of(ranks[1]) or dialects.of(witness.look(ranks[1]).site).any_source)
   elseif not all_alike(ranks, offset_of) then
     return "various ranks"
   end
@@ -66,14 +67,39 @@ local function name_group(ranks, witness)
     local collective = witness.look(rank).collective
     return collective and collective.context or 0
   end
+  local site = witness.look(ranks[1]).site
   if not all_alike(ranks, context_of) then
-    return " in various groups"
+    return (" in various %ss"):format(dialects.of(site).group)
   elseif context_of(ranks[1]) == 0 then
     return ""
   end
   local call = witness.look(ranks[1]).collective --[[@as ranklab.CollectiveCall]]
-  local group = call.members and words.members(call.members) or "a group"
-  return " in " .. group .. words.named(call.name)
+  return " in " .. words.group_of(site, call.name, call.members)
+end
+
+---@param ranks integer[] that wait alike
+---@param witness ranklab.Witness
+---@return string where their send or receive is; empty in the whole world
+local function name_scope(ranks, witness)
+  local entry = witness.look(ranks[1])
+  local function alike(field)
+    return all_alike(ranks, function(rank)
+      return witness.look(rank)[field]
+    end)
+  end
+  if not entry.grouped then
+    return ""
+  end
+  local group = alike("group_name") and words.group_of(entry.site, entry.group_name)
+    or ("various %ss"):format(dialects.of(entry.site).group)
+  local index = dialects.call(entry.site) and entry.peer_in_group
+  local aside = ""
+  if index and not (alike("peer") and alike("peer_in_group")) then
+    aside = " (these are the world's ranks)"
+  elseif index and index ~= entry.peer then
+    aside = (", where %d is rank %d"):format(entry.peer, index)
+  end
+  return ", in " .. group .. aside
 end
 
 local JOINTS = { send = "to", ssend = "to", wait = "for", wait_all = "for", test = "for" }
@@ -84,7 +110,10 @@ local JOINTS = { send = "to", ssend = "to", wait = "for", wait_all = "for", test
 local function describe_call(ranks, witness)
   local entry = witness.look(ranks[1]) --[[@as ranklab.Need]]
   local peer, request = name_peer(ranks, witness), entry.ahead or entry.request
-  local name = request and needs.call_of(request) or entry.name or entry.activity
+  local name = request and needs.call_of(request)
+    or dialects.call(entry.site)
+    or entry.name
+    or entry.activity
   if entry.moving then
     return name .. ", which is under way"
   elseif needs.on_requests(entry) and not entry.peer then
@@ -106,12 +135,10 @@ local function describe_call(ranks, witness)
   local same_tag = all_alike(ranks, function(rank)
     return witness.look(rank).tag
   end)
-  local tag = not same_tag and "various tags" or entry.tag and words.tag(entry) or "any tag"
-  local same_name = all_alike(ranks, function(rank)
-    return witness.look(rank).group_name
-  end)
-  local group = same_name and "a group" .. words.named(entry.group_name) or "various groups"
-  local scope = entry.grouped and ", in " .. group or ""
+  local tag = not same_tag and "various tags"
+    or entry.tag and words.tag(entry)
+    or dialects.of(entry.site).any_tag
+  local scope = name_scope(ranks, witness)
   return ("%s %s %s, %s%s"):format(name, JOINTS[entry.activity] or "from", peer, tag, scope)
 end
 
@@ -121,12 +148,23 @@ local function origin(request)
   return request and (" (started at %s)"):format(words.place(request.site)) or ""
 end
 
+---A program's blocking call, such as MPI_Sendrecv, may be made of requests that it never sees.
+---@param need ranklab.Need
+---@param entry ranklab.Entry? whose need it is
+---@return boolean
+local function is_part_of(need, entry)
+  local call = entry and need.request and dialects.call(entry.site)
+  return entry ~= nil and call ~= nil and call == dialects.call(need.request.site)
+end
+
 ---@param ranks integer[] that wait alike
 ---@param witness ranklab.Witness whose `look` gives a need
+---@param entry ranklab.Entry? of the first of them
 ---@return string
-local function describe_need(ranks, witness)
+local function describe_need(ranks, witness, entry)
   local need = witness.look(ranks[1]) --[[@as ranklab.Need]]
-  local call = describe_call(ranks, witness) .. origin(need.ahead or need.request)
+  local own = not need.ahead and is_part_of(need, entry)
+  local call = describe_call(ranks, witness) .. (own and "" or origin(need.ahead or need.request))
   if need.ahead then
     local queued = needs.call_of(need.request) .. origin(need.request)
     return ("%s, queued behind %s"):format(queued, call)
@@ -147,13 +185,15 @@ local function describe_wait(ranks, witness)
       look = function(rank)
         return needs.of(witness.look(rank))[at]
       end,
-    })
+    }, entry)
   end
+  local name = dialects.call(entry.site) or entry.activity
   if not list[2] then
-    return (list[1].request and entry.activity .. " for " or "") .. lines[1]
+    local separate = list[1].request and not is_part_of(list[1], entry)
+    return (separate and name .. " for " or "") .. lines[1]
   end
   lines[#lines + 1] = #list > MOST_NEEDS and ("and %d more"):format(#list - MOST_NEEDS) or nil
-  local verb = needs.on_requests(entry) and entry.activity or "polls"
+  local verb = needs.on_requests(entry) and name or "polls"
   return ("%s for %s of:"):format(verb, list.any and "one" or "all"), lines
 end
 
@@ -206,8 +246,13 @@ function evidence.row(ranks, witness)
     row.note = note and (#ranks > 1 and ("at rank %d, "):format(ranks[1]) or "") .. note
   else
     local state = words.state_of(entry)
-    local over = row[2] ~= "" and words.ENDED[state]
-    row[3] = words.state(state, #ranks) .. (over and "; that was the last call" or "")
+    local over, call = row[2] ~= "" and words.ENDED[state], dialects.call(entry.site)
+    row[3] = words.state(state, #ranks, entry.site)
+    if not call then
+      row[3] = row[3] .. (over and "; that was the last call" or "")
+    elseif state ~= "returned" or call ~= dialects.of(entry.site).last_call then
+      row[3] = ("%s; the last call was this %s"):format(row[3], call)
+    end
   end
   return row
 end

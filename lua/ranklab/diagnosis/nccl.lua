@@ -1,6 +1,7 @@
 ---Words a hang under NCCL's rules: at the script's calls, with the rule, and the way out.
 local chains = require("ranklab.diagnosis.chains")
 local core = require("ranklab.core")
+local dialects = require("ranklab.base.dialects")
 local evidence = require("ranklab.diagnosis.evidence")
 local words = require("ranklab.base.words")
 
@@ -79,15 +80,15 @@ end
 ---@param call ranklab.NcclCallSummary
 ---@return string
 local function name_call(call)
-  local parts = {}
+  local parts, name = {}, dialects.call(call.site) or call.name
   for at, part in ipairs(call.parts) do
-    local verb = call.name == "batch" and part.side or call.name
+    local verb = call.name == "batch" and part.side or name
     parts[at] = ("%s %s %d"):format(verb, part.side == "send" and "to" or "from", part.peer)
   end
   parts[#parts + 1] = call.more > 0 and call.more .. " more" or nil
-  return call.name == "batch" and ("batch (%s)"):format(table.concat(parts, ", "))
+  return call.name == "batch" and ("%s (%s)"):format(name, table.concat(parts, ", "))
     or parts[1]
-    or call.name
+    or name
 end
 
 ---@param holdup ranklab.Holdup
@@ -118,7 +119,8 @@ local function row_of(ranks, holdup, entry)
   local call, needed = holdup.call, holdup.behind or holdup.call
   local what = name_call(needed)
   if holdup.waits then
-    what = ("%s for the %s at %s"):format(entry.activity, what, words.place(needed.site))
+    local wait = dialects.call(entry.site) or entry.activity
+    what = ("%s for the %s at %s"):format(wait, what, words.place(needed.site))
   end
   if holdup.behind then
     what = ("%s, behind the %s at %s"):format(what, name_call(call), words.place(call.site))

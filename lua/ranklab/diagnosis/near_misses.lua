@@ -1,11 +1,12 @@
 ---Finds the message that a wait nearly matched.
+local dialects = require("ranklab.base.dialects")
 local fault_window = require("ranklab.base.fault_window")
 local needs = require("ranklab.diagnosis.needs")
 local words = require("ranklab.base.words")
 
 local near_misses = {}
 
-near_misses.ADVICE = {
+local ADVICE = {
   tag = "the two sides disagree on the tag; compare the send's line with the receive's",
   sender = "that tag came from another rank; the receive names the wrong one, or a send is missing",
   group = "a group's messages reach only that group's handle; send and receive on the same one",
@@ -19,6 +20,13 @@ near_misses.ADVICE = {
   taken = "receives match in the order posted; wait for the earlier one, or send one for each",
   posted = "no posted receive has the send's tag; correct a tag, or post its receive first",
 }
+
+---@param reason string?
+---@param site ranklab.Site of the wait
+---@return string?
+function near_misses.advice(reason, site)
+  return dialects.advice(site, reason, ADVICE)
+end
 
 ---@param entry ranklab.Entry
 ---@param message ranklab.Mail
@@ -51,13 +59,15 @@ function near_misses.in_inbox(entry, inbox)
     end
   end
   if best then
-    local note = "unread from %d: %s, sent at %s%s"
+    local note = "unread from %d: %s, %s%s"
     local scope = not best.grouped and " outside it"
-      or entry.grouped and " in another group"
-      or " in a group"
+      or (entry.grouped and " in another " or " in a ") .. dialects.of(entry.site).group
+    if not entry.grouped and dialects.call(entry.site) then
+      scope = " in another " .. dialects.of(entry.site).group
+    end
     scope = reason == "group" and scope or ""
     reason = reason == "group" and best.grouped and entry.grouped and "other_group" or reason
-    return note:format(best.from, words.tag(best), words.place(best.site), scope), reason
+    return note:format(best.from, words.tag(best), words.sent(best.site), scope), reason
   end
 end
 
@@ -93,9 +103,10 @@ function near_misses.taken(need, entry)
     elseif message then
       local same_sender, same_tag = compare(need, message)
       if same_sender and same_tag then
-        local note = "the %s at %s took %s from %d, sent at %s"
-        local posted, sent = words.place(request.site), words.place(message.site)
-        return note:format(request.call, posted, words.tag(message), message.from, sent), "taken"
+        local note = "the %s at %s took %s from %d, %s"
+        local call, posted = needs.call_of(request), words.place(request.site)
+        local sent = words.sent(message.site)
+        return note:format(call, posted, words.tag(message), message.from, sent), "taken"
       end
     end
   end
@@ -114,7 +125,8 @@ local function posted_otherwise(rank, need, receiver)
     local same_link = (request.peer or rank) == rank and request.context == need.context
     if unmatched and same_link and request.tag and request.tag ~= need.tag then
       local note = "%d has posted %s for tag %d, at %s"
-      return note:format(need.peer, request.call, request.tag, words.place(request.site)), "posted"
+      local call = needs.call_of(request)
+      return note:format(need.peer, call, request.tag, words.place(request.site)), "posted"
     end
   end
 end
@@ -162,8 +174,8 @@ function near_misses.on_the_way(entry, inbound, faults, time)
       local cut = find_cut(faults, message, time)
       local holder = cut and "the partition at " .. words.place(cut.site)
         or time == math.huge and "a delay"
-      local where = words.place(message.site)
-      local what = ("%s from %d, sent at %s"):format(words.tag(message), message.from, where)
+      local sent = words.sent(message.site)
+      local what = ("%s from %d, %s"):format(words.tag(message), message.from, sent)
       if not holder then
         return "still on its way: " .. what, "late"
       end
@@ -183,8 +195,8 @@ local function dropped(entry, drops)
     local same_tag = drop.count > 1 or (entry.tag or drop.tag) == drop.tag -- only the last is kept
     if (entry.peer or drop.rank) == drop.rank and same_tag then
       local fate = ("the fault at %s dropped"):format(words.place(drop.other_site))
-      local what, where = words.count(drop.count, "message"), words.place(drop.site)
-      return ("%s %s from %d, sent at %s"):format(fate, what, drop.rank, where), "dropped", fate
+      local what, sent = words.count(drop.count, "message"), words.sent(drop.site)
+      return ("%s %s from %d, %s"):format(fate, what, drop.rank, sent), "dropped", fate
     end
   end
 end
@@ -233,8 +245,8 @@ local function went_unheard(entry, strays)
   for at = 1, math.min(#strays, MOST_STRAYS) do
     local message = strays[at]
     if message.tag and message.to == entry.peer then
-      local note = "%d never read its %s, sent at %s"
-      return note:format(message.to, words.tag(message), words.place(message.site)), "unheard"
+      local note = "%d never read its %s, %s"
+      return note:format(message.to, words.tag(message), words.sent(message.site)), "unheard"
     end
   end
 end

@@ -1,4 +1,6 @@
 ---Turns a wait on requests into the sends, receives and collectives that it still needs.
+local dialects = require("ranklab.base.dialects")
+
 local needs = {}
 
 ---What a task was started for.
@@ -19,6 +21,7 @@ local needs = {}
 ---@field context? integer
 ---@field members? integer[] of its group, for a wildcard
 ---@field group_name? string
+---@field peer_in_group? integer
 ---@field waited? boolean
 ---@field complete? boolean
 ---@field message? ranklab.Mail that a receive has taken
@@ -84,7 +87,13 @@ end
 ---@param request ranklab.OpenRequest
 ---@return string
 function needs.call_of(request)
-  return request.detail and request.detail.call or request.call
+  return dialects.call(request.site) or request.detail and request.detail.call or request.call
+end
+
+---@param entry ranklab.Entry one that waits
+---@return string call in which it waits
+function needs.name_of(entry)
+  return entry.call or dialects.call(entry.site) or entry.activity
 end
 
 ---@param request ranklab.OpenRequest a send or a receive
@@ -101,6 +110,7 @@ function needs.of_message(request)
     context = request.context,
     grouped = request.context and true,
     group_name = request.group_name,
+    peer_in_group = request.peer_in_group,
     members = request.members,
     request = request,
   }

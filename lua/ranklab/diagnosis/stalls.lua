@@ -2,6 +2,7 @@
 local advice = require("ranklab.diagnosis.advice")
 local chains = require("ranklab.diagnosis.chains")
 local core = require("ranklab.core")
+local dialects = require("ranklab.base.dialects")
 local errors = require("ranklab.base.errors")
 local evidence = require("ranklab.diagnosis.evidence")
 local stragglers = require("ranklab.collectives.stragglers")
@@ -15,8 +16,10 @@ local stalls = {}
 
 local LONGEST_CYCLE_SHOWN = 8
 
-local DEAD_PEER = "%s gives nil for a dead peer, so the loop never ends; %s raises peer_lost"
-local SLOW_POLLS = "if the loop works between its polls and is only slow, raise time_limit"
+local ADVICE = {
+  slow = "look for a loop that never ends; if the work is only slow, raise time_limit",
+  slow_polls = "if the loop works between its polls and is only slow, raise time_limit",
+}
 
 ---@param final ranklab.FinalState
 ---@param keep fun(entry: ranklab.Entry, status: ranklab.Status): boolean?
@@ -156,7 +159,7 @@ local function list_waits(final)
   for _, rank in ipairs(final.unfinished) do
     local entry = final.ranks[rank]
     if entry.state == "parked" then
-      local call, where = entry.call or entry.activity, core.site_text(entry.site)
+      local call, where = needs.name_of(entry), core.site_text(entry.site)
       waits[rank] = { call = call, peer = entry.peer, tag = entry.tag, where = where }
       waits[rank].requests = list_requests(entry)
     end
@@ -302,7 +305,8 @@ function stalls.time_limit(final)
   if running[1] then
     cause = ("%s still running after %s"):format(words.subject(running, "was", "were"), limit)
   end
-  local step = "look for a loop that never ends; if the work is only slow, raise time_limit"
+  local first = running[1] and final.look(running[1])
+  local step = dialects.advice(first and first.site, "slow", ADVICE)
   for _, worker in ipairs(not running[1] and final.workers or {}) do
     if worker.stuck and worker.finalizing then
       cause = ("a finalizer (__gc) that a rank left had not ended after %s"):format(limit)
@@ -317,15 +321,11 @@ function stalls.time_limit(final)
   if polled and pollers then
     local who = words.subject(pollers, "was", "were")
     cause, lines = ("%s; %s still polling after %s"):format(polled.cause, who, limit), polled.lines
-    local first_step = polled.advice
-    if first_step == advice.OF_END.crashed then
-      local call = final.ranks[pollers[1]].polls.activity == "try_probe" and "probe" or "recv"
-      first_step = DEAD_PEER:format("try_" .. call, call)
-    end
-    step = first_step and ("%s\n        %s"):format(first_step, SLOW_POLLS) or step
+    local first_step = advice.for_polls(polled.advice, assert(final.ranks[pollers[1]].polls))
+    local slow = dialects.advice(first and first.site, "slow_polls", ADVICE)
+    step = first_step and ("%s\n        %s"):format(first_step, slow) or step
   end
   local message = evidence.compose(cause, lines, step)
-  local first = running[1] and final.look(running[1])
   local problem = errors.new("time_limit", message, { culprits = running }, first and first.site)
   problem.where = first and first.where or problem.where
   return problem

@@ -1,5 +1,6 @@
 ---Messages that nobody read.
 local core = require("ranklab.core")
+local dialects = require("ranklab.base.dialects")
 local errors = require("ranklab.base.errors")
 local evidence = require("ranklab.diagnosis.evidence")
 local words = require("ranklab.base.words")
@@ -7,6 +8,7 @@ local words = require("ranklab.base.words")
 local unread_messages = {}
 
 local MOST_ROWS = 8
+local ADVICE = { unread = 'receive them, or give the world unread = "allow" if that is meant' }
 
 local EXCUSES = {
   { "given_up", "came after its receive had timed out" },
@@ -39,10 +41,11 @@ local function make_row(messages)
   end
   local what = #messages == 1 and words.count(messages[1].bytes, "byte")
     or words.count(#messages, "message")
+  local call = dialects.call(messages[1].site)
   return {
     name_ranks(messages, "from"),
     core.site_text(messages[1].site) or "",
-    ("sent %s to %s, %s"):format(what, name_ranks(messages, "to"), tag),
+    (call and call .. " " or "") .. ("sent %s to %s, %s"):format(what, name_ranks(messages, "to"), tag),
   }
 end
 
@@ -83,7 +86,7 @@ local function make_error(final, unread)
   if final.status[unread[1].to] == "absent" then
     lines[#lines + 1] = ("  rank %d never started"):format(unread[1].to)
   end
-  local advice = 'receive them, or give the world unread = "allow" if that is meant'
+  local advice = dialects.advice(unread[1].site, "unread", ADVICE)
   local message = evidence.compose(cause, lines, advice)
   return errors.new("unread_messages", message, { unread = listed }, unread[1].site)
 end
@@ -103,12 +106,12 @@ local function add_warnings(final, warnings)
       for _, report in ipairs(final.reports) do
         others = others + (report.unlisted_excused[excuse[1]] or 0)
       end
-      local text = ("rank %d never read a message that %s: from rank %d, %s, sent at %s%s"):format(
+      local text = ("rank %d never read a message that %s: from rank %d, %s, %s%s"):format(
         first.to,
         excuse[2],
         first.from,
         words.tag(first),
-        words.place(first.site),
+        words.sent(first.site),
         others > 0 and (" (and %d more)"):format(others) or ""
       )
       warnings[#warnings + 1] = { kind = "unread_messages", message = text }

@@ -1,5 +1,6 @@
 ---Asynchronous collectives that can never finish, although their ranks have returned.
 local core = require("ranklab.core")
+local dialects = require("ranklab.base.dialects")
 local errors = require("ranklab.base.errors")
 local evidence = require("ranklab.diagnosis.evidence")
 local stragglers = require("ranklab.collectives.stragglers")
@@ -8,7 +9,9 @@ local words = require("ranklab.base.words")
 local unwaited = {}
 
 local MOST_ROWS = 8
-local ADVICE = "wait for each request before the rank returns; the hang then shows its whole chain"
+local ADVICE = {
+  unwaited = "wait for each request before the rank returns; the hang then shows its whole chain",
+}
 
 ---@param final ranklab.FinalState
 ---@return ranklab.UnwaitedCall[] by rising rank
@@ -86,10 +89,12 @@ function unwaited.deadlock(final)
   end
   table.sort(culprits)
   local owners = owners_of(calls)
-  local cause = words.ranks(owners) .. " returned before a collective that can never finish"
-  local lines = tabulate(calls)
+  local site = calls[1].site
+  local verb = dialects.call(site) and "ended" or "returned"
+  local cause = ("%s %s before a collective that can never finish"):format(words.ranks(owners), verb)
+  local lines, advice = tabulate(calls), dialects.advice(site, "unwaited", ADVICE)
   local fields = { culprits = culprits[1] and culprits or owners, waits = {} }
-  return errors.new("deadlock", evidence.compose(cause, lines, ADVICE), fields, calls[1].site)
+  return errors.new("deadlock", evidence.compose(cause, lines, advice), fields, site)
 end
 
 return unwaited

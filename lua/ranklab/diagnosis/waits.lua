@@ -2,6 +2,7 @@
 local chains = require("ranklab.diagnosis.chains")
 local collectives = require("ranklab.collectives")
 local core = require("ranklab.core")
+local dialects = require("ranklab.base.dialects")
 local errors = require("ranklab.base.errors")
 local evidence = require("ranklab.diagnosis.evidence")
 local stragglers = require("ranklab.collectives.stragglers")
@@ -186,7 +187,7 @@ local function name_cause(found, reach, look)
     return words.state_of(look(rank))
   end)
   if reach == "direct" and #states == 1 then
-    return ", which " .. words.state(words.state_of(look(ends[1])), #ends)
+    return ", which " .. words.state(words.state_of(look(ends[1])), #ends, look(ends[1]).site)
   elseif ends[1] and reach ~= "indirect" then
     return "; " .. words.states(ends, look, " ")
   elseif ends[1] then
@@ -269,6 +270,8 @@ local function timed_out(world, rank, entry, timeout, exchange)
     timeout = exchange.timeout or timeout -- the whole call's, and not what was left of it
     entry.stragglers = stragglers.on_status_table(exchange, entry.peer, look)
     within = (" in %s (collective %d),"):format(exchange.call, exchange.position)
+  elseif dialects.call(entry.site) then
+    within = (" in %s,"):format(dialects.call(entry.site))
   end
   add_task_stragglers(world, rank, entry, look)
   local trail = follow(world, rank, look)
@@ -290,7 +293,8 @@ local function timed_out(world, rank, entry, timeout, exchange)
   local fields = { rank = rank, peer = entry.peer, tag = entry.tag, timeout = timeout }
   fields.culprits = trail.culprits
   local first_end = not needs.has_wildcard(entry) and trail.found.ends[1] or nil
-  local advice = near_misses.ADVICE[reason] or first_end and ADVICE[words.state_of(look(first_end))]
+  local advice = near_misses.advice(reason, entry.site)
+    or first_end and ADVICE[words.state_of(look(first_end))]
   local message = evidence.compose(cause, lines, advice)
   return errors.new("recv_timeout", message, fields, entry.site)
 end
@@ -305,7 +309,7 @@ local function lost_peer(world, rank, entry)
     rank,
     entry.peer,
     (peer.activity == "crashed" or peer.activity == "left") and peer.activity or "died",
-    entry.call or entry.activity
+    needs.name_of(entry)
   )
   local need = needs.find(entry, function(other)
     return other == entry.peer
@@ -315,7 +319,9 @@ local function lost_peer(world, rank, entry)
   end
   local where = core.site_text(peer.site)
   if where and words.ENDED[peer.activity] and peer.activity ~= "returned" then
-    message = ("%s\n  the last call of rank %d was at %s"):format(message, entry.peer, where)
+    local call = dialects.call(peer.site)
+    where = (call and call .. " at " or "at ") .. where
+    message = ("%s\n  the last call of rank %d was %s"):format(message, entry.peer, where)
   end
   return errors.new("peer_lost", message, { rank = rank, peer = entry.peer }, entry.site)
 end
@@ -333,7 +339,7 @@ function waits.explain(world, kind, rank, timeout)
   end
   entry.state, entry.call = nil, exchange and exchange.call
   entry.members = entry.context and collectives.members(entry.context)
-  entry.group_name = entry.context and collectives.group_name(entry.context)
+  collectives.name_group(entry)
   if kind == "peer_lost" then
     return lost_peer(world, rank, entry)
   end

@@ -1,4 +1,5 @@
 ---What is suspect, but does not fail a world.
+local dialects = require("ranklab.base.dialects")
 local words = require("ranklab.base.words")
 
 local warnings = {}
@@ -85,8 +86,9 @@ end
 ---@return fun(warning: ranklab.EngineWarning): string
 local function unwaited(consequence)
   return function(warning)
-    local message = "rank %d never waited for the request made at %s%s"
-    return message:format(warning.rank, words.place(warning.site), consequence)
+    local message = "rank %d never waited for the %s at %s%s"
+    local request = dialects.call(warning.site) or "request made"
+    return message:format(warning.rank, request, words.place(warning.site), consequence)
   end
 end
 

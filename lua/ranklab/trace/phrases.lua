@@ -1,5 +1,6 @@
 ---Events in words, for traces and the debugger. The user's text is made printable here.
 local core = require("ranklab.core")
+local dialects = require("ranklab.base.dialects")
 local pretty = require("ranklab.base.pretty")
 local sources = require("ranklab.console.sources")
 local text = require("ranklab.base.text")
@@ -46,8 +47,9 @@ local CALLS = {
 ---@return string
 local function address(event)
   local tag = event.tag and ", tag " .. event.tag or ""
+  local peer = event.peer or dialects.of(event.site).any_source
   tag = event.session and ("%s (%s)"):format(tag, text.one_line(event.session)) or tag
-  return (event.peer or "any rank") .. (event.serial and event.collective and ", collective" or tag)
+  return peer .. (event.serial and event.collective and ", collective" or tag)
 end
 
 ---@param event ranklab.trace.Event|ranklab.Mail whose preview is in ranklab's own words
@@ -56,11 +58,33 @@ local function words_of(event)
   return text.one_line(event.preview) .. (#event.preview < event.bytes and "..." or "")
 end
 
+local JOINTS = { send = "to", ssend = "to" }
+local ON_REQUESTS = { wait = true, test = true, wait_any = true, wait_all = true }
+
+---@param event ranklab.trace.Event a wait of a program
+---@param name string of its call
+---@return string
+local function wait_of_program(event, name)
+  if event.call == "sleep" then
+    return "lets time pass in " .. name
+  elseif event.collective then
+    name = ("%s, for rank %s"):format(name, event.peer)
+  elseif ON_REQUESTS[event.call] then
+    name = event.peer and ("%s, with %s"):format(name, address(event)) or name
+  else
+    name = ("%s %s %s"):format(name, JOINTS[event.call] or "from", address(event))
+  end
+  return OF_WAIT[event.kind]:format(name)
+end
+
+-- The events whose site is a call that their own rank is making.
+local IN_CALL = { send = true, receive = true, post = true, cancel = true }
+
 ---@param event ranklab.trace.Event
----@param numbered boolean? as in "sends message 3 to rank 1, tag 7"
----@return string what its rank does, as in "sends to 1, tag 7"
-function phrases.action(event, numbered)
-  local kind, call = event.kind, event.call
+---@param numbered boolean?
+---@return string
+local function action(event, numbered)
+  local kind, call, name = event.kind, event.call, dialects.call(event.site)
   if OF_MESSAGE[kind] then
     local message = numbered and " message " .. event.serial + 1 or OF_MESSAGE[kind][2]
     local peer = (numbered and "rank " or "") .. address(event)
@@ -72,6 +96,10 @@ function phrases.action(event, numbered)
     return words_of(event)
   elseif event.wait then
     return OF_WAIT[kind]:format(text.one_line(event.wait))
+  elseif name and call and OF_WAIT[kind] then
+    return wait_of_program(event, name)
+  elseif name and kind == "return" then
+    return "exits"
   elseif call == "sleep" then
     return "sleeps"
   elseif call == "external" then
@@ -84,7 +112,15 @@ function phrases.action(event, numbered)
   elseif call then
     return OF_WAIT[kind]:format((CALLS[call] or call .. " from ") .. address(event))
   end
-  return PLAIN[kind] or words.state(event.state, 1)
+  return PLAIN[kind] or words.state(event.state, 1, event.site)
+end
+
+---@param event ranklab.trace.Event
+---@param numbered boolean? as in "sends message 3 to rank 1, tag 7"
+---@return string what its rank does, as in "sends to 1, tag 7"
+function phrases.action(event, numbered)
+  local name = IN_CALL[event.kind] and dialects.call(event.site)
+  return action(event, numbered) .. (name and ", in " .. name or "")
 end
 
 ---@param event ranklab.trace.Event|ranklab.Mail

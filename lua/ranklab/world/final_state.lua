@@ -23,6 +23,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field late? boolean it ran in the last moments before the time limit
 ---@field gave_up? boolean on its tasks: it heard of a death, or returned after a wait timed out
 ---@field group_name? string of the group in which it waits, as a message shows it
+---@field peer_in_group? integer as that group numbers it
 ---@field timed? boolean
 ---@field restarting? boolean it has crashed, and will start again
 ---@field grouped? boolean
