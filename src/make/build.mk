@@ -4,6 +4,7 @@ OBJCOPY ?= objcopy
 LUA_CFLAGS ?= $(shell $(PKG_CONFIG) --cflags lua5.4)
 SODIUM_CFLAGS ?= $(shell $(PKG_CONFIG) --cflags libsodium)
 DW_LIBS ?= -ldw
+DEMANGLE_LIBS ?= -l:libstdc++.so.6
 SODIUM_LIBS ?= $(shell $(PKG_CONFIG) --libs libsodium)
 
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
@@ -16,7 +17,7 @@ ALL_CFLAGS := $(SOURCE_FLAGS) -pthread -fPIC -fno-plt -fvisibility=hidden $(TLS_
   $(SANITIZE_FLAGS) $(if $(WERROR),-Werror) $(CPPFLAGS) $(CFLAGS)
 ALL_LDFLAGS := -pthread $(SANITIZE_FLAGS) $(LDFLAGS)
 LIBS := $(SODIUM_LIBS) -lm
-MODULE_LIBS := $(DW_LIBS) $(LIBS)
+MODULE_LIBS := $(DW_LIBS) $(DEMANGLE_LIBS) $(LIBS)
 
 # $(call files,FOLDERS,PATTERN) finds files at any depth; $(call objects,SOURCES) names objects.
 files = $(sort $(shell find $(1) -name '$(2)' 2>/dev/null))

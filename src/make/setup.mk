@@ -1,6 +1,6 @@
 # The Debian packages that building and running ranklab need.
 PACKAGES := gcc libc6-dev binutils pkg-config lua5.4 liblua5.4-dev libsodium-dev libdw-dev \
-  lua-unit lua-argparse lua-dkjson lua-filesystem libreadline8
+  lua-unit lua-argparse lua-dkjson lua-filesystem libreadline8 libstdc++6
 
 # What a target needs as well, when it is named beside `setup`. Alone, `setup` prepares for `test`.
 PACKAGES_test := python3 mpich openmpi-bin

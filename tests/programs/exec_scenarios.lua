@@ -264,3 +264,28 @@ ranklab.scenario("the options of a command are checked", function()
     lu.assertStrContains(failure.message, wanted)
   end
 end)
+
+scenario("a hang lists every program, least progress first, and those alike together", function()
+  local world = ranklab.world(9)
+  world:spawn(0, function(me)
+    for rank = 1, 8 do
+      me:recv(rank, 4)
+    end
+  end)
+  local script = 'to=${RANKLAB_PEERS%%,*}; tag=4; [ $RANK = 7 ] && tag=5; [ $RANK = 8 ] && exit; '
+    .. [[printf "\x0$RANK\0\0\0\x0$tag\0\0\0\0\0\0\0\0\0\0\0" >/dev/tcp/${to/://}]]
+  for rank = 1, 8 do
+    world:exec(rank, { "bash", "-c", script })
+  end
+  local message = fails("deadlock", world).message
+  local listed = {}
+  for who, sent in message:gmatch("\n\n  (ranks? [%d-]+)[^\n]*\n    (%a+ sent [^\n]*)") do
+    listed[#listed + 1] = who .. ": " .. sent
+  end
+  lu.assertEquals(listed, {
+    "rank 8: it sent nothing",
+    "ranks 1-6: each sent 1 message, to rank 0 with tag 4",
+    "rank 7: it sent 1 message, to rank 0 with tag 5",
+  })
+  lu.assertEquals(select(2, message:gsub("the program bash", "")), 1)
+end)

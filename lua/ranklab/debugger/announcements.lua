@@ -184,7 +184,9 @@ function announcements.finished(session, outcome)
     if point.condition and not point.hit then
       say("no rank stopped at ", breakpoints.describe(point))
     elseif point.file and not point.hit then
-      say("no rank reached ", breakpoints.describe(point), " (only ranks stop at breakpoints)")
+      local only = point.file:find("%.lua$") and "only ranks stop at breakpoints"
+        or "a program stops only at the lines of its calls"
+      say("no rank reached ", breakpoints.describe(point), " (", only, ")")
     end
   end
   if problem and not told then

@@ -57,7 +57,7 @@ function breakpoints.by_site(points)
     local file, line = (core.site_text(site) or ""):match("^(.*):(%d+)$")
     local here = {}
     for _, point in ipairs(points) do
-      if point.line == tonumber(line) and breakpoints.names_file(file, point.file) then
+      if line and point.line == tonumber(line) and breakpoints.names_file(file, point.file) then
         here[#here + 1] = point
       end
     end

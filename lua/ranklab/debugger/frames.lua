@@ -1,5 +1,6 @@
 ---The user's frames on a stack, their variables, and expressions among them.
 local core = require("ranklab.core")
+local dialects = require("ranklab.base.dialects")
 local errors = require("ranklab.base.errors")
 local installation = require("ranklab.base.installation")
 local pretty = require("ranklab.base.pretty")
@@ -19,6 +20,7 @@ local DEEPEST_LEVEL, INSTRUCTIONS_BETWEEN_LOOKS = 200, 1000
 ---@field file string
 ---@field line integer
 ---@field name string of its function
+---@field of_program? boolean then the name is that of its call
 
 ---It holds the values that the variables had, so it outlives a stack that an error unwinds.
 ---@class ranklab.debugger.Frame
@@ -27,7 +29,7 @@ local DEEPEST_LEVEL, INSTRUCTIONS_BETWEEN_LOOKS = 200, 1000
 ---@field upvalues ranklab.debugger.Variable[]
 ---@field varargs {n: integer}
 ---@field globals table?
----@field depth {threads: integer, levels: integer} of its coroutine, and in it
+---@field depth? {threads: integer, levels: integer} of its coroutine, and in it
 
 ---@param thread thread
 ---@param level integer
@@ -106,6 +108,16 @@ function frames.capture(threads)
     end
   end
   return stack
+end
+
+---Of a program, only its latest call is known.
+---@param site ranklab.Site
+---@return ranklab.debugger.Frame[] stack empty unless that is a program's call, with a line
+function frames.of_call(site)
+  local call = dialects.call(site)
+  local file, line = (call and core.site_text(site) or ""):match("^(.*):(%d+)$")
+  local place = line and { file = file, line = tonumber(line), name = call, of_program = true }
+  return { place and { place = place, locals = {}, upvalues = {}, varargs = { n = 0 } } }
 end
 
 ---@param stack ranklab.debugger.Frame[]

@@ -58,6 +58,7 @@ local interrupted = core.interrupted
 ---@field passed? ranklab.debugger.Hit
 ---@field depth? {threads: integer, levels: integer} that `goal.line` steps at
 ---@field last_stacks table<integer, ranklab.debugger.Frame[]> when it raised or was preempted
+---@field sites table<integer, ranklab.Site> the line that each rank began last
 ---@field failed? boolean a rank has
 ---@field ended? number when the world did
 local Probe = {}
@@ -81,7 +82,11 @@ end
 ---@param rank integer
 ---@return ranklab.debugger.Frame[]
 function Probe:stack_of(rank)
-  if self.world.engine:rank(rank).state == "failed" then
+  local entry = self.world.engine:rank(rank)
+  local of_call = frames.of_call(entry.state == "running" and self.sites[rank] or entry.site)
+  if of_call[1] and entry.state ~= "returned" then
+    return of_call
+  elseif entry.state == "failed" then
     return self.last_stacks[rank] or {}
   end
   local threads = self:threads_of(rank)
@@ -240,7 +245,7 @@ end
 ---@param rank integer
 ---@param site ranklab.Site
 function Probe:on_line(rank, site)
-  self.lines = self.lines + 1
+  self.lines, self.sites[rank] = self.lines + 1, site
   local goal, points = self.goal, self.by_site[site]
   local hit = points and self:find_hit(points, rank) or nil
   if goal.replay then
@@ -276,6 +281,7 @@ end
 ---@return ranklab.Observer
 local function attach(world, instructions)
   local self = setmetatable({ world = world, event = 0, lines = 0, last_stacks = {} }, Probe)
+  self.sites = {}
   self:apply(instructions)
   local function bound(method)
     return function(...)

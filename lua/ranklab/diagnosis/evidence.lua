@@ -247,7 +247,7 @@ function evidence.row(ranks, witness)
   else
     local state = words.state_of(entry)
     local over, call = row[2] ~= "" and words.ENDED[state], dialects.call(entry.site)
-    row[3] = words.state(state, #ranks, entry.site)
+    row[3] = words.state(call and state == "sleep" and "busy" or state, #ranks, entry.site)
     if not call then
       row[3] = row[3] .. (over and "; that was the last call" or "")
     elseif state ~= "returned" or call ~= dialects.of(entry.site).last_call then

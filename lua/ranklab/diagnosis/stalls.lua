@@ -19,6 +19,7 @@ local LONGEST_CYCLE_SHOWN = 8
 local ADVICE = {
   slow = "look for a loop that never ends; if the work is only slow, raise time_limit",
   slow_polls = "if the loop works between its polls and is only slow, raise time_limit",
+  cut_short = "polls prove no deadlock; if the loop ends by itself, give the world a time_limit",
 }
 
 ---@param final ranklab.FinalState
@@ -300,13 +301,19 @@ end
 ---@return ranklab.Error
 function stalls.time_limit(final)
   local running, lines = survey(final)
-  local limit = words.seconds(final.plan.time_limit)
+  local cut_short = final.workers[1] and final.workers[1].cut_short
+  local limit = words.seconds(cut_short or final.plan.time_limit)
+  limit = cut_short and limit .. " in which no message moved" or limit
   local cause = ("the world had not ended after %s"):format(limit)
   if running[1] then
-    cause = ("%s still running after %s"):format(words.subject(running, "was", "were"), limit)
+    local doing = cut_short and "polling" or "running"
+    cause = ("%s still %s after %s"):format(words.subject(running, "was", "were"), doing, limit)
   end
   local first = running[1] and final.look(running[1])
-  local step = dialects.advice(first and first.site, "slow", ADVICE)
+  local function advise(key)
+    return dialects.advice(first and first.site, cut_short and "cut_short" or key, ADVICE)
+  end
+  local step = advise("slow")
   for _, worker in ipairs(not running[1] and final.workers or {}) do
     if worker.stuck and worker.finalizing then
       cause = ("a finalizer (__gc) that a rank left had not ended after %s"):format(limit)
@@ -322,8 +329,7 @@ function stalls.time_limit(final)
     local who = words.subject(pollers, "was", "were")
     cause, lines = ("%s; %s still polling after %s"):format(polled.cause, who, limit), polled.lines
     local first_step = advice.for_polls(polled.advice, assert(final.ranks[pollers[1]].polls))
-    local slow = dialects.advice(first and first.site, "slow_polls", ADVICE)
-    step = first_step and ("%s\n        %s"):format(first_step, slow) or step
+    step = first_step and ("%s\n        %s"):format(first_step, advise("slow_polls")) or step
   end
   local message = evidence.compose(cause, lines, step)
   local problem = errors.new("time_limit", message, { culprits = running }, first and first.site)

@@ -45,7 +45,7 @@ local function make_row(messages)
   return {
     name_ranks(messages, "from"),
     core.site_text(messages[1].site) or "",
-    (call and call .. " " or "") .. ("sent %s to %s, %s"):format(what, name_ranks(messages, "to"), tag),
+    ("%ssent %s to %s, %s"):format(call and call .. " " or "", what, name_ranks(messages, "to"), tag),
   }
 end
 

@@ -91,7 +91,7 @@ function unwaited.deadlock(final)
   local owners = owners_of(calls)
   local site = calls[1].site
   local verb = dialects.call(site) and "ended" or "returned"
-  local cause = ("%s %s before a collective that can never finish"):format(words.ranks(owners), verb)
+  local cause = words.subject(owners, verb, verb) .. " before a collective that can never finish"
   local lines, advice = tabulate(calls), dialects.advice(site, "unwaited", ADVICE)
   local fields = { culprits = culprits[1] and culprits or owners, waits = {} }
   return errors.new("deadlock", evidence.compose(cause, lines, advice), fields, site)

@@ -73,6 +73,7 @@ function proxy.abort(rank) end
 ---@field exit_stream fun(self: self): ranklab.core.Stream?, string? readable once it has exited
 ---@field locate fun(self: self) asks a rank for its line
 ---@field location fun(self: self): ranklab.Site? once it has answered
+---@field pid fun(self: self): integer which is also that of a forked one's group
 ---@field drew_random fun(self: self): boolean
 ---@field close fun(self: self)
 

@@ -57,11 +57,13 @@ function core.make_site(name, line) end
 local ObjectFile = {}
 
 ---@param address integer as the file counts
+---@param with_inlined boolean?
 ---@return string? function
 ---@return string? file these three only with debug information
 ---@return integer line
 ---@return string? folder in which it was compiled
-function ObjectFile:line(address) end
+---@return any ... a file and a line for each call that was inlined there, innermost first
+function ObjectFile:line(address, with_inlined) end
 
 ---@param path string
 ---@return boolean whether that is still the file that was opened

@@ -28,8 +28,10 @@ local function open_object(path)
 end
 
 ---@param path string
+---@param folder string? from which it counts
 ---@return string path from the working folder, if it lies below that
-local function shorten(path)
+local function shorten(path, folder)
+  path = folder and not path:find("^/") and folder .. "/" .. path or path
   local here = (require("lfs").currentdir() or "") .. "/"
   path = path:gsub("/%./", "/")
   return path:sub(1, #here) == here and path:sub(#here + 1) or path
@@ -44,9 +46,10 @@ local function resolve(place)
   end
   local name, file, line, folder = open_object(place.object):line(place.address or 0)
   if file then
-    return shorten(folder and not file:find("^/") and folder .. "/" .. file or file), line
+    return shorten(file, folder), line
   end
-  return (name and name .. "() in " or "") .. place.object:match("[^/]*$"), 0
+  name = name and (name:find("(", 1, true) and name or name .. "()")
+  return (name and name .. " in " or "") .. place.object:match("[^/]*$"), 0
 end
 
 local FIELDS = {
@@ -83,17 +86,31 @@ function places.site(place)
   return core.make_site(table.concat({ file, call, place.type }, "\0"), line), line > 0
 end
 
+---@param shown string[] gains the lines at which the place's code was inlined
+---@param place ranklab.Place
+local function add_inlined(shown, place)
+  local found = place.object and { open_object(place.object):line(place.address or 0, true) } or {}
+  for at = 5, #found, 2 do
+    shown[#shown + 1] = ("%s:%d"):format(shorten(found[at], found[4]), found[at + 1])
+  end
+end
+
 ---@param stack any the places that led to a call, innermost first
+---@param own any the place of that call
 ---@return string? callers as `core.callers` gives them
-function places.callers(stack)
+function places.callers(stack, own)
   local shown = {}
+  if places.is_valid(own) then
+    add_inlined(shown, own)
+  end
   for _, place in ipairs(type(stack) == "table" and stack or {}) do
     if places.is_valid(place) and #shown < MOST_CALLERS then
       local site, has_line = places.site(place)
       shown[#shown + 1] = has_line and core.site_text(site) or nil
+      add_inlined(shown, place)
     end
   end
-  return shown[1] and table.concat(shown, ", from ")
+  return shown[1] and table.concat(shown, ", from ", 1, math.min(#shown, MOST_CALLERS))
 end
 
 return places

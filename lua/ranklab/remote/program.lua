@@ -88,6 +88,7 @@ function Program:start(me)
   self.output, self.child = output, forkserver.fork(config, stdout, stderr, calls)
   calls:close()
   self.started_at, self.exit = core.now(), need(self.child.handle:exit_stream())
+  self.proxy.on_line = ranks.served().hooks.line
   self.proxy:begin(me, {
     adapter = command.adapter,
     buffered = command.buffered,
@@ -210,7 +211,7 @@ end
 ---@param record table the answer to `final_status`
 ---@return string? callers
 function Program.read_status(_, record)
-  return places.callers(record[2])
+  return places.callers(record[2], record[3])
 end
 
 ---@private

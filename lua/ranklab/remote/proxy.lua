@@ -5,6 +5,7 @@ local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local extra_calls = require("ranklab.remote.extra_calls")
 local places = require("ranklab.remote.places")
+local polling = require("ranklab.remote.polling")
 local ranks = require("ranklab.worker.ranks")
 local text = require("ranklab.base.text")
 local warnings = require("ranklab.diagnosis.warnings")
@@ -27,6 +28,8 @@ local VERSION, MOST_WARNINGS = 1, 20
 ---@field calls integer how many it has made
 ---@field lineless? string an object file with no debug information that made a call
 ---@field races? boolean it has made a wildcard receive or a poll
+---@field streak? ranklab.Streak
+---@field on_line? fun(rank: integer, site: ranklab.Site) for the debugger, before each call
 ---@field in_call? boolean so the process is waiting for an answer
 ---@field last_error? any that a call was answered with
 ---@field warnings {rank: integer, kind: string, text: string}[]
@@ -152,6 +155,9 @@ end
 function Proxy:speak_for(site)
   self.site, self.calls = self.sites[site] or self:site_of(site), self.calls + 1
   runtime.speak_for(self.site)
+  if self.on_line then
+    self.on_line(self.rank, self.site)
+  end
 end
 
 function HANDLERS.send(self, site, number, peer, tag, payload)
@@ -187,6 +193,7 @@ function Proxy:call(invoke, site, number, name, ...)
   self.races = self.races or POLLS[name] or name == "wait_any"
     or WILDCARDS[name] and not (type(list) == "table" and list.from)
   self.in_call = true
+  polling.before(self, name)
   self:answer(invoke(method, object, ...))
   self.in_call = false
 end

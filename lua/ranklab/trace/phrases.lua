@@ -105,7 +105,7 @@ local function action(event, numbered)
   elseif call == "external" then
     return words.state(call, 1)
   elseif call and event.collective then
-    local name = call == "collective" and "a collective" or call
+    name = call == "collective" and "a collective" or call
     return OF_WAIT[kind]:format(("%s, for rank %s"):format(name, event.peer))
   elseif CALLS[call] and not event.peer then
     return OF_WAIT[kind]:format(call == "wait" and "a request" or call)

@@ -83,6 +83,11 @@ function worker.pause(world, value)
   return answer_questions(world).value
 end
 
+---@param seconds number for which programs have polled in vain, while nothing else happened
+function worker.tell_stalled(seconds)
+  reply("stalled", seconds)
+end
+
 ---@param world ranklab.LocalWorld
 ---@return {sent: integer[], received: integer[]}
 local function counts(world)

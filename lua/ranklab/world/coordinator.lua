@@ -29,6 +29,8 @@ local now = core.now
 ---@field halted? {sent: integer[]}
 ---@field still? ranklab.Standstill
 ---@field finalizing? boolean its ranks have ended, and their finalizers are running
+---@field stalled? number seconds for which its programs have only polled in vain
+---@field cut_short? number those seconds, if they ended the world before its time limit
 ---@field finished? boolean
 ---@field report? ranklab.WorkerReport
 ---@field failure? table a flattened error of the worker itself
@@ -85,7 +87,11 @@ function Coordinator:keep_time()
   elseif self.interrupted or self.channel.broken then
     self.step, self.next_step = #STEPS - 1, 0 -- the last step stops every rank
   end
-  local time = now()
+  local time, first = now(), self.workers[1]
+  local may_cut = self.step == 0 and not self.plan.own_time_limit and self.next_step < math.huge
+  if may_cut and first and first.stalled then
+    first.cut_short, self.next_step = first.stalled, time
+  end
   if time >= self.next_step then
     self.step, self.next_step = self.step + 1, time + STEP_SECONDS
     self.threads:set_phase(STEPS[self.step])
@@ -107,6 +113,7 @@ function Coordinator:pause(worker, value)
   local result = self.plan.on_pause(value, worker)
   local time = now()
   self.next_step = time + (self.step == 0 and self.plan.time_limit or STEP_SECONDS)
+  worker.stalled = nil
   self.stopped_at, self.interrupted_at = self.stopped_at and self.stopped_at + time - began, nil
   self.channel:send(worker, { op = "resume", value = result })
 end

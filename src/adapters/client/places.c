@@ -120,5 +120,8 @@ void client_tell_callers(void)
     size_t count = python_is_loaded() ? find_python_callers(places) : find_native_callers(places);
     for (size_t at = 0; at < count; at++)
         callers[at] = describe(&places[at], NULL, NULL);
-    client_tell(LIST(value_text("status"), ITEMS(callers, count)));
+    static struct place own;
+    locate_address(&own, latest_return_address);
+    client_tell(LIST(value_text("status"), ITEMS(callers, count),
+                     python_is_loaded() ? NIL : describe(&own, NULL, NULL)));
 }

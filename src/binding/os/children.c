@@ -210,6 +210,12 @@ static int child_reap(lua_State *L)
     return 1;
 }
 
+static int child_pid(lua_State *L)
+{
+    lua_pushinteger(L, ((struct child *)luaL_checkudata(L, 1, METATABLE))->pid);
+    return 1;
+}
+
 static int child_drew_random(lua_State *L)
 {
     lua_pushboolean(L, check_state(L)->determinism.drew_random);
@@ -257,6 +263,7 @@ void children_register(lua_State *L)
                                        {"location", child_location},
                                        {"exit_stream", child_exit_stream},
                                        {"drew_random", child_drew_random},
+                                       {"pid", child_pid},
                                        {"condition", child_condition},
                                        {"reap", child_reap},
                                        {"close", child_close},

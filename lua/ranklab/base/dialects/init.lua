@@ -5,7 +5,6 @@ local core = require("ranklab.core")
 local dialects = {}
 
 ---@class ranklab.Dialect
----@field adapter? string
 ---@field calls? string a pattern for the names of the library's calls
 ---@field any_source string
 ---@field any_tag string
@@ -53,17 +52,6 @@ function dialects.of(site)
     end
   end
   return call and PROGRAM or SCRIPT
-end
-
----For a program that may not have made a call yet.
----@param adapter string?
----@return ranklab.Dialect?
-function dialects.of_adapter(adapter)
-  for _, library in ipairs(LIBRARIES) do
-    if library.adapter == adapter then
-      return library
-    end
-  end
 end
 
 ---@param site ranklab.Site?

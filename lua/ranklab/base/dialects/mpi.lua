@@ -6,7 +6,6 @@ local SEND_WAITS = "receive first on one side, post an MPI_Irecv before the send
 local SAME_ORDER = "every rank of a communicator must make the same collectives in the same order"
 
 return {
-  adapter = "mpi",
   calls = "^MPI_",
   any_source = "MPI_ANY_SOURCE",
   any_tag = "MPI_ANY_TAG",
@@ -54,13 +53,14 @@ return {
     crashed = "a rank has crashed, and MPI_ANY_SOURCE, a poll or a rank behind a cut is not told",
     dead_peer = "a poll is not told that its peer has died, so the loop never ends",
     unwaited = "complete each request with MPI_Wait before MPI_Finalize",
-    unread = "each send needs a receive before MPI_Finalize; compare the two sides' counts and tags",
+    unread = "each send needs a receive before MPI_Finalize; compare counts and tags",
     call = SAME_ORDER .. "; look for a branch",
     unused_group = SAME_ORDER .. "; check which one each rank passes",
     root = "every rank must pass the same root",
     op = "every rank must pass the same MPI_Op",
     shape = "what one rank sends must equal what the other receives, in count and in type",
     slow = "look for a loop that never ends; if the work is only slow, raise --time-limit",
-    slow_polls = "a loop of polls may yet end by itself; if this one does, raise --time-limit",
+    slow_polls = "polls prove no deadlock; if the loop ends by itself, raise --time-limit",
+    cut_short = "polls prove no deadlock; if the loop ends by itself, give it a --time-limit",
   },
 }

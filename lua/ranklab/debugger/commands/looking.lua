@@ -14,12 +14,26 @@ local selected_rank, state_of = arguments.selected_rank, views.state_of
 local MOST_MAIL, EVENTS_TRACED, LINES_AROUND, MOST_FRAMES = 50, 30, 5, 40
 
 ---@param session ranklab.debugger.Session
+---@return boolean
+local function is_program(session)
+  local rank = selected_rank(session)
+  for _, spawn in ipairs(session.world.plan.spawns) do
+    if spawn.command and spawn.first <= rank and rank <= spawn.last then
+      return true
+    end
+  end
+  return false
+end
+
+---@param session ranklab.debugger.Session
 ---@return ranklab.debugger.Place[] places not empty
 local function stack_of(session)
   local places = session:ask_frame("places")
   if not places[1] then
     local rank = selected_rank(session)
-    if session.world.plan.backend.name == "processes" then
+    if is_program(session) and questions.look(session.world)(rank).state ~= "returned" then
+      fail("rank %d is a program, whose lines show only at its calls, and only with -g", rank)
+    elseif session.world.plan.backend.name == "processes" then
       fail("rank %d ran in a process of its own; to see its stack, use --backend tcp", rank)
     end
     local starting = questions.look(session.world)(rank).state == "running"
@@ -57,6 +71,9 @@ define("bt", nil, "Show the selected rank's stack.", function(session)
     local mark = at == session.frame and "*" or " "
     local where = ("%s:%d"):format(place.file, place.line)
     lines[at] = ("%s frame %d  %s  in %s"):format(mark, at - 1, where, place.name)
+    local entry = place.of_program and questions.look(session.world)(selected_rank(session))
+    local callers = entry and entry.callers
+    lines[at] = lines[at] .. (callers and "\n    called from " .. callers or "")
   end
   say_lines(lines)
 end)
@@ -88,6 +105,9 @@ local function current_line(session)
     end
   end
   local file, line = (where or fail("%s", state_of(session, rank))):match("^(.*):(%d+)$")
+  if not line then
+    fail("there is no line for %s; compile it with -g", where)
+  end
   return file, tonumber(line) --[[@as integer]]
 end
 
@@ -109,7 +129,9 @@ define("list [[FILE:]LINE]", "l", "Show the source around the frame.", function(
 end)
 
 define("locals", nil, "Show that frame's variables.", function(session)
-  stack_of(session)
+  if stack_of(session)[1].of_program then
+    fail("rank %d is a program; ranklab sees its calls, but not its variables", session.rank)
+  end
   say_lines(session:ask_frame("locals"), "this frame has no variables")
 end)
 

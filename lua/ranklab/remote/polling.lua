@@ -1,0 +1,173 @@
+---Programs that poll in vain on the simulator. Each poll is a round trip to a process, so at a
+---microsecond each they would never reach a timer or a deadline; and since they never block,
+---their hang is no deadlock. So such polls take ever longer, and a world in which nothing else
+---happens is reported to the coordinator, which may end it early.
+local core = require("ranklab.core")
+local fault_window = require("ranklab.base.fault_window")
+local ranks = require("ranklab.worker.ranks")
+local worker = require("ranklab.worker")
+
+local polling = {}
+
+local KINDS = {
+  try_probe = "poll",
+  try_recv = "poll",
+  try_recv_any = "poll",
+  test = "poll",
+  wait_any = "poll",
+  wait_all = "poll",
+  now = "clock",
+  sleep = "clock",
+  describe = "other",
+  mark = "other",
+}
+
+-- After this many, a poll takes that fraction of the time that all before it took. A rank that
+-- reads no clock may be at work between its polls, and must not run the others' deadlines out.
+local FREE_POLLS, POLL_SECONDS = 1000, 1e-6
+local LONGEST_POLL, LONGEST_POLL_WITH_CLOCK = 1e-3, 1
+
+-- What every polling rank must have done before the world counts as stalled.
+local LEAST_POLLS, LONGEST_DEADLINE = 10000, 3600
+local POLLS_BETWEEN_LOOKS, FIRST_LOOK_SECONDS, WATCHED_SECONDS = 256, 1, 2
+
+-- An empty loop spends most of its time in the kernel, on the round trip.
+local MOST_USER_SHARE, LEAST_TICKS = 0.75, 10
+
+---A process's calls since it last did anything but poll, and since any rank received.
+---@class ranklab.Streak
+---@field progress integer the engine's
+---@field calls integer the proxy's, at the latest of them
+---@field polls integer
+---@field seconds number of virtual time that they took
+---@field reads_clock? boolean
+---@field began? number on the wall clock, when its polls ceased to be free
+---@field sample? {time: number, ticks: table<integer, ranklab.Ticks>}
+
+---@alias ranklab.Ticks {user: integer, system: integer}
+
+---A program may be a script that starts the real one.
+---@return table<integer, ranklab.Ticks> processor time by process group
+local function read_ticks()
+  local ticks = {}
+  for name in require("lfs").dir("/proc") do
+    local file <close> = name:find("^%d+$") and io.open(("/proc/%s/stat"):format(name)) or nil
+    local fields = {}
+    for field in ((file and file:read("a") or ""):match(".*%)(.*)") or ""):gmatch("%S+") do
+      fields[#fields + 1] = tonumber(field) or 0
+    end
+    if fields[15] then
+      local sum = ticks[fields[3]] or { user = 0, system = 0 }
+      sum.user, sum.system = sum.user + fields[12] + fields[14], sum.system + fields[13]
+      ticks[fields[3]] = sum
+    end
+  end
+  return ticks
+end
+
+---@param before ranklab.Ticks?
+---@param after ranklab.Ticks?
+---@return boolean
+local function has_worked(before, after)
+  if not (before and after) then
+    return true
+  end
+  local user, system = after.user - before.user, after.system - before.system
+  return user >= LEAST_TICKS and user > MOST_USER_SHARE * (user + system)
+end
+
+---@param world ranklab.LocalWorld
+---@return boolean whether a message or a fault is yet to come
+local function has_news_ahead(world)
+  local now = world.engine:now()
+  for _, fault in ipairs(world.config.settings.faults) do
+    local start, finish = fault_window(fault)
+    if now < start and start < math.huge or now < finish and finish < math.huge then
+      return true
+    end
+  end
+  for _, message in ipairs((world.engine:messages(math.maxinteger))) do
+    if message.in_flight and message.due then
+      return true
+    end
+  end
+  return false
+end
+
+---@param world ranklab.LocalWorld
+---@return integer[]? groups the pollers' process groups, if no other rank can move
+local function find_pollers(world)
+  local lives, groups = {}, {}
+  for _, runner in ipairs(world.runners) do
+    for rank, life in core.values.raw_next, runner --[[@as ranklab.ProcessRunner]].lives or {} do
+      lives[rank] = life
+    end
+  end
+  for rank = 0, world.config.size - 1 do
+    local entry, life = world.engine:rank(rank), lives[rank]
+    if entry.timed or entry.state == "ready" or entry.state == "running" then
+      local streak = life and life.proxy.streak
+      local current = streak
+        and streak.calls == life.proxy.calls
+        and streak.progress == world.engine:progress()
+      if not current or streak.polls < LEAST_POLLS then
+        return nil
+      elseif streak.reads_clock and streak.seconds < LONGEST_DEADLINE then
+        return nil
+      end
+      groups[#groups + 1] = life.child.handle:pid()
+    end
+  end
+  return not has_news_ahead(world) and groups or nil
+end
+
+---@param world ranklab.LocalWorld
+---@param streak ranklab.Streak
+local function look(world, streak)
+  local time, sample = core.now(), streak.sample
+  if time < (sample and sample.time + WATCHED_SECONDS or streak.began + FIRST_LOOK_SECONDS) then
+    return
+  end
+  streak.sample = { time = time, ticks = read_ticks() }
+  local groups = sample and find_pollers(world)
+  if not (sample and groups) then
+    return
+  end
+  for _, group in ipairs(groups) do
+    if has_worked(sample.ticks[group], streak.sample.ticks[group]) then
+      return
+    end
+  end
+  worker.tell_stalled(math.floor(time - streak.began))
+end
+
+---Comes before each call of a process.
+---@param proxy ranklab.Proxy
+---@param name string of the method
+function polling.before(proxy, name)
+  local kind = KINDS[name]
+  if not (kind and proxy.welcome.simulated) then
+    return
+  end
+  local world, streak = ranks.served(), proxy.streak
+  local progress = world.engine:progress()
+  if not streak or streak.calls ~= proxy.calls - 1 or streak.progress ~= progress then
+    streak = { progress = progress, calls = 0, polls = 0, seconds = FREE_POLLS * POLL_SECONDS }
+    proxy.streak = streak
+  end
+  streak.calls, streak.reads_clock = proxy.calls, streak.reads_clock or kind == "clock"
+  streak.polls = streak.polls + (kind == "poll" and 1 or 0)
+  if kind ~= "poll" or streak.polls <= FREE_POLLS then
+    return
+  end
+  streak.began = streak.began or core.now()
+  if streak.polls % POLLS_BETWEEN_LOOKS == 0 and not world.config.settings.stepped then
+    look(world, streak)
+  end
+  local longest = streak.reads_clock and LONGEST_POLL_WITH_CLOCK or LONGEST_POLL
+  local seconds = math.min(streak.seconds / FREE_POLLS, longest)
+  streak.seconds = streak.seconds + seconds
+  proxy.objects[0]:sleep(seconds)
+end
+
+return polling
