@@ -42,10 +42,11 @@ local function make_row(messages)
   local what = #messages == 1 and words.count(messages[1].bytes, "byte")
     or words.count(#messages, "message")
   local call = dialects.call(messages[1].site)
+  local verb = call and call .. " sent" or "sent"
   return {
     name_ranks(messages, "from"),
     core.site_text(messages[1].site) or "",
-    ("%ssent %s to %s, %s"):format(call and call .. " " or "", what, name_ranks(messages, "to"), tag),
+    ("%s %s to %s, %s"):format(verb, what, name_ranks(messages, "to"), tag),
   }
 end
 
