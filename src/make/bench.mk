@@ -3,9 +3,11 @@
 # A program whose library is missing is not built, and the rows that need it say so. Another file
 # can add a program as a prerequisite of `bench`.
 BENCH_PROGRAMS := $(BUILD)/bench/transport_bench $(BUILD)/bench/floor_bench \
-  $(BUILD)/bench/usage_bench
+  $(BUILD)/bench/usage_bench $(BUILD)/bench/round_trip_bench
 ifneq ($(filter bench,$(MAKECMDGOALS)),)
 BENCH_PROGRAMS += $(if $(shell $(PKG_CONFIG) --exists ompi-c && echo y),$(BUILD)/bench/mpi_bench)
+BENCH_PROGRAMS += $(foreach mpi,mpich ompi-c, \
+  $(if $(shell $(PKG_CONFIG) --exists $(mpi) && echo y),$(BUILD)/bench/ranks_$(mpi)))
 BENCH_PROGRAMS += $(if $(shell $(PKG_CONFIG) --exists simgrid && echo y),$(BUILD)/bench/simgrid_bench)
 endif
 .SECONDARY: $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/bench/*_bench.c))
@@ -16,6 +18,10 @@ $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/lib/libranklab.a
 $(BUILD)/bench/mpi_bench: tests/bench/mpi_bench.c tests/bench/pair.h $(BUILD)/flags
 	$(call say,CC) $(CC) $(ALL_CFLAGS) $$($(PKG_CONFIG) --cflags ompi-c) $< $(ALL_LDFLAGS) \
 	  $$($(PKG_CONFIG) --libs ompi-c) -o $@
+
+$(BUILD)/bench/ranks_%: tests/bench/mpi_ranks.c $(BUILD)/flags
+	$(call say,CC) $(CC) $(ALL_CFLAGS) $$($(PKG_CONFIG) --cflags $*) $< $(ALL_LDFLAGS) \
+	  -Wl,--as-needed $$($(PKG_CONFIG) --libs $*) -o $@
 
 $(BUILD)/bench/simgrid_bench: tests/bench/simgrid_bench.cpp
 	$(call say,CXX) $(CXX) -std=c++17 -O2 -Wall -Wextra $< \

@@ -53,6 +53,23 @@ function contenders.open_mpi(medium, ...)
   }
 end
 
+function contenders.round_trip(count)
+  return { name = "socket pair", command = { built("round_trip_bench"), count } }
+end
+
+local MPI_PACKAGES = { mpich = "libmpich-dev", ["ompi-c"] = "libopenmpi-dev" }
+
+-- Runs mpi_ranks.c, built with that MPI, by putting `before` in front of it.
+function contenders.mpi_ranks(mpi, before, ...)
+  local program, after = built("ranks_" .. mpi), { ... }
+  local command = { table.unpack(before) }
+  table.insert(command, program)
+  return {
+    command = table.move(after, 1, #after, #command + 1, command),
+    missing = not lfs.attributes(program) and MPI_PACKAGES[mpi] .. " is not installed" or nil,
+  }
+end
+
 -- A workload of worlds.lua.
 function contenders.worlds(...)
   return { command = { contenders.BUILD .. "/bin/lua", "tests/bench/worlds.lua", ... } }

@@ -1,4 +1,4 @@
--- Workloads on worlds with default settings: worlds.lua WORKLOAD BACKEND NUMBER...
+-- Workloads on worlds with default settings: worlds.lua WORKLOAD BACKEND ARGUMENT...
 -- Each checks what its ranks received, and prints its figure.
 local explore = require("ranklab.explore")
 local execution = require("ranklab.world.execution")
@@ -165,8 +165,37 @@ function workloads.explore(_, each, schedules)
   assert(not outcome.error and outcome.schedules == schedules, tostring(outcome.error))
 end
 
-local numbers = {}
-for at = 3, #arg do
-  numbers[at - 2] = assert(math.tointeger(tonumber(arg[at])), "the numbers must be integers")
+-- Every order in which `senders` reach a wildcard loop: in Lua, or as mpi_ranks.c if it is given.
+function workloads.race(_, senders, program)
+  local function race()
+    local world = ranklab.world(senders + 1, { eager_limit = not program and 0 or nil })
+    if program then
+      world:exec_all({ program, "race", adapter = "mpi" })
+    else
+      world:spawn_all(function(me)
+        if me.rank > 0 then
+          return me:send(0, TAG, string.pack("i", me.rank))
+        end
+        for _ = 1, senders do
+          local payload, from = me:recv_any()
+          assert(string.unpack("i", payload) == from, "a payload changed")
+        end
+      end)
+    end
+    world:run()
+  end
+  execution.install()
+  local start, orders = ranklab.now(), 1
+  local outcome = explore.run(race, {})
+  report("seconds", ranklab.now() - start)
+  for count = 2, senders do
+    orders = orders * count
+  end
+  assert(outcome.status == "passed" and outcome.schedules == orders, tostring(outcome.error))
 end
-assert(workloads[arg[1]], "no such workload")(arg[2], table.unpack(numbers))
+
+local arguments = {}
+for at = 3, #arg do
+  arguments[at - 2] = math.tointeger(tonumber(arg[at])) or arg[at]
+end
+assert(workloads[arg[1]], "no such workload")(arg[2], table.unpack(arguments))

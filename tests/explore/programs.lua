@@ -323,11 +323,13 @@ function programs.failure(rank, seen)
 end
 
 -- Returns a function that runs the program in a world, and returns its outcome and the states that
--- its invariant was shown. It may be given another range of latency.
-function programs.compile(program, forbidden)
+-- its invariant was shown. It may be given another range of latency. With `command_of`, the ranks
+-- are processes, which that makes from their source.
+function programs.compile(program, forbidden, command_of)
   local mains = {}
   for rank = 0, program.size - 1 do
-    mains[rank] = assert(load(PRELUDE .. "\n" .. source_of(program, rank), "@rank" .. rank))
+    local source = PRELUDE .. "\n" .. source_of(program, rank)
+    mains[rank] = command_of and command_of(source) or assert(load(source, "@rank" .. rank))
   end
   return function(least, most)
     least, most = least or program.least_latency, most or program.latency
@@ -341,7 +343,8 @@ function programs.compile(program, forbidden)
     local function spawn(rank)
       local after = seconds(program[rank].after)
       local is_daemon = rank == program.daemon
-      world:spawn({ rank = rank, daemon = is_daemon, after = after }, mains[rank], is_daemon)
+      local start = command_of and world.exec or world.spawn
+      start(world, { rank = rank, daemon = is_daemon, after = after }, mains[rank], is_daemon)
     end
     for rank = 0, program.size - 1 do
       if not program[rank].late then

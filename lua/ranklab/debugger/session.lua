@@ -3,6 +3,7 @@
 ---The prompt opens inside the run, while a worker is paused or after a world has ended. Going back
 ---leaves that run and makes another, muted, with the same changes at the same positions; see
 ---replay.lua.
+local Recall = require("ranklab.remote.recall")
 local changes = require("ranklab.debugger.changes")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
@@ -66,6 +67,7 @@ local START = { event = 0 }
 ---@field breakpoints_made integer
 ---@field rank integer|"scenario" the selected one
 ---@field frame integer from 1
+---@field recall ranklab.Recall
 ---@field out_of_input? boolean
 local Session = {}
 Session.__index = Session
@@ -188,6 +190,7 @@ function Session.new(subject, frontend)
   local self = setmetatable({
     subject = subject,
     frontend = frontend,
+    recall = Recall.new(),
     watching = false,
     position = { event = 0, lines = 0 },
     lengths = {},
@@ -226,6 +229,7 @@ end
 function Session:run_once()
   self.watching, self.move, self.world, self.outcome, self.body = true, nil, nil, nil, nil
   self.settings = { plugins = { self.plugin }, changed = changes.any(self) }
+  self.settings.recall = self.recall
   local outcome = self:observe(self.subject.run, self.settings)
   if not self:is_leaving() then
     replay.miss(self)

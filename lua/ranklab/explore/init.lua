@@ -1,5 +1,6 @@
 ---Runs a scenario under every schedule that its ranks could tell apart, and replays one of them.
 ---The choices and their reduction are in the engine: see src/engine/explore/explorer.h.
+local Programs = require("ranklab.explore.programs")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local execution = require("ranklab.world.execution")
@@ -28,6 +29,7 @@ local explore = { parse_token = token.parse, DEFAULT_MAX_SCHEDULES = 100000 }
 ---@field crashes integer
 ---@field restarts integer
 ---@field settings ranklab.SearchSettings
+---@field programs ranklab.SearchedPrograms
 ---@field budget integer
 ---@field runs integer
 ---@field skips integer schedules that asked for a skip
@@ -87,15 +89,15 @@ end
 local function shrink(searcher, found, kind)
   local schedule <close> = replay.new_schedule(searcher)
   local settings = { seed = searcher.seed, schedule = schedule, brief = true }
-  local runs, on_progress = 0, searcher.settings.on_progress
+  local runs, on_progress, programs = 0, searcher.settings.on_progress, searcher.programs
   for most = 1, #found.departures - 1 do
     schedule:restart(most)
     repeat
       runs = runs + 1
-      if runs > MOST_SHRINKING_RUNS or core.interrupted() then
+      if runs > MOST_SHRINKING_RUNS or core.interrupted() or programs.recall.difference then
         return found, false
       end
-      local outcome, state = replay.run_once(searcher.fn, settings, "explore")
+      local outcome, state = programs:run_next(settings, searcher.runs + runs)
       local unexpected = not expectation.is_met(searcher.settings.expect, outcome.error)
       if state == "sound" and unexpected and outcome.error and outcome.error.kind == kind then
         return last_run_of(searcher, schedule), true
@@ -126,7 +128,7 @@ local function report_failure(searcher, found, first)
   local needs_rerun = not core.interrupted() and (kind ~= "time_limit" or settings.plugins)
   local candidates = needs_rerun and { shortest, shortest ~= found and found or nil } or {}
   for _, candidate in ipairs(candidates) do
-    outcome, departures, explored = replay.run(searcher.fn, candidate, settings)
+    outcome, departures, explored = searcher.programs:run_again(candidate, settings.plugins)
     shortest, proven = candidate, proven and candidate == shortest
     if outcome.error then
       break
@@ -179,6 +181,8 @@ local function judge(searcher, schedule, outcome, state)
   if core.interrupted() then
     local stopped = state == "sound" and outcome.interrupted
     return stopped and outcome or fail(outcome, "interrupted", "stopped before the search was over")
+  elseif searcher.programs.recall.difference then
+    return outcome
   elseif state == "diverged" then
     return not_deterministic(outcome, "given the same choices as before, it did something else")
   elseif state == "pruned" then
@@ -227,6 +231,9 @@ local function conclude(searcher, shortfall, expected_seen)
     fail(outcome, "assertion", ("expected %s, but no schedule raised it"):format(expect))
   end
   outcome.verdict = verdict .. "\n" .. story.of_bounds(searcher)
+  if searcher.programs.recall.full then
+    outcome.verdict = outcome.verdict .. ",\nprograms made too many calls to compare them all"
+  end
   return outcome
 end
 
@@ -255,7 +262,7 @@ end
 local function find_shortfall(searcher, schedule, more)
   local stop = schedule:overflowed() and "a run had over a million choices, so it stopped"
     or more and "the budget ran out"
-  local gap = story.of_gap(schedule:gap()) or searcher.doubt
+  local gap = story.of_gap(schedule:gap()) or searcher.doubt or searcher.programs:doubt()
   return stop and stop .. " after %s; none failed, but others remain"
     or gap and "explored %s, and none failed; but " .. gap:gsub("%%", "%%%%")
 end
@@ -265,7 +272,7 @@ end
 ---@param found ranklab.Replay
 ---@return boolean
 local function confirm_expected(searcher, found)
-  local outcome, departures = replay.run(searcher.fn, found, { expect = searcher.settings.expect })
+  local outcome, departures = searcher.programs:run_again(found)
   if departures and outcome.status == "passed" then
     return true
   end
@@ -281,8 +288,11 @@ local function search(searcher)
   local settings = { seed = searcher.seed, schedule = schedule, brief = true }
   local expected_seen, shown, more = 0, nil, true
   while more and searcher.runs < searcher.budget and not schedule:overflowed() do
-    local outcome, state = replay.run_once(searcher.fn, settings, "explore")
+    local outcome, state = searcher.programs:run_next(settings, searcher.runs + 1)
     searcher.runs = searcher.runs + 1
+    if searcher.programs.recall.has_programs and state == "sound" then
+      searcher.programs:note_run(last_run_of(searcher, schedule))
+    end
     local final = judge(searcher, schedule, outcome, state)
     if final then
       return final
@@ -301,7 +311,9 @@ local function search(searcher)
     more = advance(searcher, schedule)
   end
   if shown and given.plugins then
-    replay.run(searcher.fn, shown, given)
+    searcher.programs:run_again(shown, given.plugins)
+  else
+    searcher.programs:repeat_last()
   end
   local shortfall = find_shortfall(searcher, schedule, more)
   if searcher.skipped and not searcher.judged and not shortfall then
@@ -323,10 +335,12 @@ function explore.run(fn, settings)
     restarts = settings.restarts or 0,
     settings = settings,
     budget = settings.max_schedules or explore.DEFAULT_MAX_SCHEDULES,
+    programs = Programs.new(fn, settings.expect),
     runs = 0,
     skips = 0,
   }
   local outcome = search(searcher)
+  searcher.programs:overrule(outcome)
   outcome.schedules = outcome.status ~= "skipped" and searcher.runs or nil
   return outcome
 end
@@ -337,7 +351,9 @@ end
 ---@return ranklab.SearchOutcome
 function explore.replay(fn, given, settings)
   local outcome, departures = replay.run(fn, token.parse(given), settings)
-  if departures then
+  if outcome.error and outcome.error.kind == "not_deterministic" then
+    return outcome
+  elseif departures then
     outcome.replay, outcome.verdict = given, "replayed " .. story.of_schedule(departures)
     if outcome.status == "passed" then
       outcome.verdict = outcome.verdict .. "\nit passes now; explore again to try the others"

@@ -1,4 +1,5 @@
 ---Runs a scenario under one schedule.
+local Recall = require("ranklab.remote.recall")
 local core = require("ranklab.core")
 local execution = require("ranklab.world.execution")
 local token = require("ranklab.explore.token")
@@ -8,6 +9,7 @@ local replay = {}
 ---@class ranklab.ReplaySettings
 ---@field expect? ranklab.Expectation
 ---@field plugins? ranklab.Plugin[]
+---@field recall? ranklab.Recall of the runs before it
 ---@field changed? boolean the debugger has changed the run by hand
 
 ---@param bounds {early_timeouts: integer, crashes: integer, restarts: integer?}
@@ -30,6 +32,9 @@ end
 function replay.run_once(fn, settings, mode)
   settings.backend = "sim"
   settings.schedule:begin_run(mode)
+  if settings.recall then
+    settings.recall.performing = mode == "perform"
+  end
   local outcome = execution.run(fn, settings) --[[@as ranklab.SearchOutcome]]
   return outcome, settings.schedule:end_run()
 end
@@ -45,15 +50,18 @@ function replay.run(fn, recorded, settings)
   local schedule <close> = replay.new_schedule(recorded, recorded.departures)
   local seed, expect, plugins = recorded.seed, settings.expect, settings.plugins
   local shown = { seed = seed, schedule = schedule, expect = expect, plugins = plugins }
+  local recall = settings.recall or Recall.new()
+  shown.recall, recall.use = recall, nil
   local outcome, state
   if recorded.version == 1 then
     outcome, state = replay.run_once(fn, shown, "version_1")
   else
-    local unseen = { seed = seed, schedule = schedule, brief = true }
+    local unseen = { seed = seed, schedule = schedule, brief = true, recall = recall }
     outcome, state = replay.run_once(fn, unseen, "record")
   end
   local departures, fingerprint = schedule:departures()
-  if state ~= "sound" or fingerprint & token.FINGERPRINT_MASK ~= recorded.fingerprint then
+  local fits = state == "sound" and fingerprint & token.FINGERPRINT_MASK == recorded.fingerprint
+  if recall.difference or not fits then
     return outcome
   elseif recorded.version == 1 or outcome.interrupted then
     return outcome, departures, outcome.error

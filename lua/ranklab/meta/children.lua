@@ -49,6 +49,7 @@ function streams.readable(list, seconds, writing) end
 ---@field watch fun(stream: ranklab.core.Stream): boolean?, string? its events become news
 ---@field relay fun(): boolean?, string? mail and deaths become news
 ---@field dead_peers fun(): table<integer, true>? as far as the rank has been told
+---@field digest fun(bytes: string): integer
 ---@field origin fun(): ranklab.Site of the send whose message the call just made has returned
 ---@field step_aside fun() for good, on the simulator, once the time limit has passed
 ---@field random_state fun(): integer, integer of the rank's math.random, and of its key order
@@ -124,7 +125,8 @@ function child.serve() end
 ---@param stdout ranklab.core.Stream
 ---@param stderr ranklab.core.Stream
 ---@param calls ranklab.core.Stream which RANKLAB_CALLS then names
-function child.become_program(words, variables, folder, stdout, stderr, calls) end
+---@param sealed boolean? see src/binding/os/seal.h
+function child.become_program(words, variables, folder, stdout, stderr, calls, sealed) end
 
 ---@param thread thread in which the rank will run
 ---@param random_state integer

@@ -54,17 +54,30 @@ local function join(parts)
   return parts
 end
 
----What a stream that never blocks does not take at once waits for `outflow:flush`.
 ---@param message table with no field `parts`
 ---@param make_plain? fun(message: table) called only if the message cannot be encoded as it is
----@return boolean? sent nil if the other end has gone
-function Channel:send(message, make_plain)
+---@return string bytes for `put`
+function Channel.pack(message, make_plain)
   local fits, bytes = pcall(encode, message)
   if not fits and make_plain then
     make_plain(message)
   end
-  self.outflow:add(string.pack("<s8", fits and bytes or encode({ parts = split(message) })))
+  return string.pack("<s8", fits and bytes or encode({ parts = split(message) }))
+end
+
+---What a stream that never blocks does not take at once waits for `outflow:flush`.
+---@param bytes string
+---@return boolean? sent nil if the other end has gone
+function Channel:put(bytes)
+  self.outflow:add(bytes)
   return self.outflow:flush()
+end
+
+---@param message table
+---@param make_plain? fun(message: table)
+---@return boolean? sent
+function Channel:send(message, make_plain)
+  return self:put(Channel.pack(message, make_plain))
 end
 
 ---@return boolean whether `take` would give a message, or raise
@@ -74,20 +87,35 @@ function Channel:has_whole()
   return length ~= nil and (math.ult(LONGEST, length) or self.inflow.count - 8 >= length)
 end
 
----Raises for bytes that are no message.
----@return table? message if a whole one has been read
-function Channel:take()
-  local header = self.inflow:peek(8)
-  local length = header and string.unpack("<I8", header)
-  if length and math.ult(LONGEST, length) then
+---Raises for a length that no message has.
+---@return string? bytes of a message, if a whole one has been read
+function Channel:take_bytes()
+  local inflow = self.inflow
+  if inflow.count < 8 then
+    return nil
+  end
+  local length = string.unpack("<I8", inflow:gather(8))
+  if math.ult(LONGEST, length) then
     errors.raise("invalid_argument", "a record's length is over 1 GiB")
   end
-  local bytes = length and self.inflow:take(length, 8)
-  local message = bytes and decode(bytes)
-  if bytes and type(message) ~= "table" then
+  return inflow:take(length, 8)
+end
+
+---Raises for bytes that are no message.
+---@param bytes string
+---@return table message
+function Channel.unpack(bytes)
+  local message = decode(bytes)
+  if type(message) ~= "table" then
     errors.raise("invalid_argument", "a record is no list")
   end
-  return message and message.parts and join(message.parts) or message
+  return message.parts and join(message.parts) or message
+end
+
+---@return table? message if a whole one has been read
+function Channel:take()
+  local bytes = self:take_bytes()
+  return bytes and Channel.unpack(bytes)
 end
 
 ---Reads once, which on a stream that blocks waits for bytes.

@@ -12,6 +12,7 @@ collectgarbage()
 local bytes, first, second, third = core.child.serve()
 local config = core.values.decode(bytes)
 if config.command then
-  core.child.become_program(config.command, config.variables, config.folder, first, second, third)
+  local words, variables = config.command, config.variables
+  core.child.become_program(words, variables, config.folder, first, second, third, config.sealed)
 end
 remote.live(config, first)

@@ -42,6 +42,21 @@ function Inflow:fill()
   return true
 end
 
+---Puts the next bytes, which must have arrived, in one string.
+---@param count integer
+---@return string bytes
+---@return integer first where they begin in it
+function Inflow:gather(count)
+  local later, left = self.later, #self.head - self.used
+  if left == 0 and #later == 1 then
+    self.head, self.used, later[1] = later[1], 0, nil
+  elseif left < count then
+    later[0] = self.head:sub(self.used + 1)
+    self.head, self.used, self.later = table.concat(later, "", 0), 0, {}
+  end
+  return self.head, self.used + 1
+end
+
 ---@param count integer
 ---@param skip? integer bytes before them
 ---@return string? bytes nil until all have arrived
@@ -49,11 +64,9 @@ function Inflow:peek(count, skip)
   local reach = count + (skip or 0)
   if self.count < reach then
     return nil
-  elseif #self.head - self.used < reach then
-    self.later[0] = self.head:sub(self.used + 1)
-    self.head, self.used, self.later = table.concat(self.later, "", 0), 0, {}
   end
-  return self.head:sub(self.used + reach - count + 1, self.used + reach)
+  local bytes, first = self:gather(reach)
+  return bytes:sub(first + reach - count, first + reach - 1)
 end
 
 ---As `peek`, but the bytes and those skipped are then gone.

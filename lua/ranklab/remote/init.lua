@@ -9,6 +9,8 @@ local remote = { LARGEST_WORLD = LARGEST_WORLD }
 
 ---@param plan ranklab.Plan
 local function prepare(plan)
+  local recall = plan.backend.virtual_time and plan.run and plan.run.recall
+  plan.recall = recall and recall:admit(plan) or nil
   if plan.size > LARGEST_WORLD then
     local message = "a world with processes or programs has at most %d ranks, and this one has %d"
     unsupported.raise(plan.run, plan.backend.name, message:format(LARGEST_WORLD, plan.size))

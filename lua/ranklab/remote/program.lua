@@ -1,9 +1,11 @@
 ---One life of a user's program: starts it, serves it, and turns its exit into the rank's end.
 ---It makes calls through a proxy, or else speaks frames to a bridge, which the simulator lacks.
 local Bridge = require("ranklab.remote.bridge")
+local Channel = require("ranklab.remote.channel")
 local Output = require("ranklab.remote.output")
 local ProcessRunner = require("ranklab.remote.runner")
 local Proxy = require("ranklab.remote.proxy")
+local Retrace = require("ranklab.remote.retrace")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local forkserver = require("ranklab.remote.forkserver")
@@ -40,11 +42,22 @@ local SLICE_SECONDS = 0.01
 ---@field false_source? integer named by the first frame of a connection that was dropped
 ---@field cut_short? {peer: integer, bytes: integer} a frame that was never finished
 
+---How a program ended.
+---@class ranklab.Exit
+---@field ending ranklab.Ending
+---@field output string
+---@field errors string as in its report
+---@field errors_cut? boolean
+
 ---@class ranklab.ProgramLife: ranklab.Life
 ---@field command ranklab.Command
 ---@field report ranklab.ProgramReport
 ---@field config ranklab.WorkerConfig
----@field calls_end ranklab.core.Stream the program's, until it has started
+---@field retracing? ranklab.Retracing
+---@field retrace? ranklab.Retrace
+---@field earlier_errors string what its earlier lives left in the report
+---@field watched ranklab.core.Stream[] in lock step, those that can still bring news
+---@field exited? boolean likewise
 ---@field bridge? ranklab.Bridge
 ---@field output? ranklab.ProgramOutput
 ---@field exit? ranklab.core.Stream readable once the program has exited
@@ -56,45 +69,54 @@ Program.__index = Program
 ---@param command ranklab.Command
 ---@param report ranklab.ProgramReport
 ---@param config ranklab.WorkerConfig
+---@param retracing ranklab.Retracing?
 ---@return ranklab.ProgramLife
-function Program.new(rank, command, report, config)
-  local near, far = need(streams.pair())
+function Program.new(rank, command, report, config, retracing)
   local self = { rank = rank, command = command, report = report, config = config }
-  self.proxy, self.calls_end = Proxy.new(rank, near), far
+  self.proxy, self.retracing, self.earlier_errors = Proxy.new(rank), retracing, report.errors
   return setmetatable(self, Program)
 end
 
+---Ends its process, if it has one.
 ---@private
----@param me ranklab.Rank
-function Program:start(me)
-  local command, settings = self.command, self.config.settings
-  if not settings.virtual_time and not command.adapter then
-    self.bridge = Bridge.new(me, self.report)
-    self.bridge:open()
+function Program:stop()
+  if self.child then
+    forkserver.reap(self.child)
+  end
+  local _ <close> = self.exit
+  if self.output then
+    self.output:close()
+  end
+end
+
+---Starts its process, in place of any that it had.
+---@param sealed boolean?
+function Program:start(sealed)
+  local command = self.command
+  if self.child then
+    self:stop()
+    self.proxy.channel.stream:close()
+    self.report.errors, self.exited = self.earlier_errors, nil
   end
   local variables = {
-    RANK = tostring(me.rank),
-    WORLD_SIZE = tostring(me.size),
+    RANK = tostring(self.rank),
+    WORLD_SIZE = tostring(self.config.size),
     RANKLAB_PEERS = self.bridge and self.bridge.peers or false,
     RANKLAB_TOKEN = false, -- the bridge speaks plain frames
   }
   for name, value in core.values.raw_next, command.variables do
     variables[name] = value
   end
+  local near, calls <close> = need(streams.pair())
+  self.proxy.channel = Channel.new(near)
   local output, stdout, stderr = Output.open(self.report)
-  local _ <close>, calls = stdout, self.calls_end
+  local _ <close> = stdout
   local _ <close> = stderr
   local config = { command = command.words, variables = variables, folder = command.folder }
+  config.sealed = sealed
   self.output, self.child = output, forkserver.fork(config, stdout, stderr, calls)
-  calls:close()
   self.started_at, self.exit = core.now(), need(self.child.handle:exit_stream())
-  self.proxy.on_line = ranks.served().hooks.line
-  self.proxy:begin(me, {
-    adapter = command.adapter,
-    buffered = command.buffered,
-    simulated = settings.virtual_time,
-    seed = settings.seed,
-  })
+  self.watched = self:open_streams()
 end
 
 ---@private
@@ -107,42 +129,96 @@ function Program:open_streams()
   return list
 end
 
----Blocks the worker while the program computes, so that no virtual time passes.
 ---@private
-function Program:serve_in_lock_step()
-  local proxy, channel, output = self.proxy, self.proxy.channel, assert(self.output)
-  local engine, watched = ranks.served().engine, self:open_streams()
-  local silent_since, exited
-  while not exited and not proxy.outcome do
-    local unwritten = channel.outflow:flush() == false and channel.stream or nil
-    local readable, spoke = streams.readable(watched, SLICE_SECONDS, unwritten), false
-    for _, stream in ipairs(readable) do
-      if stream == channel.stream then
-        spoke = channel.inflow:add(stream:read())
-      elseif stream == self.exit then
-        exited = true
-      else
-        output:read()
+---@return ranklab.Exit
+function Program:read_exit()
+  local ending, output, report = forkserver.reap(self.child), assert(self.output), self.report
+  repeat
+  until not output:read()
+  local exit = { ending = ending, output = output:result() }
+  exit.errors, exit.errors_cut = report.errors, report.errors_cut
+  return exit
+end
+
+---Waits a little for the process, and reads what it has written.
+---@private
+---@return boolean spoke
+function Program:listen()
+  local channel, spoke = self.proxy.channel, false
+  local unwritten = channel.outflow.count > 0 and channel.outflow:flush() == false
+  local writing = unwritten and channel.stream or nil
+  local readable = streams.readable(self.watched, SLICE_SECONDS, writing)
+  for at = 1, #readable do
+    local stream = readable[at]
+    if stream == channel.stream then
+      spoke = channel.inflow:add(stream:read())
+    elseif stream == self.exit then
+      self.exited = true
+      forkserver.reap(self.child)
+    else
+      self.output:read()
+    end
+    self.watched = stream == channel.stream and spoke and self.watched or self:open_streams()
+  end
+  if spoke then
+    self.output:catch_up()
+  end
+  return spoke
+end
+
+---Blocks the worker while the process computes, so that no virtual time passes.
+---@return string|ranklab.Exit said its next record, or its exit
+function Program:hear()
+  local proxy, silent_since = self.proxy, nil
+  while true do
+    local bytes = proxy:take()
+    if bytes then
+      return bytes
+    elseif self.exited then
+      local inflow = proxy.channel.inflow
+      if not inflow:add(inflow.stream:read()) then
+        return self:read_exit()
       end
-      watched = stream == channel.stream and spoke and watched or self:open_streams()
-    end
-    if spoke then
-      output:catch_up()
-    end
-    proxy:serve()
-    if spoke or not engine:in_overtime() then
+    elseif self:listen() or not ranks.served().engine:in_overtime() then
       silent_since = nil
     elseif not silent_since then
       silent_since = core.now()
-    elseif not exited and core.now() - silent_since >= SLICE_SECONDS then
+    elseif not self.exited and core.now() - silent_since >= SLICE_SECONDS then
       core.proxy.step_aside()
+    end
+  end
+end
+
+---@private
+---@return ranklab.Exit? exit nil if a record ended the rank
+function Program:serve_in_lock_step()
+  local proxy, retrace = self.proxy, self.retrace
+  if not retrace then
+    self:start()
+  end
+  while not proxy.outcome do
+    local said = (retrace or self):hear()
+    if type(said) == "table" then
+      self.report.errors, self.report.errors_cut = said.errors, said.errors_cut
+      return said
+    end
+    proxy:act(said)
+    if retrace then
+      retrace:answered(proxy.answered)
     end
   end
 end
 
 ---Lets the other ranks run while the program computes.
 ---@private
-function Program:serve_in_real_time()
+---@param me ranklab.Rank
+---@return ranklab.Exit
+function Program:serve_in_real_time(me)
+  if not self.command.adapter then
+    self.bridge = Bridge.new(me, self.report)
+    self.bridge:open()
+  end
+  self:start()
   local proxy, channel, output = self.proxy, self.proxy.channel, assert(self.output)
   for _, stream in ipairs(self:open_streams()) do
     need(core.proxy.watch(stream))
@@ -157,6 +233,9 @@ function Program:serve_in_real_time()
     end
     self.pauses:await((more or proxy.outcome) and 0 or retry)
   end
+  forkserver.reap(self.child)
+  self:drain()
+  return self:read_exit()
 end
 
 ---What the program wrote before it exited still arrives.
@@ -216,7 +295,7 @@ end
 
 ---@private
 function Program:check_whole()
-  local cut, unread = self.report.cut_short, self.proxy.channel.inflow.count
+  local cut, unread = self.report.cut_short, self.child and self.proxy.channel.inflow.count or 0
   if cut then
     local reason = ("the connection ended %d bytes into a frame"):format(cut.bytes)
     local message = ("its program left a frame for rank %d unfinished: %s"):format(cut.peer, reason)
@@ -230,41 +309,41 @@ end
 ---@return ranklab.LifeEnd
 ---@return boolean died_of_a_wait
 function Program:run(me)
-  core.rank.speak_for(self.command.site)
-  self:start(me)
-  if self.config.settings.virtual_time then
-    self:serve_in_lock_step()
+  local command, settings = self.command, self.config.settings
+  core.rank.speak_for(command.site)
+  self.proxy.on_line = ranks.served().hooks.line
+  self.proxy:begin(me, {
+    adapter = command.adapter,
+    buffered = command.buffered,
+    simulated = settings.virtual_time,
+    seed = settings.seed,
+  })
+  local exit
+  if settings.virtual_time then
+    self.retrace = self.retracing and Retrace.new(self, self.retracing, me.restarts)
+    exit = self:serve_in_lock_step()
   else
-    self:serve_in_real_time()
+    exit = self:serve_in_real_time(me)
   end
-  local ending = forkserver.reap(self.child)
-  self:drain()
   local outcome = self.proxy.outcome
   if outcome then
     return outcome[1], outcome[2]
-  elseif ending.status ~= 0 then
-    error(self:error_of(ending), 0)
+  elseif assert(exit).ending.status ~= 0 then
+    error(self:error_of(exit.ending), 0)
   end
   self:check_whole()
-  if self.command.adapter then
-    require("ranklab.remote.adapters." .. self.command.adapter).check_exit(self.command, self.proxy)
+  if command.adapter then
+    require("ranklab.remote.adapters." .. command.adapter).check_exit(command, self.proxy)
   end
-  ranks.keep_result(me.rank, self.output:result())
+  ranks.keep_result(me.rank, exit.output)
   return true, false
 end
 
 function Program:close()
-  if self.child then
-    forkserver.reap(self.child)
-  end
+  self:stop()
   self.report.makes_calls, self.report.lineless = self.proxy.greeted, self.proxy.lineless
   self.report.races = self.report.races or self.proxy.races
-  self.calls_end:close()
   self.proxy:close()
-  local _ <close> = self.exit
-  if self.output then
-    self.output:close()
-  end
   if self.bridge then
     self.bridge:close()
   end

@@ -3,6 +3,7 @@ local ProcessRunner = require("ranklab.remote.runner")
 local Program = require("ranklab.remote.program")
 local core = require("ranklab.core")
 local forkserver = require("ranklab.remote.forkserver")
+local history = require("ranklab.remote.history")
 
 -- How long after its start a daemon that has shown no sign of life may take to fail.
 local START_SECONDS = 1
@@ -10,13 +11,17 @@ local START_SECONDS = 1
 ---@class ranklab.ProgramRunner: ranklab.ProcessRunner
 ---@field lives table<integer, ranklab.ProgramLife>
 ---@field reports table<integer, ranklab.ProgramReport> by rank
+---@field retracing? ranklab.Retracing
 ---@field warnings table[] of the lives that have ended
 local ProgramRunner = ProcessRunner.extend()
 
 ---@param config ranklab.WorkerConfig
 ---@return ranklab.ProgramRunner
 function ProgramRunner.new(config)
-  return setmetatable({ config = config, lives = {}, reports = {}, warnings = {} }, ProgramRunner)
+  local self, recall = { config = config, lives = {}, reports = {}, warnings = {} }, config.recall
+  self.retracing = recall
+    and { history = history.of(recall.id), settings = recall, lives = self.lives }
+  return setmetatable(self, ProgramRunner)
 end
 
 function ProgramRunner:new_life(rank, block)
@@ -24,7 +29,7 @@ function ProgramRunner:new_life(rank, block)
   local report = self.reports[rank]
     or { words = command.words, sent = { count = 0 }, handed = { count = 0 }, errors = "" }
   self.reports[rank], report.stranded, report.cut_short = report, report.stranded or 0, nil
-  return Program.new(rank, command, report, self.config)
+  return Program.new(rank, command, report, self.config, self.retracing)
 end
 
 function ProgramRunner:kill(rank)
@@ -49,6 +54,11 @@ function ProgramRunner:final_status(report)
   end
   self:kill_all()
   report.program_warnings = self.warnings[1] and self.warnings
+  local known = self.retracing and self.retracing.history
+  if known then
+    report.history = { difference = known.difference, suspicion = known.suspicion }
+    report.history.full = known:is_full()
+  end
 end
 
 return ProgramRunner

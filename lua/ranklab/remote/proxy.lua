@@ -18,7 +18,8 @@ local VERSION, MOST_WARNINGS = 1, 20
 
 ---@class ranklab.Proxy
 ---@field rank integer
----@field channel ranklab.Channel
+---@field channel ranklab.Channel nil while a search does without the process
+---@field answered? string the latest answer, as it was written
 ---@field welcome table the answer to `hello`
 ---@field greeted? boolean
 ---@field objects table<integer, any> handles and requests, by number
@@ -44,11 +45,12 @@ local HANDLERS = {}
 Proxy.HANDLERS = HANDLERS
 
 ---@param rank integer
----@param stream ranklab.core.Stream
+---@param stream ranklab.core.Stream?
 ---@param handlers? ranklab.RecordHandlers in place of the protocol's own
 ---@return ranklab.Proxy
 function Proxy.new(rank, stream, handlers)
-  local self = { rank = rank, channel = Channel.new(stream), handlers = handlers or HANDLERS }
+  local self = { rank = rank, handlers = handlers or HANDLERS }
+  self.channel = stream and Channel.new(stream)
   self.objects, self.made, self.sites, self.site = {}, 0, { [0] = 0 }, 0
   self.calls, self.warnings = 0, {}
   return setmetatable(self, Proxy)
@@ -75,9 +77,17 @@ function Proxy:refuse(format, ...)
   errors.raise("malformed_frame", message, { peer = self.rank, reason = reason }, self.site)
 end
 
+---@param record table
+function Proxy:reply(record)
+  self.answered = Channel.pack(record)
+  if self.channel then
+    self.channel:put(self.answered)
+  end
+end
+
 ---@param ... any
 function Proxy:tell(...)
-  self.channel:send(table.pack(...))
+  self:reply(table.pack(...))
 end
 
 ---@param object any a handle or a request
@@ -123,7 +133,7 @@ function Proxy:answer(ok, ...)
     local answer = table.pack("values", ...)
     local took_one = self.welcome.origins and (kind == "string" or type(answer[3]) == "string")
     answer.origin = took_one and core.proxy.origin() or nil
-    self.channel:send(answer)
+    self:reply(answer)
   end
 end
 
@@ -178,7 +188,7 @@ local WILDCARDS = { recv_any = true, irecv_any = true, probe = true }
 ---@param name any
 ---@param ... any
 function Proxy:call(invoke, site, number, name, ...)
-  if self.channel.inflow.ended then
+  if self.channel and self.channel.inflow.ended then
     return
   end
   self:speak_for(site)
@@ -246,29 +256,44 @@ function HANDLERS.warn(self, kind, message)
   table.insert(self.warnings, { rank = self.rank, kind = kind, text = message })
 end
 
----@return table? record the next, if it has been read whole
-function Proxy:take()
-  local whole, record = pcall(Channel.take, self.channel)
-  if not whole then
-    self:refuse("%s", errors.is_error(record) and record.message or "that is no record")
+---@private
+---@param read function of the channel's
+---@param given any
+---@return any
+function Proxy:read(read, given)
+  local sound, result = pcall(read, given)
+  if not sound then
+    self:refuse("%s", errors.is_error(result) and result.message or "that is no record")
   end
-  return record
+  return result
+end
+
+---@return string? bytes of the next record, if it has been read whole
+function Proxy:take()
+  return self.channel.inflow.count > 0 and self:read(Channel.take_bytes, self.channel) or nil
+end
+
+---@param bytes string of a record
+function Proxy:act(bytes)
+  local record = self:read(Channel.unpack, bytes)
+  local handler, count = self.handlers[record[1]], record.n or #record
+  if not handler or math.type(count) ~= "integer" or count > #record + 200 then
+    self:refuse("a record is of no known kind")
+  elseif not self.greeted and handler ~= HANDLERS.hello then
+    self:refuse("its first record is not hello")
+  end
+  self.answered = nil
+  handler(self, table.unpack(record, 2, count))
 end
 
 ---Acts on the records that have been read, up to the rank's end.
 function Proxy:serve()
   while not self.outcome do
-    local record = self:take()
-    if not record then
+    local bytes = self:take()
+    if not bytes then
       return
     end
-    local handler, count = self.handlers[record[1]], record.n or #record
-    if not handler or math.type(count) ~= "integer" or count > #record + 200 then
-      self:refuse("a record is of no known kind")
-    elseif not self.greeted and handler ~= HANDLERS.hello then
-      self:refuse("its first record is not hello")
-    end
-    handler(self, table.unpack(record, 2, count))
+    self:act(bytes)
   end
 end
 
@@ -288,14 +313,17 @@ end
 
 ---@return boolean whether the process has gone, while the rank was in a call
 function Proxy:died_in_call()
-  if self.in_call then
-    self.channel.inflow:fill()
+  if not (self.in_call and self.channel) then
+    return false
   end
-  return self.in_call and self.channel.inflow.ended or false
+  self.channel.inflow:fill()
+  return self.channel.inflow.ended or false
 end
 
 function Proxy:close()
-  self.channel.stream:close()
+  if self.channel then
+    self.channel.stream:close()
+  end
   self.objects = {}
 end
 

@@ -93,7 +93,8 @@ function ProcessRunner:ask_waiting(report)
   local waiting = {}
   for rank, life in raw_next, self.lives do
     local entry = report.ranks[rank]
-    if life.proxy.in_call and not life.pauses.paused and entry and not entry.daemon then
+    local waits = life.child and life.proxy.in_call
+    if waits and not life.pauses.paused and entry and not entry.daemon then
       waiting[#waiting + 1] = life
       life.proxy:tell("final_status")
     end

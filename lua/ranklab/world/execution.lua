@@ -17,6 +17,7 @@ local execution = { DEFAULT_SEED = 1 }
 ---@field backend string
 ---@field seed integer
 ---@field schedule? ranklab.core.Schedule answers the choices, when exploring or replaying
+---@field recall? ranklab.Recall compares its programs with those of other runs
 ---@field job? ranklab.Job under `--launched`
 ---@field brief? boolean one of many, so hints are not worth finding
 ---@field plugins? ranklab.Plugin[]
@@ -40,6 +41,7 @@ local execution = { DEFAULT_SEED = 1 }
 ---@field seed? integer
 ---@field expect? ranklab.Expectation
 ---@field schedule? ranklab.core.Schedule
+---@field recall? ranklab.Recall
 ---@field job? ranklab.Job
 ---@field brief? boolean
 ---@field kept_faults? table<string, true>
@@ -199,6 +201,7 @@ function execution.run(fn, settings)
     backend = settings.backend or backend.default,
     seed = settings.seed or execution.DEFAULT_SEED,
     schedule = settings.schedule,
+    recall = settings.recall,
     job = settings.job,
     brief = settings.brief,
     kept_faults = settings.kept_faults,
@@ -239,6 +242,9 @@ function execution.run(fn, settings)
     end
     outcome.status, outcome.error, outcome.cannot_judge = "failed", lack, true
     outcome.reason, outcome.needs_another_backend = nil, nil
+  end
+  if run.recall and run.recall.difference and not outcome.interrupted then
+    outcome.status, outcome.error, outcome.hints = "failed", run.recall.difference, {}
   end
   return outcome
 end

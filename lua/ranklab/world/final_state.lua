@@ -86,6 +86,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field matched boolean[] by fault
 ---@field struck? boolean[] likewise, leaving out those whose probability spared every message
 ---@field warnings ranklab.EngineWarning[]
+---@field history? {difference: ranklab.Difference?, suspicion: ranklab.Difference?, full: boolean}
 ---@field program_warnings? {rank: integer, kind: string, text: string}[] each once for a rank
 ---@field failure? table of the engine itself
 ---@field failures? ranklab.Failure[]

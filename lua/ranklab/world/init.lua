@@ -58,6 +58,7 @@ local plan_of = lookup.plan_of
 ---@field settings ranklab.EngineSettings
 ---@field spawns ranklab.Spawn[]
 ---@field plugins ranklab.Plugin[]
+---@field recall? ranklab.RecallSettings
 ---@field faults_by_hand? integer how many of its faults the debugger added
 ---@field on_pause? fun(value: any, worker: ranklab.WorkerHandle): any see `worker.pause`
 ---@field bases? table<integer, ranklab.Snapshot> see isolation/delta.lua

@@ -46,6 +46,7 @@ local text = require("ranklab.base.text")
 ---@field mesh? string
 ---@field schedule? string
 ---@field brief? boolean
+---@field recall? ranklab.RecallSettings
 ---@field plugins? {module: string, settings: any}[]
 
 ---@class ranklab.ConfigBlock
@@ -137,6 +138,7 @@ local function make_configs(plan, blocks, status_table, shared)
       mesh = shared:add(transport),
       schedule = shared:add(run and run.schedule),
       brief = run and run.brief,
+      recall = plan.recall,
       plugins = plugins,
     }
     add_blocks(configs[worker], blocks, status_table:block(worker - 1))
@@ -249,6 +251,9 @@ end
 function Launch:conclude(result)
   local plan, run = self.plan, self.plan.run
   plan.shared:__close()
+  if plan.recall then
+    assert(run and run.recall):note(result)
+  end
   if result.ending ~= "interrupted" then
     leave_if_pruned(run)
   end

@@ -3,6 +3,7 @@
 #include "binding/world/view.h"
 #include "forkserver.h"
 #include "host/parking.h"
+#include "seal.h"
 #include "streams.h"
 
 #include <errno.h>
@@ -99,8 +100,11 @@ static int become_program(lua_State *L)
     }
     const char *folder = luaL_optstring(L, 3, ".");
     if (chdir(folder) == 0 && dup2(stream_check(L, 4), STDOUT_FILENO) >= 0 &&
-        dup2(stream_check(L, 5), STDERR_FILENO) >= 0 && offer_calls(stream_check(L, 6)))
+        dup2(stream_check(L, 5), STDERR_FILENO) >= 0 && offer_calls(stream_check(L, 6))) {
+        if (lua_toboolean(L, 7))
+            seal_process();
         execvp(words[0], words);
+    }
     cannot_run();
 }
 // NOLINTEND(concurrency-mt-unsafe)

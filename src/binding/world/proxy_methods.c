@@ -1,4 +1,5 @@
 /* `core.proxy`: what a rank needs to act for another process; see engine/proxy.h. */
+#include "base/hash.h"
 #include "binding/arguments.h"
 #include "binding/modules.h"
 #include "binding/os/streams.h"
@@ -8,6 +9,8 @@
 #include "engine/ranks.h"
 #include "host/parking.h"
 #include "view.h"
+
+#include <string.h>
 
 static int watch(lua_State *L)
 {
@@ -56,6 +59,20 @@ static int origin(lua_State *L)
     return 1;
 }
 
+static int digest(lua_State *L)
+{
+    size_t length = 0;
+    const char *bytes = luaL_checklstring(L, 1, &length);
+    uint64_t hash = length;
+    for (size_t at = 0; at < length; at += sizeof hash) {
+        uint64_t word = 0;
+        memcpy(&word, bytes + at, length - at < sizeof word ? length - at : sizeof word);
+        hash = hash_combine(hash, word);
+    }
+    lua_pushinteger(L, (lua_Integer)hash);
+    return 1;
+}
+
 static int dead_peers(lua_State *L)
 {
     struct rank *rank = view_running_rank(L);
@@ -95,6 +112,7 @@ void proxy_register(lua_State *L)
                                          {"await", await},
                                          {"step_aside", step_aside},
                                          {"origin", origin},
+                                         {"digest", digest},
                                          {"dead_peers", dead_peers},
                                          {"random_state", random_state},
                                          {"abort", abort_parked},
