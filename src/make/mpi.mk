@@ -13,7 +13,7 @@ MPI_SOURCES := $(wildcard src/adapters/mpi/*.c)
 MPI_CLIENT := $(patsubst %.c,$(BUILD)/obj/mpi/%.o,$(wildcard src/adapters/client/*.c))
 
 # These libraries run in users' programs, which have no sanitizer's runtime.
-MPI_CFLAGS := $(filter-out $(SANITIZE_FLAGS) $(TLS_FLAGS),$(ALL_CFLAGS)) -Wno-deprecated-declarations
+MPI_CFLAGS := $(filter-out $(SANITIZE_FLAGS),$(ALL_CFLAGS)) -Wno-deprecated-declarations
 MPI_LINK := $(CC) -shared -pthread -Wl,-z,defs -Wl,-z,nodelete -Wl,-Bsymbolic-functions $(LDFLAGS)
 
 .PHONY: mpi

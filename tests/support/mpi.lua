@@ -45,7 +45,7 @@ function mpi.world(size, command, options)
   return world
 end
 
--- What each rank printed, by rank, and the report.
+-- What each rank printed, by rank.
 function mpi.run(size, command, options)
   return mpi.world(size, command, options):run()
 end

@@ -19,6 +19,9 @@ static struct {
     const char *(*text)(void *);
     void (*retain)(void *);
     void (*release)(void *);
+    void *(*interpreter)(void);
+    void *(*first_thread)(void *);
+    void *(*next_thread)(void *);
 } python;
 
 static bool find(void *function, const char *name)
@@ -41,7 +44,10 @@ bool python_is_loaded(void)
                 find(&python.attribute, "PyObject_GetAttrString") &&
                 find(&python.path_bytes, "PyUnicode_EncodeFSDefault") &&
                 find(&python.text, "PyBytes_AsString") && find(&python.retain, "Py_IncRef") &&
-                find(&python.release, "Py_DecRef") && python.is_initialized();
+                find(&python.release, "Py_DecRef") &&
+                find(&python.interpreter, "PyInterpreterState_Get") &&
+                find(&python.first_thread, "PyInterpreterState_ThreadHead") &&
+                find(&python.next_thread, "PyThreadState_Next") && python.is_initialized();
     looked = true;
     return found;
 }
@@ -77,4 +83,15 @@ size_t python_lines(struct python_line *lines, size_t most)
     python.release(frame);
     python.unlock(lock);
     return count;
+}
+
+bool python_stop_other_threads(void)
+{
+    if (!python.is_initialized())
+        return false;
+    int lock = python.lock();
+    bool several = python.next_thread(python.first_thread(python.interpreter())) != NULL;
+    if (!several)
+        python.unlock(lock);
+    return several;
 }

@@ -16,4 +16,7 @@ bool python_is_loaded(void);
 /* Fills in the script's lines on this thread, innermost first. Returns how many. */
 size_t python_lines(struct python_line *lines, size_t most);
 
+/* False if the script has one thread. Otherwise the others never run again. */
+bool python_stop_other_threads(void);
+
 #endif

@@ -21,6 +21,7 @@ struct call {
     const char *name;
     const void *return_address;
     struct call *outer;
+    bool counted; /* among the calls of which only one may be made at a time */
 };
 
 void call_enter(struct call *call, const char *name, const void *return_address);
@@ -44,6 +45,9 @@ _Noreturn void fail(const char *kind, const char *format, ...)
 /* Fails with `invalid_argument` if that argument is NULL, or is a count below 0. */
 void check_pointer(const void *pointer, const char *name);
 void check_count(int64_t count, const char *name);
+
+/* Copies a text to the caller's buffer, with its length. Returns MPI_SUCCESS. */
+int give_text(const char *text, char *place, int *length);
 
 /* Zeroed memory, never NULL. */
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));

@@ -1,22 +1,26 @@
 /* The call that is being made: who may make it, what it asks the runner, and how it fails. */
+#include "adapters/client/python.h"
 #include "process.h"
 
 #include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { LONGEST_MESSAGE = 4096, SITE_TEXTS = 4 };
 
 struct process process;
 
+static atomic_int callers; /* threads in a call that the thread level restricts */
 static _Thread_local struct call *current;
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER; /* held during a thread's outermost call */
 
 static void push(struct call *call, const char *name, const void *return_address)
 {
-    *call = (struct call){name, return_address, current};
+    *call = (struct call){name, return_address, current, false};
     current = call;
 }
 
@@ -35,23 +39,48 @@ bool call_try_enter(struct call *call, const char *name, const void *return_addr
     return true;
 }
 
+bool is_main_thread(void)
+{
+    return process.id == getpid() && pthread_equal(pthread_self(), process.main_thread);
+}
+
+/* Another Python thread might yet make the call that this one waits for, and the runner would see a
+ * deadlock. So a script that was promised that is refused as soon as it has a second thread. */
+static const char NEEDS_MULTIPLE[] =
+    "the script has several threads, and ranklab does not support MPI_THREAD_MULTIPLE\n\n"
+    "  next: if no two of them call MPI at once, set mpi4py.rc.thread_level = \"serialized\" "
+    "before MPI is imported";
+
 void call_enter(struct call *call, const char *name, const void *return_address)
 {
+    bool outermost = !current, crowded = outermost && callers++ > 0;
+    bool needs_multiple = outermost && process.wants_multiple && python_stop_other_threads();
     call_enter_any_time(call, name, return_address);
+    call->counted = outermost;
+    if (needs_multiple)
+        fail("unsupported", "%s", NEEDS_MULTIPLE);
+    if (crowded)
+        fail("rank_error", "another thread was in an MPI call, which needs MPI_THREAD_MULTIPLE");
     if (process.phase == BEFORE_INIT)
         fail("rank_error", "it is called before MPI_Init");
     if (process.phase == FINALIZED)
         fail("rank_error", "it is called after %s", site_text(process.phase_site));
+    if (process.thread_level < MPI_THREAD_SERIALIZED &&
+        !pthread_equal(pthread_self(), process.main_thread))
+        fail("rank_error", "this thread did not start MPI, so it may call it only if "
+                           "MPI_Init_thread asked for MPI_THREAD_SERIALIZED");
 }
 
 void call_leave(struct call *call)
 {
     current = call->outer;
+    if (call->counted)
+        callers--;
     if (!current)
         pthread_mutex_unlock(&turn);
 }
 
-void process_connect(void)
+static void process_connect(void)
 {
     if (process.size > 0)
         return;
@@ -126,11 +155,17 @@ void check_count(int64_t count, const char *name)
         fail("invalid_argument", "%s is %lld, and must not be negative", name, (long long)count);
 }
 
+/* In a program built with LeakSanitizer. Some of the adapter's objects are never freed. */
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+__attribute__((weak, visibility("default"))) void __lsan_ignore_object(const void *memory);
+
 void *allocate(size_t count, size_t size)
 {
     void *memory = calloc(count ? count : 1, size ? size : 1);
     if (!memory)
         fail("no_memory", "there is no memory for %zu times %zu bytes", count, size);
+    if (__lsan_ignore_object)
+        __lsan_ignore_object(memory);
     return memory;
 }
 

@@ -49,6 +49,7 @@ struct comm *comm_new(const struct comm *parent, const int *ranks, int size, int
                    call_name(), count, parent->name);
     join(comm, parent, ranks, size);
     comm->handle = (MPI_Comm)handle_new(HANDLE_COMM, comm);
+    attributes_inherit(parent, comm);
     return comm;
 }
 

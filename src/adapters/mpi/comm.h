@@ -42,7 +42,8 @@ int *ranks_index(const int *world_ranks, int size);
 /* MPI_IDENT, MPI_SIMILAR or MPI_UNEQUAL. */
 int ranks_compare(const int *one, int one_size, const int *other, int other_size);
 
-/* In attributes.c, for MPI_Comm_dup and MPI_Comm_free. */
+/* In attributes.c, for every new communicator, for MPI_Comm_dup and for MPI_Comm_free. */
+void attributes_inherit(const struct comm *from, struct comm *to);
 void attributes_copy(struct comm *from, struct comm *to);
 void attributes_delete(struct comm *comm);
 
