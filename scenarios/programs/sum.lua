@@ -3,6 +3,7 @@ local lu = require("luaunit")
 local ranklab = require("ranklab")
 local tools = require("tools")
 
+-- share.py speaks the wire format itself, which the simulator cannot serve.
 local SOCKETS = { backends = { "tcp", "processes" } }
 local SHARE, TOTAL = 1, 2
 
@@ -30,7 +31,15 @@ ranklab.scenario("a C root sums a Python worker and a script, over slow links", 
   lu.assertEquals(world:run(), { [0] = "27\n", "27\n", "27" })
 end)
 
-ranklab.scenario("the C root names a worker that crashed", SOCKETS, function()
+ranklab.scenario("the C root sums scripts", function()
+  local total <close> = tools.compile("total.c")
+  local world = ranklab.world(3)
+  world:exec(0, total)
+  world:spawn_all(worker)
+  lu.assertEquals(world:run(), { [0] = "30\n", "30", "30" })
+end)
+
+ranklab.scenario("the C root names a worker that crashed", function()
   local total <close> = tools.compile("total.c")
   local world = ranklab.world(3)
   world:exec(0, total)

@@ -43,7 +43,7 @@ function tools.compile(file)
       os.remove(self[1])
     end,
   })
-  local build = 'cc -x c - -o %s $(pkg-config --cflags --libs ranklab) -Xlinker -rpath -Xlinker '
+  local build = 'cc -g -x c - -o %s $(pkg-config --cflags --libs ranklab) -Xlinker -rpath -Xlinker '
     .. '"$(cd "$(pkg-config --variable=libdir ranklab)" && pwd)"'
   local built, output =
     run(("(%s && %s) <%s"):format(enter, build:format(quote(command[1])), quote(FOLDER .. file)))

@@ -32,6 +32,8 @@ keep = @mkdir -p $(@D); printf '%s\n' $(1) | cmp -s - $@ || printf '%s\n' $(1) >
 TRANSPORT_SOURCES := $(call files,src/base src/transport,*.c)
 TRANSPORT_OBJECTS := $(call objects,$(TRANSPORT_SOURCES))
 CLIENT_OBJECTS := $(call objects,$(call files,src/adapters/client,*.c))
+LIBRARY_OBJECTS := $(TRANSPORT_OBJECTS) $(CLIENT_OBJECTS) \
+  $(call objects,$(call files,src/adapters/library,*.c))
 ENGINE_OBJECTS := $(TRANSPORT_OBJECTS) $(call objects,$(call files,src/engine,*.c))
 MODULE_OBJECTS := $(ENGINE_OBJECTS) $(call objects,$(call files,src/host src/values src/binding,*.c))
 
@@ -49,7 +51,7 @@ all: $(MODULE) $(LIBRARIES) $(COMMANDS)
 $(BUILD)/flags: FORCE
 	$(call keep,$(call quote,$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS)))
 $(BUILD)/objects: FORCE
-	$(call keep,$(MODULE_OBJECTS))
+	$(call keep,$(MODULE_OBJECTS) $(LIBRARY_OBJECTS))
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	$(call say,CC) $(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
@@ -61,8 +63,8 @@ $(MODULE): $(MODULE_OBJECTS) $(BUILD)/objects
 	  $(MODULE_OBJECTS) $(MODULE_LIBS) -o $@
 
 # Both libraries come from one object, in which every symbol outside the public header is local.
-$(BUILD)/obj/libranklab.o: $(TRANSPORT_OBJECTS) $(BUILD)/objects
-	$(call say,LINK) $(LD) -r $(TRANSPORT_OBJECTS) -o $@ && $(OBJCOPY) --localize-hidden $@
+$(BUILD)/obj/libranklab.o: $(LIBRARY_OBJECTS) $(BUILD)/objects
+	$(call say,LINK) $(LD) -r $(LIBRARY_OBJECTS) -o $@ && $(OBJCOPY) --localize-hidden $@
 $(BUILD)/lib/libranklab.a: $(BUILD)/obj/libranklab.o
 	$(call say,AR) rm -f $@ && $(AR) rcs $@ $<
 $(BUILD)/lib/$(SONAME): $(BUILD)/obj/libranklab.o

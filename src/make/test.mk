@@ -10,6 +10,16 @@ C_TEST_FLAGS := $(wildcard tests/c/link.flags)
 $(BUILD)/tests/c/%: $(BUILD)/obj/tests/c/%.o $(C_TEST_SUPPORT) $(ENGINE_OBJECTS) $(C_TEST_FLAGS)
 	$(call say,LINK) $(CC) $(ALL_LDFLAGS) $(addprefix @,$(C_TEST_FLAGS)) $(filter %.o,$^) $(LIBS) -o $@
 
+# One program for tests/programs, linked both ways. Its lines must be known whatever CFLAGS says.
+LIBRARY_CASES := $(BUILD)/tests/library_shared $(BUILD)/tests/library_static
+$(BUILD)/obj/tests/programs/library_cases.o: tests/programs/library_cases.c $(BUILD)/flags
+	$(call say,CC) $(CC) $(ALL_CFLAGS) -O0 -g -Isrc/transport -MMD -MP -c $< -o $@
+$(BUILD)/tests/library_shared: $(BUILD)/obj/tests/programs/library_cases.o $(BUILD)/lib/$(SONAME)
+	$(call say,LINK) $(CC) $(ALL_LDFLAGS) $^ '-Wl,-rpath,$$ORIGIN/../lib' -o $@
+$(BUILD)/tests/library_static: $(BUILD)/obj/tests/programs/library_cases.o $(BUILD)/lib/libranklab.a
+	$(call say,LINK) $(CC) $(ALL_LDFLAGS) $^ $(LIBS) -o $@
+test: $(LIBRARY_CASES)
+
 RUN_TESTS = RANKLAB_BUILD=$(call quote,$(BUILD_PATH)) SANITIZE=$(SANITIZE) $(LUA) tests/run.lua
 
 .PHONY: test

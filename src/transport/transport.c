@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#define THIS_CALL (&(struct call){__func__, __builtin_return_address(0)})
+
 static ranklab_status check_peer(const ranklab_transport *transport, int64_t peer,
                                  ranklab_error *error)
 {
@@ -29,6 +31,8 @@ ranklab_status ranklab_send(ranklab_transport *transport, int64_t peer, uint64_t
     if (status != RANKLAB_OK)
         return status;
     struct outgoing outgoing = {tag, transport->rank, NULL, 0, payload, length};
+    if (transport->kind->served_send)
+        return transport->kind->served_send(transport, THIS_CALL, (uint32_t)peer, &outgoing, error);
     return transport->kind->send(transport, (uint32_t)peer, &outgoing, error);
 }
 
@@ -52,13 +56,7 @@ ranklab_status transport_prepare_send(ranklab_transport *transport, int64_t peer
     return transport->kind->prepare_send(transport, (uint32_t)peer, deadline, ready, error);
 }
 
-ranklab_status ranklab_recv(ranklab_transport *transport, int64_t peer, uint64_t tag,
-                            double timeout, ranklab_message **message, ranklab_error *error)
-{
-    return ranklab_recv_any(transport, &peer, &tag, timeout, message, error);
-}
-
-ranklab_status ranklab_recv_any(ranklab_transport *transport, const int64_t *peer,
+static ranklab_status receive(ranklab_transport *transport, const struct call *call, const int64_t *peer,
                                 const uint64_t *tag, double timeout, ranklab_message **message,
                                 ranklab_error *error)
 {
@@ -71,6 +69,8 @@ ranklab_status ranklab_recv_any(ranklab_transport *transport, const int64_t *pee
         return check_seconds("timeout", timeout, error);
 
     struct match match = {0, tag ? *tag : 0, peer ? (uint32_t)*peer : 0, !peer, !tag};
+    if (transport->kind->served_receive)
+        return transport->kind->served_receive(transport, call, &match, timeout, message, error);
     ranklab_message *found = NULL;
     /* A poll comes first, since the clock costs more than a message that is already here. */
     status = transport->kind->receive(transport, &match, 0, false, &found, error);
@@ -87,6 +87,19 @@ ranklab_status ranklab_recv_any(ranklab_transport *transport, const int64_t *pee
     }
     *message = found;
     return RANKLAB_OK;
+}
+
+ranklab_status ranklab_recv(ranklab_transport *transport, int64_t peer, uint64_t tag,
+                            double timeout, ranklab_message **message, ranklab_error *error)
+{
+    return receive(transport, THIS_CALL, &peer, &tag, timeout, message, error);
+}
+
+ranklab_status ranklab_recv_any(ranklab_transport *transport, const int64_t *peer,
+                                const uint64_t *tag, double timeout, ranklab_message **message,
+                                ranklab_error *error)
+{
+    return receive(transport, THIS_CALL, peer, tag, timeout, message, error);
 }
 
 ranklab_status transport_receive(ranklab_transport *transport, const struct match *match,
@@ -117,11 +130,11 @@ static void explain_near_miss(struct mailbox *box, const struct match *match, ra
                near->source, near->tag);
 }
 
-void transport_explain_timeout(ranklab_transport *transport, const struct match *match,
+ranklab_status transport_raise_timeout(const ranklab_transport *transport, const struct match *match,
                                double timeout, ranklab_error *error)
 {
     if (!error)
-        return;
+        return RANKLAB_RECV_TIMEOUT;
     error_set(error, RANKLAB_RECV_TIMEOUT, "rank %" PRIu32 " timed out after %g s waiting for ",
               transport->rank, timeout);
     error->rank = transport->rank;
@@ -139,10 +152,17 @@ void transport_explain_timeout(ranklab_transport *transport, const struct match 
         error->tag = match->tag;
         APPEND(error->message, ", tag %" PRIu64, match->tag);
     }
-    if (error->peer == error->rank) {
+    if (error->peer == error->rank)
         APPEND(error->message, "; that is itself, and a rank cannot send to itself");
+    return RANKLAB_RECV_TIMEOUT;
+}
+
+void transport_explain_timeout(ranklab_transport *transport, const struct match *match,
+                               double timeout, ranklab_error *error)
+{
+    transport_raise_timeout(transport, match, timeout, error);
+    if (!error || error->peer == error->rank)
         return;
-    }
     struct mailbox *box = NULL;
     if (transport->kind->open_mailbox(transport, &box, NULL) == RANKLAB_OK) {
         explain_near_miss(box, match, error);

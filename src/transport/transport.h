@@ -30,6 +30,12 @@ static inline void outgoing_copy(const struct outgoing *outgoing, unsigned char 
         memcpy(to + outgoing->head_length, outgoing->body, outgoing->body_length);
 }
 
+/* A call of the public header, and the address that it returns to. */
+struct call {
+    const char *name;
+    const void *caller;
+};
+
 /* Each does what its namesake in embedding.h promises. */
 struct transport_kind {
     ranklab_status (*send)(ranklab_transport *, uint32_t peer, const struct outgoing *,
@@ -50,6 +56,13 @@ struct transport_kind {
     /* Appends to the message, as "; clause"s, what may have kept a match from coming. */
     void (*explain)(ranklab_transport *, const struct match *, ranklab_error *);
     void (*close)(ranklab_transport *);
+
+    /* A transport that a runner serves has only these and `close`. They do all that the public
+     * calls do, since the runner keeps the time and wants the program's line. */
+    ranklab_status (*served_send)(ranklab_transport *, const struct call *, uint32_t peer,
+                                  const struct outgoing *, ranklab_error *);
+    ranklab_status (*served_receive)(ranklab_transport *, const struct call *, const struct match *,
+                                     double timeout, ranklab_message **, ranklab_error *);
 };
 
 /* The first member of each kind's own struct. */
@@ -61,5 +74,17 @@ struct ranklab_transport {
     uint32_t size;
     atomic_size_t references;
 };
+
+/* The part of transport_explain_timeout that needs no look at the mailbox or the peers. */
+ranklab_status transport_raise_timeout(const ranklab_transport *transport,
+                                       const struct match *match, double timeout,
+                                       ranklab_error *error);
+
+/* Does the work of ranklab_tcp_open, and returns true, if the options ask for a rank that a runner
+ * offers to serve. Only libranklab has it; in the Lua module its address is NULL. */
+__attribute__((weak, visibility("hidden"))) bool served_open(const ranklab_tcp_options *options,
+                                                             ranklab_transport **transport,
+                                                             ranklab_status *status,
+                                                             ranklab_error *error);
 
 #endif

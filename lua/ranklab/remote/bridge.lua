@@ -35,6 +35,7 @@ local PORTS_TRIED, PORT_RANGE = 200, 10000
 ---@field listeners table<ranklab.core.Stream, integer> to their peers
 ---@field inlets table<ranklab.core.Stream, ranklab.Inlet>
 ---@field outlets table<integer, ranklab.Outlet> by peer
+---@field used? boolean the program has dialled or listened
 ---@field retry number seconds between attempts to dial
 local Bridge = {}
 Bridge.__index = Bridge
@@ -49,7 +50,7 @@ end
 ---below its ephemeral range, and holding the same UDP port keeps other worlds away.
 ---@return integer port
 ---@return ranklab.core.Stream reservation
-local function reserve_port()
+function Bridge.reserve_port()
   local ceiling = first_ephemeral_port()
   local span = math.min(ceiling - 1024, PORT_RANGE)
   local reservation, port
@@ -92,7 +93,7 @@ end
 
 function Bridge:open()
   need(proxy.relay())
-  self.port, self.reservation = reserve_port()
+  self.port, self.reservation = Bridge.reserve_port()
   local addresses = {}
   for peer = 0, self.me.size - 1 do
     local port = self.port
@@ -195,7 +196,7 @@ function Bridge:carry_out()
       if accepted then
         self.inlets[accepted] = { peer = self.listeners[stream], inflow = flows.inflow(accepted) }
         self:add_source(accepted)
-        more = true
+        more, self.used = true, true
       end
     end
   end
@@ -222,7 +223,7 @@ function Bridge:reach(peer)
     self.outlets[peer] = outlet
     need(proxy.watch(stream))
   end
-  outlet.connected = connected
+  outlet.connected, self.used = connected, self.used or connected
   return outlet
 end
 
@@ -288,6 +289,23 @@ function Bridge:carry_in()
   end
   self.retry = unfinished and math.min(self.retry * 1.25, LONGEST_RETRY) or SHORTEST_RETRY
   return unfinished and self.retry or nil
+end
+
+---A program that makes calls needs no bridge, but a later process of the same rank may, as in
+---`sh -c "a; b"`. So between calls the bridge looks for one, and has no effect until it finds it.
+---@param makes_calls boolean?
+---@return boolean more
+---@return number? seconds after which to call it again, even with no news
+function Bridge:serve(makes_calls)
+  local more = self:carry_out()
+  if makes_calls and not self.used then
+    self:hand_over()
+    self.report.stranded = 0
+  end
+  if makes_calls and not self.used then
+    return more, LONGEST_RETRY
+  end
+  return more, self:carry_in()
 end
 
 function Bridge:close()

@@ -6,6 +6,7 @@ local Output = require("ranklab.remote.output")
 local ProcessRunner = require("ranklab.remote.runner")
 local Proxy = require("ranklab.remote.proxy")
 local Retrace = require("ranklab.remote.retrace")
+local Tripwire = require("ranklab.remote.tripwire")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local forkserver = require("ranklab.remote.forkserver")
@@ -59,6 +60,7 @@ local SLICE_SECONDS = 0.01
 ---@field watched ranklab.core.Stream[] in lock step, those that can still bring news
 ---@field exited? boolean likewise
 ---@field bridge? ranklab.Bridge
+---@field tripwire? ranklab.Tripwire in its place, on the simulator
 ---@field output? ranklab.ProgramOutput
 ---@field exit? ranklab.core.Stream readable once the program has exited
 ---@field started_at? number
@@ -98,10 +100,15 @@ function Program:start(sealed)
     self.proxy.channel.stream:close()
     self.report.errors, self.exited = self.earlier_errors, nil
   end
+  if self.config.settings.virtual_time and not command.adapter then
+    self.tripwire = self.tripwire or Tripwire.new(self.rank, self.config.size)
+  end
+  local wire = self.bridge or self.tripwire
   local variables = {
     RANK = tostring(self.rank),
     WORLD_SIZE = tostring(self.config.size),
-    RANKLAB_PEERS = self.bridge and self.bridge.peers or false,
+    RANKLAB_PEERS = wire and wire.peers or false,
+    RANKLAB_ENTRY = wire and ("%d=127.0.0.1:%d"):format(self.rank, wire.port) or false,
     RANKLAB_TOKEN = false, -- the bridge speaks plain frames
   }
   for name, value in core.values.raw_next, command.variables do
@@ -163,6 +170,9 @@ function Program:listen()
   if spoke then
     self.output:catch_up()
   end
+  if self.tripwire then
+    self.tripwire:check(self.exited)
+  end
   return spoke
 end
 
@@ -217,7 +227,10 @@ function Program:serve_in_real_time(me)
   if not self.command.adapter then
     self.bridge = Bridge.new(me, self.report)
     self.bridge:open()
+  elseif not command.adapter then
+    self.tripwire = Tripwire.new(me)
   end
+  local wire = self.bridge or self.tripwire
   self:start()
   local proxy, channel, output = self.proxy, self.proxy.channel, assert(self.output)
   for _, stream in ipairs(self:open_streams()) do
@@ -226,10 +239,15 @@ function Program:serve_in_real_time(me)
   while not proxy.outcome and not self.exit:wait(0) do
     local more, retry = channel.inflow:fill(), nil
     more = output:read() or more
+    local calls = proxy.calls
     proxy:serve()
     channel.outflow:flush()
-    if self.bridge and not proxy.greeted then
-      more, retry = self.bridge:carry_out() or more, self.bridge:carry_in()
+    if self.bridge and proxy.calls > calls then
+      retry = SLICE_SECONDS -- the bridge's turn comes once the calls pause
+    elseif self.bridge then
+      local unread
+      unread, retry = self.bridge:serve(proxy.greeted)
+      more = more or unread
     end
     self.pauses:await((more or proxy.outcome) and 0 or retry)
   end
@@ -270,6 +288,11 @@ function Program:error_of(ending)
   local value = ("its program %s %s"):format(name, forkserver.describe(ending))
   local fields = { rank = self.rank, value = value, traceback = "stack traceback:" }
   local message = value .. self.proxy:last_call()
+  local unheeded = self.proxy:failed_wait()
+  if unheeded then
+    message = ("%s, which failed with %s: %s"):format(message, unheeded.kind, unheeded.message)
+    fields.culprits = unheeded.culprits
+  end
   if not ending.exec_error then
     fields.status, fields.signal = ending.status, ending.signal
   elseif not name:find("/") then
@@ -329,7 +352,8 @@ function Program:run(me)
   if outcome then
     return outcome[1], outcome[2]
   elseif assert(exit).ending.status ~= 0 then
-    error(self:error_of(exit.ending), 0)
+    ProcessRunner.fail(self.rank, self:error_of(exit.ending), command)
+    return false, self.proxy:failed_wait() ~= nil
   end
   self:check_whole()
   if command.adapter then
@@ -344,8 +368,9 @@ function Program:close()
   self.report.makes_calls, self.report.lineless = self.proxy.greeted, self.proxy.lineless
   self.report.races = self.report.races or self.proxy.races
   self.proxy:close()
-  if self.bridge then
-    self.bridge:close()
+  local wire = self.bridge or self.tripwire
+  if wire then
+    wire:close()
   end
 end
 

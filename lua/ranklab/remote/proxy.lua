@@ -1,6 +1,7 @@
 ---The runner's side of the call protocol (docs/call-protocol.md): makes each of a process's calls
 ---on a real handle, in the name of the line that made it. It trusts nothing that it reads.
 local Channel = require("ranklab.remote.channel")
+local Tripwire = require("ranklab.remote.tripwire")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local extra_calls = require("ranklab.remote.extra_calls")
@@ -33,6 +34,7 @@ local VERSION, MOST_WARNINGS = 1, 20
 ---@field on_line? fun(rank: integer, site: ranklab.Site) for the debugger, before each call
 ---@field in_call? boolean so the process is waiting for an answer
 ---@field last_error? any that a call was answered with
+---@field last_error_at? integer how many calls it had made by then
 ---@field warnings {rank: integer, kind: string, text: string}[]
 ---@field outcome? [ranklab.LifeEnd, boolean] for the engine, once the rank has ended
 ---@field handlers ranklab.RecordHandlers
@@ -67,6 +69,12 @@ end
 function Proxy:last_call()
   local where, call = core.site_text(self.site), core.site_call(self.site) or "its call"
   return where and (" %s %s at %s"):format(self.in_call and "during" or "after", call, where) or ""
+end
+
+---@return ranklab.Error? error of its latest call, if that was a wait that failed
+function Proxy:failed_wait()
+  local last = self.last_error_at == self.calls and self.last_error
+  return errors.is_error(last) and errors.OF_A_WAIT[last.kind] and last or nil
 end
 
 ---@param format string
@@ -116,7 +124,7 @@ function Proxy:answer(ok, ...)
   local value = ...
   local kind = type(value)
   if not ok then
-    self.last_error = value
+    self.last_error, self.last_error_at = value, self.calls
     self:tell("error", value)
   elseif kind == "userdata" then
     self:tell("request", self:keep(value))
@@ -145,6 +153,12 @@ function HANDLERS.hello(self, version, options)
   end
   self.greeted, self.welcome.origins = true, type(options) == "table" and options.origins or nil
   self:tell("values", self.welcome)
+end
+
+function HANDLERS.wire(self)
+  if self.welcome.simulated then
+    Tripwire.refuse("opens a TCP transport with a rank, peers or a listener of its own")
+  end
 end
 
 function HANDLERS.site(self, number, place)
@@ -279,7 +293,7 @@ function Proxy:act(bytes)
   local handler, count = self.handlers[record[1]], record.n or #record
   if not handler or math.type(count) ~= "integer" or count > #record + 200 then
     self:refuse("a record is of no known kind")
-  elseif not self.greeted and handler ~= HANDLERS.hello then
+  elseif not self.greeted and handler ~= HANDLERS.hello and handler ~= HANDLERS.wire then
     self:refuse("its first record is not hello")
   end
   self.answered = nil

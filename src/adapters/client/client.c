@@ -99,6 +99,23 @@ struct value client_connect(void)
     return value_item(await_answer(), 1);
 }
 
+/* The kernel drops such a lock when its process ends, and a child does not inherit it. */
+bool client_claim(void)
+{
+    if (connection < 0)
+        connection = offered_socket();
+    return fcntl(connection, F_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0;
+}
+
+void client_disconnect(void)
+{
+    flush();
+    client_forget_sites();
+    (void)fcntl(connection, F_SETFD, 0);
+    (void)fcntl(connection, F_SETLK, &(struct flock){.l_type = F_UNLCK});
+    connection = -1;
+}
+
 struct answer client_call(int64_t site, int64_t object, const char *method, struct value arguments)
 {
     int saved_errno = errno;

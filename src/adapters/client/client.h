@@ -16,6 +16,12 @@ bool client_is_offered(void);
 /* Takes up that offer. Returns the runner's welcome, which lasts until the next call. */
 struct value client_connect(void);
 
+/* For where several processes may have inherited the offer: false if another has claimed it. */
+bool client_claim(void);
+
+/* Writes what is still to be told, and leaves the offer to whoever claims it next. */
+void client_disconnect(void);
+
 /* The number of the place from which `call` is being made, with the return address of that call.
  * In a Python process it is the script's line. `type` says what the call sends, or is NULL. */
 int64_t client_site(const void *return_address, const char *call, const char *type);
@@ -41,6 +47,9 @@ _Noreturn void client_fail(int64_t site, const char *kind, const char *message);
 
 /* For places.c: writes a record that has no answer. */
 void client_tell(struct value record);
+
+/* For client.c: another process may give the sites' numbers to other places. */
+void client_forget_sites(void);
 
 /* For client.c: tells the runner the places that led to the latest site. */
 void client_tell_callers(void);

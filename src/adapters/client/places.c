@@ -90,6 +90,18 @@ int64_t client_site(const void *return_address, const char *call, const char *ty
     return site->number;
 }
 
+void client_forget_sites(void)
+{
+    for (size_t at = 0; at < BUCKETS; at++) {
+        while (sites[at]) {
+            struct site *next = sites[at]->next;
+            free(sites[at]);
+            sites[at] = next;
+        }
+    }
+    site_count = 0;
+}
+
 static size_t find_python_callers(struct place *places)
 {
     static struct python_line lines[1 + MOST_CALLERS];

@@ -52,6 +52,17 @@ bool python_is_loaded(void)
     return found;
 }
 
+int python_lock(void)
+{
+    return python_is_loaded() && python.is_initialized() ? python.lock() : -1;
+}
+
+void python_unlock(int state)
+{
+    if (state >= 0)
+        python.unlock(state);
+}
+
 /* Returns whether the frame is the script's. */
 static bool read_frame(void *frame, struct python_line *line)
 {

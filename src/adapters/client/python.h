@@ -13,6 +13,10 @@ struct python_line {
 
 bool python_is_loaded(void);
 
+/* Takes the interpreter's lock, if there is one. The result is for `python_unlock`. */
+int python_lock(void);
+void python_unlock(int state);
+
 /* Fills in the script's lines on this thread, innermost first. Returns how many. */
 size_t python_lines(struct python_line *lines, size_t most);
 

@@ -107,13 +107,16 @@ ranklab_status ranklab_tcp_open(const ranklab_tcp_options *options, ranklab_tran
 {
     if (!options || !transport)
         return error_null_argument(error, options ? "transport" : "options");
+    ranklab_status status = RANKLAB_OK;
+    if (served_open && served_open(options, transport, &status, error))
+        return status;
     struct tcp *tcp = calloc(1, sizeof *tcp);
     if (!tcp)
         return error_no_memory(error, "a TCP transport");
     tcp->listener = tcp->unadopted = tcp->epoll = tcp->background_bell = tcp->reader_bell = -1;
     tcp->connections_end = &tcp->connections;
     tcp->next_timer = tcp->next_ack_check = NEVER;
-    ranklab_status status = configure_and_start(tcp, options, error);
+    status = configure_and_start(tcp, options, error);
     if (status == RANKLAB_OK)
         *transport = &tcp->transport;
     else
