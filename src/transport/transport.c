@@ -56,9 +56,9 @@ ranklab_status transport_prepare_send(ranklab_transport *transport, int64_t peer
     return transport->kind->prepare_send(transport, (uint32_t)peer, deadline, ready, error);
 }
 
-static ranklab_status receive(ranklab_transport *transport, const struct call *call, const int64_t *peer,
-                                const uint64_t *tag, double timeout, ranklab_message **message,
-                                ranklab_error *error)
+static ranklab_status receive(ranklab_transport *transport, const struct call *call,
+                              const int64_t *peer, const uint64_t *tag, double timeout,
+                              ranklab_message **message, ranklab_error *error)
 {
     if (!transport || !message)
         return error_null_argument(error, transport ? "message" : "transport");
@@ -130,8 +130,9 @@ static void explain_near_miss(struct mailbox *box, const struct match *match, ra
                near->source, near->tag);
 }
 
-ranklab_status transport_raise_timeout(const ranklab_transport *transport, const struct match *match,
-                               double timeout, ranklab_error *error)
+ranklab_status transport_raise_timeout(const ranklab_transport *transport,
+                                       const struct match *match, double timeout,
+                                       ranklab_error *error)
 {
     if (!error)
         return RANKLAB_RECV_TIMEOUT;

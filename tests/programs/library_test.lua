@@ -115,7 +115,7 @@ function test_the_simulator_refuses_a_wire_program()
   local dials = "to=${RANKLAB_PEERS%%,*}; : >/dev/tcp/${to/://}"
   for _, case in ipairs({
     { "opens a TCP transport", { SHARED, "own_peers" } },
-    { "listens at", { "lua", "-e", 'require("ranklab").tcp():recv(0, 0, math.huge)' } },
+    { "listens at", { "lua", "-e", 'require("ranklab").tcp():recv_any({ timeout = 600 })' } },
     { "dials an entry", { "bash", "-c", dials } },
     { "dials an entry", { "bash", "-c", dials .. "; exit 1" } },
     { "dials an entry", { "bash", "-c", dials .. "; sleep 600" } },

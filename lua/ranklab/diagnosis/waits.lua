@@ -144,13 +144,17 @@ local MOST_LINKS, MOST_FRESH_ENDS = 5, 64
 ---@param rank integer
 ---@param trail ranklab.Trail
 ---@param witness ranklab.Witness
+---@param telling integer? a link that is shown however far it is
 ---@return string[]
-local function show_trail(rank, trail, witness)
+local function show_trail(rank, trail, witness, telling)
   local shown, listed, look, ends = {}, {}, witness.look, trail.found.ends
   local link = rank ---@type integer?
   while link and not listed[link] and chains.is_waiting(look(link)) and #shown < MOST_LINKS do
     shown[#shown + 1], listed[link] = link, true
     link = chains.next_link(look(link), trail.found, listed)
+  end
+  if telling and not listed[telling] then
+    shown[#shown + 1], listed[telling] = telling, true
   end
   if #ends > MOST_FRESH_ENDS then
     trail.end_lines = trail.end_lines or evidence.lines(ends, witness)
@@ -235,6 +239,25 @@ local function find_miss(world, rank, entry)
   end)
 end
 
+---The mistake may be further along the chain. Only a rank's own worker can see its mail.
+---@param world ranklab.LocalWorld
+---@param trail ranklab.Trail
+---@param look fun(rank: integer): ranklab.Entry
+---@return integer? rank that nearly got a message
+---@return string? note
+---@return string? reason
+local function find_miss_on(world, trail, look)
+  local first, last = world.status_table:block(world.config.worker)
+  for _, rank in ipairs(trail.found.reached <= LONGEST_FRESH_CHAIN and trail.found.waiters or {}) do
+    if first <= rank and rank <= last and look(rank).tag then
+      local note, reason = find_miss(world, rank, look(rank))
+      if reason == "tag" then
+        return rank, note, reason
+      end
+    end
+  end
+end
+
 ---@param world ranklab.LocalWorld
 ---@param rank integer
 ---@param entry ranklab.Entry
@@ -275,14 +298,18 @@ local function timed_out(world, rank, entry, timeout, exchange)
   end
   add_task_stragglers(world, rank, entry, look)
   local trail = follow(world, rank, look)
-  local note, reason = find_miss(world, rank, entry)
+  ---@type integer?, string?, string?
+  local telling, note, reason = rank, find_miss(world, rank, entry)
+  if not note then
+    telling, note, reason = find_miss_on(world, trail, look)
+  end
   local lines = show_trail(rank, trail, {
     size = world.config.size,
     look = look,
     note = function(other)
-      return other == rank and note or nil
+      return other == telling and note or nil
     end,
-  })
+  }, note and telling)
   local cause = ("rank %d timed out after %s%s waiting for %s%s"):format(
     rank,
     words.seconds(timeout),

@@ -14,9 +14,9 @@ static ranklab_message *read_message(struct value results, const struct match *m
 {
     struct value payload = value_item(results, 0);
     bool told = results.length > 1;
-    ranklab_message *message =
-        message_create(told ? (uint32_t)value_item(results, 1).integer : match->source,
-                       told ? (uint64_t)value_item(results, 2).integer : match->tag, payload.length);
+    ranklab_message *message = message_create(
+        told ? (uint32_t)value_item(results, 1).integer : match->source,
+        told ? (uint64_t)value_item(results, 2).integer : match->tag, payload.length);
     if (!message) /* the world has handed it over, so an error would lose it */
         client_give_up("no memory for a message");
     memcpy(message->data, payload.bytes, payload.length);
@@ -55,8 +55,9 @@ static void apply_limits(struct served *served, int64_t site)
     for (size_t at = 0; at < count; at++) {
         uint64_t length = (uint64_t)value_field(mail.items[at], "bytes").integer;
         bytes += length;
-        skips |= served->excesses[value_field(mail.items[at], "from").integer].actual ||
-                 find_excess(served, length, queued_size(bytes, served->kept.count + at + 1)).actual;
+        skips |=
+            served->excesses[value_field(mail.items[at], "from").integer].actual ||
+            find_excess(served, length, queued_size(bytes, served->kept.count + at + 1)).actual;
     }
     for (; skips && count > 0; count--) {
         struct answer answer = client_call(site, CLIENT_WORLD, "recv_any", NIL);
