@@ -41,7 +41,7 @@ function test_a_wrong_tag_among_eight_is_a_deadlock_at_its_c_line()
     local failure = fails("deadlock", ring(backend, at % 2 == 0 and STATIC or SHARED, "ring", 1))
     lu.assertEquals(failure.culprits, { 1 })
     lu.assertEquals({ failure.waits[2].tag, failure.waits[2].where }, { 8, line_of("ring's recv") })
-    lu.assertStrContains(failure.message, "tag 7, sent at " .. line_of("ring's send"))
+    lu.assertStrContains(failure.message, "by ranklab_send at " .. line_of("ring's send"))
   end
 end
 
@@ -49,7 +49,7 @@ function test_a_program_that_exits_on_a_timeout_is_told_why_it_timed_out()
   local failure = fails("rank_error", ring("sim", SHARED, "ring"))
   lu.assertEquals({ failure.status, failure.culprits }, { 1, { 1 } })
   lu.assertEquals(failure.where, line_of("ring's recv"))
-  lu.assertStrContains(failure.message, "tag 7, sent at " .. line_of("ring's send"))
+  lu.assertStrContains(failure.message, "by ranklab_send at " .. line_of("ring's send"))
 end
 
 function test_every_call_gives_what_it_gives_over_tcp()
