@@ -108,6 +108,9 @@ function test_a_program_with_its_own_mpi_is_no_pass()
   succeed({ "cc", "main.c", "other.c", "-o", "own" })
   local failure = mpi.failure("unsupported", 2, { folder .. "/own" })
   lu.assertStrContains(failure.message, "nothing was checked")
+  failure = mpi.failure("unsupported", 1, { "sh", "-c", "echo need two ranks >&2; exit 3" })
+  lu.assertStrContains(failure.message, "exited with status 3")
+  lu.assertStrContains(failure.message, "need two ranks")
 end
 
 function test_the_installed_command_has_the_adapter_or_says_what_to_do()

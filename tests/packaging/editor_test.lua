@@ -7,7 +7,8 @@ local shell = require("support.shell")
 
 local root = shell.temporary_folder()
 local project, library = root .. "/project", root .. "/prefix/share/lua/5.4"
-installed.sh(("make -s -j2 install CFLAGS=-O0 BUILD=%s/build PREFIX=%s/prefix"):format(root, root))
+installed.sh(("make -s -j2 install MPIS= CFLAGS=-O0 BUILD=%s/build PREFIX=%s/prefix")
+  :format(root, root))
 shell.write(project .. "/.luarc.json", dkjson.encode({
   ["runtime.version"] = "Lua 5.4",
   ["workspace.library"] = { library },

@@ -6,7 +6,7 @@ local shell = require("support.shell")
 -- of the suite share no build.
 local root = shell.temporary_folder()
 local checkout, prefix = root .. "/checkout", root .. "/l'été prefix"
-local MAKE = "make -s -j2 CFLAGS=-O0 "
+local MAKE = "make -s -j2 MPIS= CFLAGS=-O0 " -- tests/mpi installs the adapter
 installed.sh(("mkdir %s && cp -R Makefile *.rockspec src lua %s"):format(checkout, checkout))
 installed.sh(MAKE .. "install PREFIX=" .. shell.quote(prefix), checkout)
 local staged = installed.sh(table.concat({

@@ -21,7 +21,7 @@ local errors = require("ranklab.base.errors")
 ---What lets programs of some library be ranks. Its module is `ranklab.remote.adapters.NAME`.
 ---@class ranklab.Adapter
 ---@field prepare fun(command: ranklab.Command, plan: ranklab.Plan) may change both, or raise
----@field check_exit fun(command: ranklab.Command, proxy: ranklab.Proxy) may refuse a status of 0
+---@field check_exit fun(command: ranklab.Command, proxy: ranklab.Proxy, status: integer) may raise
 
 local ADAPTERS, OPTIONS = { "mpi" }, { "adapter", "env", "cwd" }
 

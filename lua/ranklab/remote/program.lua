@@ -351,14 +351,16 @@ function Program:run(me)
   local outcome = self.proxy.outcome
   if outcome then
     return outcome[1], outcome[2]
-  elseif assert(exit).ending.status ~= 0 then
+  end
+  local status = assert(exit).ending.status
+  if command.adapter and status and not exit.ending.exec_error then
+    require("ranklab.remote.adapters." .. command.adapter).check_exit(command, self.proxy, status)
+  end
+  if status ~= 0 then
     ProcessRunner.fail(self.rank, self:error_of(exit.ending), command)
     return false, self.proxy:failed_wait() ~= nil
   end
   self:check_whole()
-  if command.adapter then
-    require("ranklab.remote.adapters." .. command.adapter).check_exit(command, self.proxy)
-  end
   ranks.keep_result(me.rank, exit.output)
   return true, false
 end

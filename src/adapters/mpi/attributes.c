@@ -141,7 +141,6 @@ void attributes_delete(struct comm *comm)
 #define DUP_FUNCTION MPIR_Dup_fn
 #endif
 
-// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 int DUP_FUNCTION(MPI_Comm comm, int key, void *state, void *value, void *copy, int *wanted)
 {
     (void)comm, (void)key, (void)state;

@@ -27,7 +27,7 @@ static uintptr_t to_handle(MPI_Fint integer)
     return integer >= 0 && integer < address_count ? addresses[integer] : (uintptr_t)integer;
 }
 
-// NOLINTBEGIN(bugprone-macro-parentheses, readability-inconsistent-declaration-parameter-name)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define CONVERSIONS(name, type)                                                                    \
     MPI_Fint MPI_##name##_c2f(type handle)                                                         \
     {                                                                                              \
@@ -48,6 +48,6 @@ CONVERSIONS(Message, MPI_Message)
 CONVERSIONS(Op, MPI_Op)
 CONVERSIONS(Request, MPI_Request)
 CONVERSIONS(Type, MPI_Datatype)
-// NOLINTEND(bugprone-macro-parentheses, readability-inconsistent-declaration-parameter-name)
+// NOLINTEND(bugprone-macro-parentheses)
 
 #endif

@@ -4,9 +4,9 @@ local errors = require("ranklab.base.errors")
 
 local NOT_BUILT = "this ranklab was built without its MPI adapter\n\n  next: install an MPI's "
   .. "headers (on Debian, libmpich-dev or libopenmpi-dev), then build and install ranklab again"
-local NEVER_REACHED = "its program %s ended without a call to ranklab's MPI_Init, so nothing was "
-  .. "checked\n\n  next: it must call MPI_Init in the shared library of MPICH or Open MPI, which "
-  .. "`ldd` then lists; a static MPI, or a wrapper that clears LD_AUDIT, hides it from ranklab"
+local NEVER_REACHED = "its program %s exited with status %d before any call reached ranklab, "
+  .. "so nothing was checked\n\n  next: see whether it got as far as MPI_Init; if so, link it with "
+  .. "the shared library of MPICH or Open MPI, and let no wrapper clear LD_AUDIT"
 
 ---@return string path of src/adapters/mpi_loader's library
 local function find_loader()
@@ -42,11 +42,11 @@ return {
     plan.settings.allow_self_send = true
   end,
 
-  check_exit = function(command, proxy)
+  check_exit = function(command, proxy, status)
     local name = command.words[1]
     if not proxy.greeted then
-      errors.raise("unsupported", NEVER_REACHED:format(name), { adapter = "mpi" })
-    elseif core.site_call(proxy.site) ~= "MPI_Finalize" then
+      errors.raise("unsupported", NEVER_REACHED:format(name, status), { adapter = "mpi" })
+    elseif status == 0 and core.site_call(proxy.site) ~= "MPI_Finalize" then
       local value = ("its program %s exited without MPI_Finalize"):format(name)
       local fields = { rank = proxy.rank, value = value, traceback = "stack traceback:" }
       errors.raise("rank_error", value .. "," .. proxy:last_call(), fields, proxy.site)
