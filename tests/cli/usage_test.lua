@@ -34,6 +34,8 @@ function test_bad_usage_has_status_2_and_names_the_cause()
     ["run a.lua --filter"] = "requires an argument",
     ["run a.lua --exact"] = "needs --filter",
     ["run a.lua --runs 0"] = "--runs takes a whole number",
+    ["run a.lua --crashes -12"] = "--crashes takes a whole number from 0",
+    ["exec -n -2 true"] = "not '-2'",
     ["run a.lua --jobs 1.5"] = "--jobs takes a whole number",
     ["run a.lua --seed 99999999999999999999"] = "--seed takes a whole number",
     ["run a.lua --seed 9223372036854775807 --runs 2"] = "largest seed",

@@ -63,6 +63,20 @@ local function make_parser(names)
   return parser
 end
 
+---argparse takes a negative number for an option, unless `=` joins it to its own.
+---@param arguments string[]
+---@param word string? that it did not know
+---@return string[]? joined
+local function join_negative(arguments, word)
+  for at = 2, word and #arguments or 0 do
+    if arguments[at]:sub(1, #word) == word and arguments[at - 1]:find("^%-%-?%a[%a-]*$") then
+      local joined, option = table.move(arguments, 1, #arguments, 1, {}), arguments[at - 1]
+      joined[at - 1] = option .. (#option > 2 and "=" or "") .. table.remove(joined, at)
+      return joined
+    end
+  end
+end
+
 ---@param arguments string[]
 ---@return integer status
 local function dispatch(arguments)
@@ -78,7 +92,12 @@ local function dispatch(arguments)
   end
   local command = command_named(arguments[1])
   local parser = make_parser(command and { arguments[1] } or NAMES)
-  local parsed, options = (command and command.parse or parser.pparse)(parser, arguments)
+  local parse = command and command.parse or parser.pparse
+  local parsed, options = parse(parser, arguments)
+  local joined = not parsed and join_negative(arguments, options:match("^unknown option '(%-%d)"))
+  if joined then
+    parsed, options = parse(parser, joined)
+  end
   if not parsed then
     local is_path = arguments[1]:find("[./]") and options:find("^unknown command")
     usage.fail("%s%s", options, is_path and "\nScenarios are run with `ranklab run PATH`." or "")
