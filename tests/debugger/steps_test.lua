@@ -164,3 +164,14 @@ small:run()]], {
     { "back", "event 2: rank 0 sleeps" },
   })
 end
+
+function test_a_driven_rank_is_where_the_scenario_made_its_call()
+  local answer = "rank 0 is driven by hand, so it has no stack; the scenario made its latest call"
+  prompts.debug([[
+local world = ranklab.world(2)
+local me = world:rank(0)
+world:spawn(1, function(me) me:send(0, 0, me:recv(0, 0)) end)
+me:send(1, 0, "ping")
+me:recv(1, 0)
+world:run()]], { "step 2", { "where", answer }, "step", { "where", answer } })
+end

@@ -47,7 +47,7 @@ function answers.ranks(probe)
     entry.call = collectives.current(rank)
     local frame = entry.state == "running" and probe:stack_of(rank)[1]
     entry.where = frame and ("%s:%d"):format(frame.place.file, frame.place.line) or nil
-    entries[rank] = entry
+    entries[rank], entry.driven = entry, probe.world.driven and probe.world.driven[rank] ~= nil
     if entry.requests and not entry.call then
       collectives.annotate({ [rank] = entry })
     end

@@ -36,6 +36,13 @@ local function stack_of(session)
     elseif session.world.plan.backend.name == "processes" then
       fail("rank %d ran in a process of its own; to see its stack, use --backend tcp", rank)
     end
+    local world = session.world
+    local entry = world.plan.driven and questions.ask(world, { about = "ranks" })[rank]
+    if entry and entry.driven then
+      local place = core.site_text(entry.site)
+      local call = place and "; the scenario made its latest call at " .. place or ""
+      fail("rank %d is driven by hand, so it has no stack%s", rank, call)
+    end
     local starting = questions.look(session.world)(rank).state == "running"
     local state = starting and ("rank %d is just starting"):format(rank) or state_of(session, rank)
     fail("%s, so it has no stack", state)
