@@ -146,6 +146,7 @@ struct steps {
     enum { STEP_NONE, STEP_UNDER_WAY, STEP_BETWEEN } phase;
     bool watching; /* the script must hear of each publish as it happens */
     bool reached;
+    bool at_rest; /* as the last step ended; only a timekeeper sets it */
     uint64_t count;
     struct timer timer;
     VECTOR(struct change) changes;

@@ -58,6 +58,14 @@ bool steps_end(struct engine *engine)
     return reached;
 }
 
+bool steps_can_move(const struct engine *engine)
+{
+    if (engine->ready)
+        return true;
+    return engine->strategy->timekeeper ? !engine->steps.at_rest
+                                        : timers_next_due(&engine->timers) != NEVER;
+}
+
 void steps_add_change(struct engine *engine, struct change change)
 {
     if (engine_checked(engine, VECTOR_PUSH(engine->steps.changes)))

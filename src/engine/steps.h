@@ -17,6 +17,9 @@ void steps_finish(struct engine *engine);
 /* The step is over; the scheduler calls it. Returns whether it reached a limit or a stop. */
 bool steps_end(struct engine *engine);
 
+/* Between steps: whether another step would do anything. */
+bool steps_can_move(const struct engine *engine);
+
 /* Parks the running rank until steps_resume, and has the scheduler report that. */
 void steps_suspend(struct rank *rank);
 void steps_resume(struct rank *rank);

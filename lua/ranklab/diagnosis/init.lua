@@ -117,9 +117,15 @@ local function add_fault_evidence(final, timeout)
     ranks[#ranks + 1] = at <= MOST_FAULT_NOTES and culprit ~= timeout.rank and culprit or nil
   end
   for _, rank in ipairs(ranks) do
-    local note, reason = find_note(rank)
+    local note, reason, fate = find_note(rank)
+    if fate then
+      local clause = ("; rank %d waits for a message that %s\n"):format(rank, fate)
+      timeout.message = timeout.message:gsub("^([^\n;]*); [^\n]* for each other\n", function(head)
+        return head .. clause
+      end)
+    end
     local news = reason == "dropped" or (reason == "held" and rank ~= timeout.rank)
-    if final.status[rank] ~= "returned" and news then
+    if final.status[rank] ~= "returned" and news and not timeout.message:find(note, 1, true) then
       causes.add_evidence(timeout, ("\n  at rank %d, %s"):format(rank, note))
     end
   end
@@ -130,19 +136,6 @@ end
 local function has_running_rank(final)
   for _, rank in ipairs(final.unfinished) do
     if final.ranks[rank].state == "running" then
-      return true
-    end
-  end
-  return false
-end
-
-local OVER = { returned = true, left = true, absent = true }
-
----@param final ranklab.FinalState
----@return boolean whether some rank could still act
-local function has_live_rank(final)
-  for _, rank in ipairs(final.unfinished) do
-    if not OVER[final.ranks[rank].state] then
       return true
     end
   end
@@ -180,8 +173,7 @@ function diagnosis.examine(final)
   if final.broken then
     add(inquiry, final.broken, "invariant", final.broken.rank)
   end
-  -- In a world that its script halted, messages may simply be on their way.
-  local halted = final.ending == "halted" and (inquiry.findings[1] or has_live_rank(final))
+  local cut_short = final.ending == "halted" and inquiry.findings[1]
   if final.collectives[1] and #final.reports == final.plan.workers then
     local problem = mismatch.find(final.collectives, final.status, final.plan.size, final.look)
     inquiry.mismatch = problem and add(inquiry, problem, "collective_mismatch")
@@ -191,7 +183,7 @@ function diagnosis.examine(final)
 
   local found_warnings = warnings.find(final)
   nccl.add_warnings(final, found_warnings)
-  local unread = not halted and unread_messages.examine(final, found_warnings)
+  local unread = not cut_short and unread_messages.examine(final, found_warnings)
   if unread then
     add(inquiry, unread, "unread_messages").cause = cause_among(inquiry, { unread.unread[1].to })
   end

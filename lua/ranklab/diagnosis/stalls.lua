@@ -337,25 +337,13 @@ function stalls.time_limit(final)
   return problem
 end
 
----@param final ranklab.FinalState
----@return boolean whether only the script can make anything happen
-local function is_at_rest(final)
-  for _, rank in ipairs(final.unfinished) do
-    local entry = final.ranks[rank]
-    if entry.timed and CAN_MOVE_LATER[entry.state] or final.status[rank] == "running" then
-      return false
-    end
-  end
-  return not final.reports[1].in_flight
-end
-
 ---What the ranks are doing as a step ends. It has a cause if nothing can move.
 ---@param final ranklab.FinalState
 ---@return {cause: string?, lines: string[], advice: string?, culprits: integer[], waits: table}
 function stalls.between_steps(final)
   local running, lines = survey(final)
   local stall = { lines = lines, culprits = running, waits = list_waits(final) }
-  if is_at_rest(final) then
+  if not final.reports[1].can_move then
     for _, rank in ipairs(final.unfinished) do
       final.ranks[rank].daemon = nil -- the script is waiting for these too
     end

@@ -239,6 +239,9 @@ local function find_miss(world, rank, entry)
   end)
 end
 
+-- Ranks do not wait for each other if one of them has been sent its message.
+local UNDER_WAY = { cut = "a partition holds", late = "is still on its way" }
+
 ---The mistake may be further along the chain. Only a rank's own worker can see its mail.
 ---@param world ranklab.LocalWorld
 ---@param trail ranklab.Trail
@@ -249,9 +252,10 @@ end
 local function find_miss_on(world, trail, look)
   local first, last = world.status_table:block(world.config.worker)
   for _, rank in ipairs(trail.found.reached <= LONGEST_FRESH_CHAIN and trail.found.waiters or {}) do
-    if first <= rank and rank <= last and look(rank).tag then
+    local in_cycle = not trail.found.ends[1]
+    if first <= rank and rank <= last and (look(rank).tag or in_cycle) then
       local note, reason = find_miss(world, rank, look(rank))
-      if reason == "tag" then
+      if reason == "tag" and look(rank).tag or in_cycle and UNDER_WAY[reason] then
         return rank, note, reason
       end
     end
@@ -310,12 +314,14 @@ local function timed_out(world, rank, entry, timeout, exchange)
       return other == telling and note or nil
     end,
   }, note and telling)
+  local fate = not trail.found.ends[1] and UNDER_WAY[reason]
   local cause = ("rank %d timed out after %s%s waiting for %s%s"):format(
     rank,
     words.seconds(timeout),
     within,
     chains.name_awaited(entry),
-    clause_for(entry, trail, look)
+    fate and ("; rank %d waits for a message that %s"):format(telling, fate)
+      or clause_for(entry, trail, look)
   )
   local fields = { rank = rank, peer = entry.peer, tag = entry.tag, timeout = timeout }
   fields.culprits = trail.culprits

@@ -161,6 +161,9 @@ function Engine:resume(rank) end
 ---@param rank integer
 function Engine:withdraw(rank) end
 
+---@return boolean whether another step would do anything; a search does not count later edits
+function Engine:can_move() end
+
 ---@return number
 function Engine:now() end
 

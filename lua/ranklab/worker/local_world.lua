@@ -228,9 +228,6 @@ end
 ---@return ranklab.WorkerReport
 function LocalWorld:look()
   local report = self:survey()
-  for _, message in ipairs((self.engine:messages(math.maxinteger))) do
-    report.in_flight = report.in_flight or message.in_flight and message.due ~= nil
-  end
   report.collectives = collectives.report(self.engine)
   collectives.annotate(report.ranks)
   return report

@@ -25,6 +25,7 @@ local edits = require("ranklab.worker.edits")
 ---@field is_told_to_break fun(): boolean
 ---@field cut_short? boolean by Ctrl-C; nil once the step is ending for another reason
 ---@field held integer[] ranks that stay in their `publish` until the next step
+---@field unsure? boolean a search has yet to see what an edit has set going
 local Steps = {}
 Steps.__index = Steps
 
@@ -71,7 +72,7 @@ function Steps:run(command)
   for _, rank in ipairs(self.held) do
     engine:resume(rank)
   end
-  self.held, self.cut_short = {}, false
+  self.held, self.cut_short, self.unsure = {}, false, false
   if command.op == "step" then
     engine:begin_step(command.seconds, command.may_stop)
   else
@@ -106,12 +107,15 @@ function Steps:obey(command)
     self.engine:finish_steps()
     return nil, command.ending
   elseif command.op == "look" then
-    return { why = "ready", value = self.world:look() }
+    local report = self.world:look()
+    report.can_move = self.held[1] ~= nil or self.unsure or self.engine:can_move()
+    return { why = "ready", value = report }
   elseif command.op == "mail" then
     return { why = "ready", value = { self.engine:messages(command.most, command.rank) } }
   elseif command.op == "edit" then
     local value = edits[command.edit.about](self.world, command.edit)
     self.world:notify("edited")
+    self.unsure = self.world.config.schedule ~= nil
     repeat
     until not self:tell_change()
     return { why = "ready", value = value }

@@ -99,7 +99,10 @@ local function make_call(own, name, arguments, listed)
     refuse_ended(rank, name, "crashed meanwhile")
   elseif answer.error then
     error(type(answer.error) == "table" and errors.restore(answer.error) or answer.error, 0)
-  elseif answer.handle then
+  elseif name == "send" or answer.request or answer.requests then
+    stepper:set_going(name, call.site)
+  end
+  if answer.handle then
     local fields = { rank = answer.handle.rank, size = answer.handle.size }
     return new_object(own, answer.handle.number, fields, Handle)
   elseif answer.request then

@@ -25,7 +25,7 @@ local execution = { DEFAULT_SEED = 1 }
 ---@field hints string[]
 ---@field logs string[]
 ---@field unrun table<integer, ranklab.Site|false> by number, each world with ranks, until it runs
----@field standing? function[] each ends a world that was stepped
+---@field standing? (fun(returned: boolean))[] each ends a world that was stepped
 ---@field seeded? boolean whether the seed made a difference
 ---@field last_failure? ranklab.Error the first cause in the latest world
 ---@field last_faults? string[] those that struck in the latest world, if it passed
@@ -122,10 +122,12 @@ local function call(fn, run)
     return value
   end)
 
+  -- An early success or a skip must not hide what went wrong in a world.
+  local failed = not returned and is_failure(result)
   for _, close_world in ipairs(run.standing or {}) do
-    local closed, problem = pcall(close_world)
-    if returned and not closed then
-      returned, result, kept = false, problem, nil
+    local closed, problem = pcall(close_world, returned)
+    if not failed and not closed then
+      failed, returned, result, kept = true, false, problem, nil
     end
   end
 

@@ -25,6 +25,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field group_name? string of the group in which it waits, as a message shows it
 ---@field peer_in_group? integer as that group numbers it
 ---@field timed? boolean
+---@field driven? boolean by hand; only the debugger is told
 ---@field restarting? boolean it has crashed, and will start again
 ---@field grouped? boolean
 ---@field lost_peer? integer the first whose death it was told of
@@ -80,7 +81,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field ranks table<integer, ranklab.Entry> those that did not return
 ---@field unread ranklab.Mail[]
 ---@field unread_count integer
----@field in_flight? boolean between steps, some message has yet to arrive
+---@field can_move? boolean between steps, without the script
 ---@field excused ranklab.Mail[]
 ---@field unlisted_excused table<string, integer> how many more have each excuse
 ---@field matched boolean[] by fault

@@ -91,9 +91,9 @@ function lookup.stepper_of(world, what)
     steppers[world] = Stepper.new(plan)
     if plan.run then
       plan.run.standing = plan.run.standing or {}
-      table.insert(plan.run.standing, function()
+      table.insert(plan.run.standing, function(returned)
         local _ <close> = world
-        plan.run.warnings[#plan.run.warnings + 1] = steppers[world]:find_hang()
+        plan.run.warnings[#plan.run.warnings + 1] = returned and steppers[world]:find_hang() or nil
       end)
     end
   end

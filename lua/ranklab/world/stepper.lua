@@ -35,6 +35,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field broken? ranklab.Error an invariant
 ---@field report? ranklab.Report once the world is over
 ---@field released? boolean
+---@field unplayed? {what: string, site: ranklab.Site, time: number} see `set_going`
 local Stepper = {}
 Stepper.__index = Stepper
 
@@ -211,16 +212,25 @@ function Stepper:look()
   return final
 end
 
+---Notes that the script has begun something whose outcome only a later step can show.
+---@param what string
+---@param site ranklab.Site
+function Stepper:set_going(what, site)
+  self.unplayed = { what = what, site = site, time = self.time }
+end
+
 ---@param spawn ranklab.Spawn the plan's latest, which loses its place there if it is refused
 function Stepper:spawn(spawn)
   self.launch.blocks = claims.insist(self.plan)
   local block = { first = spawn.first, last = spawn.last, after = spawn.after }
   block.daemon = spawn.daemon
   self:edit({ about = "spawn", block = block, program = spawn.program.bytes })
+  self:set_going("spawn", spawn.site)
 end
 
 ---@param seconds number
 function Stepper:advance(seconds)
+  self.unplayed = nil
   self:command({ op = "step", seconds = seconds })
 end
 
@@ -239,6 +249,7 @@ function Stepper:run_until(condition, timeout, site)
   self.busy = true
   local at_once = stops()
   self.busy = false
+  self.unplayed = at_once and self.unplayed or nil
   local step = { op = "step", seconds = timeout, may_stop = true }
   local still = not at_once and self:command(step, stops)
   if not returned then
@@ -259,12 +270,17 @@ function Stepper:finish()
   return self.report
 end
 
----@return ranklab.Warning? warning if the scenario ends while its ranks wait for ever
+---@return ranklab.Warning? warning if the scenario ends too soon, or its ranks wait for ever
 function Stepper:find_hang()
   if self.released then
     return nil
   end
-  local final = self:look()
+  local final, unplayed = self:look(), self.unplayed
+  if unplayed and unplayed.time == self.time and final.reports[1].can_move then
+    local place = core.site_text(unplayed.site) or "?"
+    local cause = ("no time passed after the %s at %s"):format(unplayed.what, place)
+    return warnings.left_hanging(self.plan.site, cause)
+  end
   for _, rank in ipairs(final.unfinished) do
     local entry = final.ranks[rank]
     if entry.state == "parked" and entry.activity ~= "busy" and not entry.daemon then

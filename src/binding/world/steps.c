@@ -59,6 +59,12 @@ static int withdraw(lua_State *L)
     return 0;
 }
 
+static int can_move(lua_State *L)
+{
+    lua_pushboolean(L, steps_can_move(engine_check(L)));
+    return 1;
+}
+
 static int now(lua_State *L)
 {
     lua_pushnumber(L, nanos_to_seconds(engine_now(engine_check(L))));
@@ -113,6 +119,7 @@ const luaL_Reg STEP_METHODS[] = {{"begin_step", begin_step},
                                  {"take_change", take_change},
                                  {"resume", resume},
                                  {"withdraw", withdraw},
+                                 {"can_move", can_move},
                                  {"now", now},
                                  {"add_fault", add_fault},
                                  {"stop_fault", stop_fault},

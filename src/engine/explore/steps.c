@@ -213,8 +213,10 @@ bool explored_steps_end(struct engine *engine)
     if (explorer->deferred.count || (steps->changes.count && !steps->for_good))
         explorer_prune(engine);
     size_t at = 0;
+    engine->steps.at_rest = true;
     for (struct rank *rank; !steps->for_good && (rank = next_blocked(engine, &at));) {
         endings_find(rank);
+        engine->steps.at_rest &= !explorer->endings.count;
         if (!reached && explorer->endings.count)
             explorer_prune(engine);
         for (size_t each = 0; each < explorer->endings.count; each++)

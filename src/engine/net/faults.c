@@ -308,6 +308,12 @@ void faults_begin(struct engine *engine, struct fault *fault)
         engine_out_of_memory(engine);
     apply_change(engine, fault);
     arm(engine, fault);
+    if (fault->kind == FAULT_CRASH && fault->after_sends != UINT64_MAX) {
+        struct rank *rank = engine_rank(engine, fault->rank);
+        fault->after_sends += rank->sends;
+        if (rank->started)
+            faults_count_sends(rank);
+    }
 }
 
 void faults_stop(struct engine *engine, struct fault *fault)
@@ -340,7 +346,8 @@ void faults_retire(struct rank *rank)
     for (struct fault *fault; (fault = fault_search_next(&search));) {
         timers_cancel(&engine->timers, &fault->timer);
         /* A rank that was parked all through its pause was still paused. */
-        if (fault->kind == FAULT_PAUSE && engine_now(engine) >= fault->start)
+        if (fault->kind == FAULT_PAUSE && engine_now(engine) >= fault->start &&
+            fault->start < fault->end)
             fault->matched = true;
     }
 }
