@@ -148,6 +148,7 @@ function test_a_search_prints_one_run_and_its_token_repeats_it()
   run = exec(1, "-n 3 --explore", RACE .. ("os.exit(first ~= %d)"):format(other))
   lu.assertEquals(printed(run), ("first %d\n"):format(other))
   lu.assertEquals(printed(pasted(1, run, "repeat")), printed(run))
+  lu.assertNotStrContains(run.stderr, "missing or doubled")
 end
 
 function test_standard_error_is_shown_once_and_kept_in_reports()

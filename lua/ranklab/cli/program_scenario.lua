@@ -35,9 +35,12 @@ local function watcher(program, run, seen)
   ---@type ranklab.TranscriptSettings
   local settings = { output = not program.live and "kept" or run.brief and "dropped" or "printed" }
   settings.needs_reader = not program.reported
-  local function conclude(_, final, report)
+  local function conclude(plan, final, report)
     local plugins = final.reports[1] and final.reports[1].plugins or {}
     local printed = plugins[Transcript.MODULE]
+    if printed then
+      printed.abridged = plan.recall and plan.recall.seals
+    end
     seen.first, seen.failing = seen.first or printed, report.error and printed or seen.failing
     for _, rank in next, plugins[program_report.MODULE] or {} do
       seen.races, seen.makes_calls = seen.races or rank.races, seen.makes_calls or rank.makes_calls
@@ -110,6 +113,11 @@ function program_scenario.print(printed)
     local note = "ranklab: the first %d bytes of this run's output are left out; a run of one "
       .. "seed prints all\n"
     Transcript.print("stderr", note:format(printed.left_out))
+  end
+  if printed.abridged then
+    local note = "ranklab: a search saves time by leaving out and restarting processes, so this "
+      .. "run's output may have lines missing or doubled\n"
+    Transcript.print("stderr", note)
   end
   for _, piece in ipairs(printed) do
     Transcript.print(piece[1], piece[2])

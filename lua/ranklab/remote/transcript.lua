@@ -10,6 +10,7 @@ local MOST_KEPT, LONGEST_HELD = 16 << 20, 1 << 20
 ---@class ranklab.Printed
 ---@field [integer] [ranklab.StreamName, string]
 ---@field left_out integer bytes from its start
+---@field abridged? boolean a search may have left out or restarted processes in that run
 
 ---@class ranklab.TranscriptSettings
 ---@field output "printed"|"kept"|"dropped"
