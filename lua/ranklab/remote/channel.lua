@@ -69,8 +69,7 @@ end
 ---@param bytes string
 ---@return boolean? sent nil if the other end has gone
 function Channel:put(bytes)
-  self.outflow:add(bytes)
-  return self.outflow:flush()
+  return self.outflow:put(bytes)
 end
 
 ---@param message table

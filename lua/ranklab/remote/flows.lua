@@ -123,4 +123,21 @@ function Outflow:flush()
   return true
 end
 
+---As `add` and then `flush`.
+---@param bytes string
+---@return boolean? empty
+function Outflow:put(bytes)
+  if self.count > 0 then
+    self:add(bytes)
+    return self:flush()
+  end
+  local written = self.write(self.stream, bytes, 0)
+  if written ~= #bytes then
+    self:add(bytes)
+    self.written = written or 0
+    return written and false
+  end
+  return true
+end
+
 return flows

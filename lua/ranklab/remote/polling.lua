@@ -106,7 +106,7 @@ local function find_pollers(world)
   for rank = 0, world.config.size - 1 do
     local entry, life = world.engine:rank(rank), lives[rank]
     if entry.timed or entry.state == "ready" or entry.state == "running" then
-      local streak = life and life.proxy.streak
+      local streak = life and life.child and life.proxy.streak
       local current = streak
         and streak.calls == life.proxy.calls
         and streak.progress == world.engine:progress()

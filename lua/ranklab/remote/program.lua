@@ -13,7 +13,7 @@ local forkserver = require("ranklab.remote.forkserver")
 local places = require("ranklab.remote.places")
 local ranks = require("ranklab.worker.ranks")
 
-local need, streams = forkserver.need, core.streams
+local need, streams, unpack = forkserver.need, core.streams, string.unpack
 
 -- After the exit, how long a connection may stay silent. Only a stranger, or a descendant that left
 -- the program's group, can still hold one open.
@@ -179,7 +179,18 @@ end
 ---Blocks the worker while the process computes, so that no virtual time passes.
 ---@return string|ranklab.Exit said its next record, or its exit
 function Program:hear()
-  local proxy, silent_since = self.proxy, nil
+  local proxy, output, silent_since = self.proxy, self.output, nil
+  local channel = proxy.channel
+  if channel.inflow.count == 0 and channel.outflow.count == 0 and output and not self.exited then
+    -- Nearly always, one whole record comes and nothing else.
+    local bytes = channel.stream:read_alone(SLICE_SECONDS, self.exit, output.stdout, output.stderr)
+    if bytes and #bytes > 8 and unpack("<i8", bytes) == #bytes - 8 then
+      return bytes:sub(9)
+    elseif bytes then
+      channel.inflow:add(bytes)
+      output:catch_up()
+    end
+  end
   while true do
     local bytes = proxy:take()
     if bytes then

@@ -74,6 +74,19 @@ static int stream_read(lua_State *L)
     return 1;
 }
 
+/* The whole wait for a program's call. The other streams are looked at last, so that whatever was
+ * written to them before these bytes is noticed. */
+static int stream_read_alone(lua_State *L)
+{
+    enum { FIRST_OTHER = 3, MOST_STREAMS = 4 };
+    struct pollfd states[MOST_STREAMS] = {{.fd = stream_check(L, 1), .events = POLLIN}};
+    nfds_t count = 1;
+    for (int at = FIRST_OTHER; at <= lua_gettop(L) && count < MOST_STREAMS; at++)
+        states[count++] = (struct pollfd){.fd = stream_check(L, at), .events = POLLIN};
+    int ready = poll(states, count, (int)(luaL_checknumber(L, 2) * 1000));
+    return ready == 1 && states[0].revents ? stream_read(L) : 0;
+}
+
 static int stream_write(lua_State *L)
 {
     size_t length = 0;
@@ -241,6 +254,7 @@ static int select_readable(lua_State *L)
 void streams_register(lua_State *L)
 {
     static const luaL_Reg methods[] = {{"read", stream_read},
+                                       {"read_alone", stream_read_alone},
                                        {"write", stream_write},
                                        {"accept", stream_accept},
                                        {"wait", stream_wait},
