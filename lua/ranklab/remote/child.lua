@@ -9,10 +9,5 @@ remote.install()
 core.values.unobserved(require, "luaunit")
 collectgarbage()
 
-local bytes, first, second, third = core.child.serve()
-local config = core.values.decode(bytes)
-if config.command then
-  local words, variables = config.command, config.variables
-  core.child.become_program(words, variables, config.folder, first, second, third, config.sealed)
-end
-remote.live(config, first)
+local bytes, calls = core.child.serve()
+remote.live(core.values.decode(bytes), calls)

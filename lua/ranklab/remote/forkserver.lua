@@ -20,8 +20,8 @@ local forkserver = {}
 ---@field signal_name? string
 ---@field exec_error? string why the program could not be started
 
----@type ranklab.Forkserver?
-local current
+---@type table<string, ranklab.Forkserver> by main program
+local running = {}
 
 ---@param old ranklab.Forkserver
 local function stop(old)
@@ -41,26 +41,30 @@ function forkserver.need(result, second)
   return result, second
 end
 
+---@param main string
 ---@return ranklab.Forkserver
-local function open()
-  local code = 'package.path, package.cpath = %q, %q; require("ranklab.remote.child")'
-  code = code:format(package.path, package.cpath)
+local function open(main)
+  local code = 'package.path, package.cpath = %q, %q; require("ranklab.remote.%s")'
+  code = code:format(package.path, package.cpath, main)
   local channel, far <close> = forkserver.need(core.streams.pair(true))
   local process = forkserver.need(core.children.spawn(far, "ranklab-forkserver", "-E", "-e", code))
   core.children.allow_more_descriptors()
   return setmetatable({ process = process, channel = channel }, { __gc = stop })
 end
 
----@param config table for remote/child.lua
+---@param main "child"|"program_child" the module that the child runs
+---@param config table for it
 ---@param ... ranklab.core.Stream up to three, of which the child gets copies
 ---@return ranklab.Child
-function forkserver.fork(config, ...)
+function forkserver.fork(main, config, ...)
+  local current = running[main]
   -- A forkserver speaks only when asked, so this one has been killed.
   if current and current.channel:wait(0) then
     stop(current)
-    current = nil
+    running[main] = nil
   end
-  current = current or open()
+  current = running[main] or open(main)
+  running[main] = current
   local bytes = core.values.encode(config)
   local handle = forkserver.need(core.children.fork(current.channel, bytes, ...))
   return { handle = handle, forkserver = current }

@@ -19,6 +19,7 @@ local LONGEST_KEPT, BYTES_A_TURN = 16 << 10, 320
 ---@class ranklab.History
 ---@field id integer of its ranklab.Recall
 ---@field roots ranklab.Turn its `after` is by world, rank, life and command
+---@field resolved table<integer, ranklab.Resolved> by world
 ---@field bytes integer
 ---@field acting table<integer, true> by number, the worlds in which no process can be left out
 ---@field difference? ranklab.Difference the first
@@ -34,6 +35,7 @@ local current
 function history.of(id)
   if not current or current.id ~= id then
     current = setmetatable({ id = id, roots = { seen = 0 }, bytes = 0, acting = {} }, History)
+    current.resolved = {}
   end
   return current
 end

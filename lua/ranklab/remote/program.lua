@@ -121,7 +121,7 @@ function Program:start(sealed)
   local _ <close> = stderr
   local config = { command = command.words, variables = variables, folder = command.folder }
   config.sealed = sealed
-  self.output, self.child = output, forkserver.fork(config, stdout, stderr, calls)
+  self.output, self.child = output, forkserver.fork("program_child", config, stdout, stderr, calls)
   self.started_at, self.exit = core.now(), need(self.child.handle:exit_stream())
   self.watched = self:open_streams()
 end

@@ -17,6 +17,9 @@ local VERSION, MOST_WARNINGS = 1, 20
 
 ---@alias ranklab.RecordHandlers table<string, fun(proxy: any, ...: any)>
 
+---What each `site` record came to.
+---@alias ranklab.Resolved table<string, {site: ranklab.Site, lineless: string?}>
+
 ---@class ranklab.Proxy
 ---@field rank integer
 ---@field channel ranklab.Channel nil while a search does without the process
@@ -26,6 +29,8 @@ local VERSION, MOST_WARNINGS = 1, 20
 ---@field objects table<integer, any> handles and requests, by number
 ---@field made integer how many numbers it has given out
 ---@field sites table<integer, ranklab.Site> by the process's numbers for them
+---@field resolved ranklab.Resolved which proxies may share
+---@field record? string the `site` record that it is acting on
 ---@field site ranklab.Site of the latest call
 ---@field calls integer how many it has made
 ---@field lineless? string an object file with no debug information that made a call
@@ -54,7 +59,7 @@ function Proxy.new(rank, stream, handlers)
   local self = { rank = rank, handlers = handlers or HANDLERS }
   self.channel = stream and Channel.new(stream)
   self.objects, self.made, self.sites, self.site = {}, 0, { [0] = 0 }, 0
-  self.calls, self.warnings = 0, {}
+  self.calls, self.warnings, self.resolved = 0, {}, {}
   return setmetatable(self, Proxy)
 end
 
@@ -162,11 +167,16 @@ function HANDLERS.wire(self)
 end
 
 function HANDLERS.site(self, number, place)
-  if math.type(number) ~= "integer" or number == 0 or not places.is_valid(place) then
-    self:refuse("a site needs a number other than 0, and a place")
+  local known = self.resolved[self.record]
+  if not known then
+    if math.type(number) ~= "integer" or number == 0 or not places.is_valid(place) then
+      self:refuse("a site needs a number other than 0, and a place")
+    end
+    local site, has_line = places.site(place)
+    known = { site = site, lineless = not has_line and place.object or nil }
+    self.resolved[self.record] = known
   end
-  local site, has_line = places.site(place)
-  self.sites[number], self.lineless = site, self.lineless or not has_line and place.object or nil
+  self.sites[number], self.lineless = known.site, self.lineless or known.lineless
 end
 
 function HANDLERS.release(self, numbers)
@@ -296,7 +306,7 @@ function Proxy:act(bytes)
   elseif not self.greeted and handler ~= HANDLERS.hello and handler ~= HANDLERS.wire then
     self:refuse("its first record is not hello")
   end
-  self.answered = nil
+  self.record, self.answered = record[1] == "site" and bytes or nil, nil
   handler(self, table.unpack(record, 2, count))
 end
 

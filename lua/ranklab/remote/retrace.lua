@@ -37,6 +37,10 @@ function Retrace.new(life, world, restarts)
   local self = { life = life, world = world, path_bytes = 0 }
   self.turn = known:follow(known.roots, core.values.encode(key))
   self.path = settings.seals and not known.acting[settings.number] and {} or nil
+  if not known:is_full() then
+    known.resolved[settings.number] = known.resolved[settings.number] or {}
+    life.proxy.resolved = known.resolved[settings.number]
+  end
   return setmetatable(self, Retrace)
 end
 
