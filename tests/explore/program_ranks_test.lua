@@ -211,3 +211,17 @@ function test_past_the_historys_bound_programs_run_and_the_verdict_says_so()
   lu.assertEquals(outcome.status, "passed")
   lu.assertStrContains(outcome.verdict, "too many calls to compare them all")
 end
+
+function test_a_failure_is_shown_by_new_processes()
+  local seen, latest = {}, nil
+  local outcome = explore.run(function()
+    local sender = SEND .. " if me.rank == 1 then io.stderr:write(" .. PID .. ") end"
+    local passed, problem = pcall(gather, "os.exit(order ~= '321')", sender)
+    latest = not passed and problem.message:match("stderr: (%d+)") or ""
+    seen[latest] = (seen[latest] or 0) + 1
+    assert(passed, problem)
+  end, {})
+  lu.assertEquals({ outcome.error.kind, outcome.schedules }, { "rank_error", 6 })
+  lu.assertStrContains(outcome.error.message, "stderr: " .. latest)
+  lu.assertEquals(seen[latest], 1)
+end

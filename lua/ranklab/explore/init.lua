@@ -125,7 +125,8 @@ local function report_failure(searcher, found, first)
   if kind ~= "time_limit" and not searcher.doubt then
     shortest, proven = shrink(searcher, found, kind)
   end
-  local needs_rerun = not core.interrupted() and (kind ~= "time_limit" or settings.plugins)
+  local needs_rerun = not core.interrupted()
+    and (kind ~= "time_limit" or settings.plugins or searcher.programs.recall.has_skipped)
   local candidates = needs_rerun and { shortest, shortest ~= found and found or nil } or {}
   for _, candidate in ipairs(candidates) do
     outcome, departures, explored = searcher.programs:run_again(candidate, settings.plugins)

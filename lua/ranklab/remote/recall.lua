@@ -16,6 +16,7 @@ local errors = require("ranklab.base.errors")
 ---@field use? "seal"|"skip" in the next run, if that makes new choices
 ---@field performing? boolean the next run plays the choices of the last
 ---@field has_programs? boolean
+---@field has_skipped? boolean some world could leave processes out
 ---@field full? boolean some calls were not kept
 ---@field difference? ranklab.Error
 ---@field suspicion? ranklab.Error a difference between runs that made different choices
@@ -66,6 +67,7 @@ function Recall:admit(plan)
   self.keys[number] = key
   local settings = { id = self.id, number = number, key = key, repeats = self.use == nil }
   settings.seals, settings.skips = seals, seals and self.use == "skip"
+  self.has_skipped = self.has_skipped or settings.skips
   return settings
 end
 

@@ -107,16 +107,11 @@ static int abort_parked(lua_State *L)
 
 void proxy_register(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"watch", watch},
-                                         {"relay", relay},
-                                         {"await", await},
-                                         {"step_aside", step_aside},
-                                         {"origin", origin},
-                                         {"digest", digest},
-                                         {"dead_peers", dead_peers},
-                                         {"random_state", random_state},
-                                         {"abort", abort_parked},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"watch", watch},           {"relay", relay},
+                                         {"await", await},           {"step_aside", step_aside},
+                                         {"origin", origin},         {"digest", digest},
+                                         {"dead_peers", dead_peers}, {"random_state", random_state},
+                                         {"abort", abort_parked},    {NULL, NULL}};
     luaL_newlib(L, functions);
     lua_setfield(L, -2, "proxy");
 }
