@@ -238,10 +238,7 @@ function Program:serve_in_real_time(me)
   if not self.command.adapter then
     self.bridge = Bridge.new(me, self.report)
     self.bridge:open()
-  elseif not command.adapter then
-    self.tripwire = Tripwire.new(me)
   end
-  local wire = self.bridge or self.tripwire
   self:start()
   local proxy, channel, output = self.proxy, self.proxy.channel, assert(self.output)
   for _, stream in ipairs(self:open_streams()) do
