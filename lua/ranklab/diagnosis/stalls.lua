@@ -2,7 +2,6 @@
 local advice = require("ranklab.diagnosis.advice")
 local chains = require("ranklab.diagnosis.chains")
 local core = require("ranklab.core")
-local dialects = require("ranklab.base.dialects")
 local errors = require("ranklab.base.errors")
 local evidence = require("ranklab.diagnosis.evidence")
 local stragglers = require("ranklab.collectives.stragglers")
@@ -17,9 +16,9 @@ local stalls = {}
 local LONGEST_CYCLE_SHOWN = 8
 
 local ADVICE = {
-  slow = "look for a loop that never ends; if the work is only slow, raise time_limit",
-  slow_polls = "if the loop works between its polls and is only slow, raise time_limit",
-  cut_short = "polls prove no deadlock; if the loop ends by itself, give the world a time_limit",
+  slow = "look for a loop that never ends; if the work is only slow, raise %s",
+  slow_polls = "if the loop works between its polls and is only slow, raise %s",
+  cut_short = "polls prove no deadlock; if the loop ends by itself, set %s",
 }
 
 ---@param final ranklab.FinalState
@@ -311,7 +310,8 @@ function stalls.time_limit(final)
   end
   local first = running[1] and final.look(running[1])
   local function advise(key)
-    return dialects.advice(first and first.site, cut_short and "cut_short" or key, ADVICE)
+    local option = final.plan.subcommand and "--time-limit" or "time_limit"
+    return ADVICE[cut_short and "cut_short" or key]:format(option)
   end
   local step = advise("slow")
   for _, worker in ipairs(not running[1] and final.workers or {}) do

@@ -17,7 +17,7 @@ local KINDS = {
   wait_any = "poll",
   wait_all = "poll",
   now = "clock",
-  sleep = "clock",
+  sleep = "other",
   describe = "other",
   mark = "other",
 }

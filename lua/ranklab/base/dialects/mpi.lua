@@ -59,8 +59,5 @@ return {
     root = "every rank must pass the same root",
     op = "every rank must pass the same MPI_Op",
     shape = "what one rank sends must equal what the other receives, in count and in type",
-    slow = "look for a loop that never ends; if the work is only slow, raise --time-limit",
-    slow_polls = "polls prove no deadlock; if the loop ends by itself, raise --time-limit",
-    cut_short = "polls prove no deadlock; if the loop ends by itself, give it a --time-limit",
   },
 }
