@@ -45,6 +45,8 @@ ranklab.now()                          monotonic time, in seconds]],
 ranklab.world(size [, options])        options: backend, workers, timeout, time_limit, seed, ...
 world:spawn(rank, fn, ...)             fn(me, ...) will run as that rank, on a copy of its variables
 world:spawn_all(fn, ...)               the same for every other rank
+world:exec(rank, {program, ...})       a program will run as that rank
+world:exec_all{program, ...}           the same for every other rank
 world:run()                            the results by rank; raises the first cause of a failure
 world:try_run()                        the report, whatever happened
 world:debug()                          steps through it on the simulator, before or after a run
