@@ -21,7 +21,9 @@ local function drawn(size, options, seed, after)
     world:chaos(options)
     world:run()
   end, seed)
-  lu.assertEquals({ outcome.status, outcome.warnings, outcome.seeded }, { "passed", {}, true })
+  local too_long = options.duration == 1e9 and 1 or 0 -- for a world of one second
+  lu.assertEquals({ outcome.status, outcome.seeded }, { "passed", true })
+  lu.assertEquals(#outcome.warnings, too_long)
   return outcome.chaos[1].faults
 end
 

@@ -139,6 +139,16 @@ function test_a_pause_that_was_over_before_it_was_added_is_a_warning()
   lu.assertEquals(world:try_run().warnings[1].kind, "unused_fault")
 end
 
+function test_chaos_that_no_seed_could_start_in_time_is_a_warning()
+  local function warnings(duration)
+    local world = world_of(1, doze)
+    world:chaos({ pauses = 1, duration = duration })
+    return world:try_run().warnings
+  end
+  lu.assertStrContains(warnings(1e6)[1].message, "tested nothing: the world ended at 100 s")
+  lu.assertEquals(warnings(1000), {})
+end
+
 function test_a_timeout_across_a_fault_blames_the_message_and_no_cycle()
   local function cause(fn, fault, ...)
     local world = world_of(2, fn)

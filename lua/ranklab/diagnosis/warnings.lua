@@ -181,6 +181,14 @@ function warnings.find(final)
       found[#found + 1] = { kind = "unused_fault", message = message }
     end
   end
+  for _, call in ipairs(final.plan.chaos or {}) do
+    if call.simulated and call.faults[1] and final.time < call.earliest then
+      local message = "the chaos at %s tested nothing: the world ended at %s, before any seed "
+        .. "could start a fault; keep its duration within the time that the ranks run"
+      message = message:format(words.place(call.site), words.seconds(final.time))
+      found[#found + 1] = { kind = "unused_fault", message = message }
+    end
+  end
   for _, invariant in ipairs(final.plan.invariants or {}) do
     if not invariant.checked then
       local message = "the invariant at %s was never checked, since no rank published after it"

@@ -22,6 +22,7 @@ local chaos = {}
 ---@field site ranklab.Site
 ---@field simulated boolean
 ---@field faults ranklab.DrawnFault[] that it added
+---@field earliest number no seed starts one before this time
 ---@field stopped? boolean
 ---@field followed_by? ranklab.Fault the last fault after this call that draws from the seed
 
@@ -41,6 +42,17 @@ local function drawing_from(state)
   end
 end
 
+---@param duration number
+---@return integer tick the nanoseconds of which each drawn time is a multiple
+---@return integer span in nanoseconds
+local function tick_of(duration)
+  local span, tick = math.floor(duration * NANOSECONDS + 0.5), 1
+  while span // (tick * 10) >= LEAST_TICKS do
+    tick = tick * 10
+  end
+  return tick, span
+end
+
 ---Times are round numbers, and short faults are about as likely as long ones.
 ---@param draw ranklab.Draw
 ---@param now number
@@ -48,10 +60,7 @@ end
 ---@return number at
 ---@return number length
 local function draw_window(draw, now, duration)
-  local span, tick = math.floor(duration * NANOSECONDS + 0.5), 1
-  while span // (tick * 10) >= LEAST_TICKS do
-    tick = tick * 10
-  end
+  local tick, span = tick_of(duration)
   local last = span // tick - 1
   local start = 1 + draw(last - 1)
   local length = 1 + draw(math.max((last - start) >> draw(MOST_HALVINGS + 1), 1))
@@ -110,6 +119,7 @@ end
 ---@param now number
 ---@param options any
 ---@return ranklab.DrawnFault[] faults in order of time
+---@return number earliest
 function chaos.draw(plan, now, options)
   local read, drawn = read_options(options, plan.size), {}
   local starts, places = {}, {}
@@ -129,7 +139,7 @@ function chaos.draw(plan, now, options)
     end
     return places[one] < places[other]
   end)
-  return drawn
+  return drawn, now + tick_of(read.duration) / NANOSECONDS
 end
 
 return chaos

@@ -168,8 +168,9 @@ end
 ---@return ranklab.ChaosHandle
 function World:chaos(options)
   local plan = plan_of(self)
-  local drawn = chaos.draw(plan, steppers[self] and steppers[self].time or 0, options)
+  local drawn, earliest = chaos.draw(plan, steppers[self] and steppers[self].time or 0, options)
   local call = { site = core.site(), simulated = plan.backend.virtual_time, faults = {} }
+  call.earliest = earliest
   local run, own = plan.run or {}, { call = call }
   plan.chaos, run.chaos = plan.chaos or {}, run.chaos or {}
   table.insert(plan.chaos, call)
