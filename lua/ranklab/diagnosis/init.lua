@@ -125,7 +125,8 @@ local function add_fault_evidence(final, timeout)
       end)
     end
     local news = reason == "dropped" or (reason == "held" and rank ~= timeout.rank)
-    if final.status[rank] ~= "returned" and news and not timeout.message:find(note, 1, true) then
+    local told = not note or timeout.message:find(note, 1, true)
+    if final.status[rank] ~= "returned" and news and not told then
       causes.add_evidence(timeout, ("\n  at rank %d, %s"):format(rank, note))
     end
   end

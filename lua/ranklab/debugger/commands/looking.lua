@@ -36,7 +36,7 @@ local function stack_of(session)
     elseif session.world.plan.backend.name == "processes" then
       fail("rank %d ran in a process of its own; to see its stack, use --backend tcp", rank)
     end
-    local world = session.world
+    local world = assert(session.world)
     local entry = world.plan.driven and questions.ask(world, { about = "ranks" })[rank]
     if entry and entry.driven then
       local place = core.site_text(entry.site)
