@@ -145,6 +145,23 @@ static void echo(void)
     CHECK(got(hear(1, INFINITY), 1, "ping"));
 }
 
+static void *poll_for_ever(void *unused)
+{
+    while (hear(9, 0) == RANKLAB_RECV_TIMEOUT)
+        continue;
+    return unused;
+}
+
+static void abandon_a_thread(void)
+{
+    pthread_t thread;
+    echo();
+    CHECK(pthread_create(&thread, NULL, poll_for_ever, NULL) == 0);
+    pthread_detach(thread);
+    usleep(2000);
+    _exit(0);
+}
+
 static void in_child(void (*run)(void))
 {
     pid_t child = fork();
@@ -186,6 +203,8 @@ int main(int count, char **words)
         limits();
     else if (strcmp(name, "threads") == 0)
         threads();
+    else if (strcmp(name, "abandon") == 0)
+        abandon_a_thread();
     else if (strcmp(name, "forks") == 0)
         forks();
     else

@@ -94,6 +94,12 @@ function test_a_thread_sends_while_another_waits()
   end
 end
 
+function test_a_program_may_exit_while_a_thread_is_in_a_receive()
+  for _, backend in ipairs(BACKENDS) do
+    lu.assertEquals(pair(backend, { SHARED, "abandon" }, echoes):run()[1], "")
+  end
+end
+
 function test_processes_take_turns_at_a_rank()
   for _, backend in ipairs({ "sim", "threads" }) do
     lu.assertEquals(pair(backend, { SHARED, "forks" }, echoes, 3):run()[1], "")

@@ -19,8 +19,14 @@ local need, streams, unpack = forkserver.need, core.streams, string.unpack
 -- the program's group, can still hold one open.
 local STRAGGLER_SECONDS = 1
 
+-- A process that dies closes its socket a moment before its exit can be seen.
+local DYING_SECONDS = 0.25
+
 -- Past the time limit, a program that is silent for this long lets the other ranks have a turn.
 local SLICE_SECONDS = 0.01
+
+-- So does one that writes this many records at one instant.
+local SLICE_RECORDS = 4096
 
 ---@class ranklab.Tally
 ---@field count integer of messages
@@ -59,6 +65,7 @@ local SLICE_SECONDS = 0.01
 ---@field earlier_errors string what its earlier lives left in the report
 ---@field watched ranklab.core.Stream[] in lock step, those that can still bring news
 ---@field exited? boolean likewise
+---@field hung_up? boolean it closed its socket in a call, and lived on
 ---@field bridge? ranklab.Bridge
 ---@field tripwire? ranklab.Tripwire in its place, on the simulator
 ---@field output? ranklab.ProgramOutput
@@ -217,7 +224,15 @@ function Program:serve_in_lock_step()
   if not retrace then
     self:start()
   end
+  local engine, records, looked_at = ranks.served().engine, 0, nil
   while not proxy.outcome do
+    records = records + 1
+    if records % SLICE_RECORDS == 0 then
+      if engine:in_overtime() and engine:now() == looked_at then
+        core.proxy.step_aside()
+      end
+      looked_at = engine:now()
+    end
     local said = (retrace or self):hear()
     if type(said) == "table" then
       self.report.errors, self.report.errors_cut = said.errors, said.errors_cut
@@ -228,6 +243,15 @@ function Program:serve_in_lock_step()
       retrace:answered(proxy.answered)
     end
   end
+end
+
+---@private
+---@return ranklab.Ending
+function Program:reap()
+  if not self.child.ending and self.proxy.in_call then
+    self.hung_up = not self.exit:wait(DYING_SECONDS)
+  end
+  return forkserver.reap(self.child)
 end
 
 ---Lets the other ranks run while the program computes.
@@ -244,7 +268,7 @@ function Program:serve_in_real_time(me)
   for _, stream in ipairs(self:open_streams()) do
     need(core.proxy.watch(stream))
   end
-  while not proxy.outcome and not self.exit:wait(0) do
+  while not proxy.outcome and not proxy.in_call and not self.exit:wait(0) do
     local more, retry = channel.inflow:fill(), nil
     more = output:read() or more
     local calls = proxy.calls
@@ -257,9 +281,9 @@ function Program:serve_in_real_time(me)
       unread, retry = self.bridge:serve(proxy.greeted)
       more = more or unread
     end
-    self.pauses:await((more or proxy.outcome) and 0 or retry)
+    self.pauses:await((more or proxy.outcome or proxy.in_call) and 0 or retry)
   end
-  forkserver.reap(self.child)
+  self:reap()
   self:drain()
   return self:read_exit()
 end
@@ -293,7 +317,8 @@ end
 ---@return ranklab.Error
 function Program:error_of(ending)
   local name = self.command.words[1]
-  local value = ("its program %s %s"):format(name, forkserver.describe(ending))
+  local deed = self.hung_up and ending.signal == 9 and "closed its connection to the runner"
+  local value = ("its program %s %s"):format(name, deed or forkserver.describe(ending))
   local fields = { rank = self.rank, value = value, traceback = "stack traceback:" }
   local message = value .. self.proxy:last_call()
   local unheeded = self.proxy:failed_wait()
@@ -315,7 +340,7 @@ function Program:error_of(ending)
 end
 
 function Program:fail_on_exit()
-  ProcessRunner.fail(self.rank, self:error_of(forkserver.reap(self.child)), self.command)
+  ProcessRunner.fail(self.rank, self:error_of(self:reap()), self.command)
 end
 
 ---@param record table the answer to `final_status`

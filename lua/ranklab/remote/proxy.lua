@@ -13,7 +13,14 @@ local warnings = require("ranklab.diagnosis.warnings")
 
 local runtime, pcall, type = core.rank, pcall, type
 
-local VERSION, MOST_WARNINGS = 1, 20
+local VERSION, MOST_WARNINGS, LONGEST_WARNING = 1, 20, 1 << 16
+
+-- What one process may make the runner keep. A place counts as its record and an entry.
+local MOST_ITEMS, MOST_OBJECTS, MOST_PLACE_BYTES, PLACE_ENTRY_BYTES = 100000, 1 << 20, 32 << 20, 256
+
+-- Their fields tell of the world, which a process does not see.
+local VERDICTS =
+  { "recv_timeout", "peer_lost", "deadlock", "unread_messages", "time_limit", "never_reached" }
 
 ---@alias ranklab.RecordHandlers table<string, fun(proxy: any, ...: any)>
 
@@ -28,6 +35,8 @@ local VERSION, MOST_WARNINGS = 1, 20
 ---@field greeted? boolean
 ---@field objects table<integer, any> handles and requests, by number
 ---@field made integer how many numbers it has given out
+---@field released integer how many of those it has taken back
+---@field place_bytes integer
 ---@field sites table<integer, ranklab.Site> by the process's numbers for them
 ---@field resolved ranklab.Resolved which proxies may share
 ---@field record? string the `site` record that it is acting on
@@ -38,6 +47,7 @@ local VERSION, MOST_WARNINGS = 1, 20
 ---@field streak? ranklab.Streak
 ---@field on_line? fun(rank: integer, site: ranklab.Site) for the debugger, before each call
 ---@field in_call? boolean so the process is waiting for an answer
+---@field in_poll? boolean that call has a timeout of 0
 ---@field last_error? any that a call was answered with
 ---@field last_error_at? integer how many calls it had made by then
 ---@field warnings {rank: integer, kind: string, text: string}[]
@@ -60,6 +70,7 @@ function Proxy.new(rank, stream, handlers)
   self.channel = stream and Channel.new(stream)
   self.objects, self.made, self.sites, self.site = {}, 0, { [0] = 0 }, 0
   self.calls, self.warnings, self.resolved = 0, {}, {}
+  self.released, self.place_bytes = 0, 0
   return setmetatable(self, Proxy)
 end
 
@@ -106,6 +117,9 @@ end
 ---@param object any a handle or a request
 ---@return integer number by which the process knows it
 function Proxy:keep(object)
+  if self.made - self.released == MOST_OBJECTS then
+    self:refuse("it has %d handles and requests that it has not released", MOST_OBJECTS)
+  end
   self.made = self.made + 1
   self.objects[self.made] = object
   return self.made
@@ -154,7 +168,8 @@ function HANDLERS.hello(self, version, options)
   if version ~= VERSION then
     local message = "its program speaks version %s of the call protocol, and this ranklab %d; "
       .. "build it against this ranklab"
-    errors.raise("unsupported", message:format(math.tointeger(version) or "?", VERSION))
+    message = message:format(math.type(version) == "integer" and version or "?", VERSION)
+    errors.raise("unsupported", message, {}, self.site)
   end
   self.greeted, self.welcome.origins = true, type(options) == "table" and options.origins or nil
   self:tell("values", self.welcome)
@@ -167,6 +182,10 @@ function HANDLERS.wire(self)
 end
 
 function HANDLERS.site(self, number, place)
+  self.place_bytes = self.place_bytes + #self.record + PLACE_ENTRY_BYTES
+  if self.place_bytes > MOST_PLACE_BYTES then
+    self:refuse("its places take over %d MiB", MOST_PLACE_BYTES >> 20)
+  end
   local known = self.resolved[self.record]
   if not known then
     if math.type(number) ~= "integer" or number == 0 or not places.is_valid(place) then
@@ -180,7 +199,11 @@ function HANDLERS.site(self, number, place)
 end
 
 function HANDLERS.release(self, numbers)
-  for _, number in ipairs(type(numbers) == "table" and numbers or self:refuse("a bad release")) do
+  for _, number in ipairs(type(numbers) == "table" and numbers or { false }) do
+    if math.type(number) ~= "integer" or number == 0 then
+      self:refuse("a release needs a list of objects other than 0")
+    end
+    self.released = self.released + (self.objects[number] and 1 or 0)
     self.objects[number] = nil
   end
 end
@@ -213,6 +236,7 @@ local WILDCARDS = { recv_any = true, irecv_any = true, probe = true }
 ---@param ... any
 function Proxy:call(invoke, site, number, name, ...)
   if self.channel and self.channel.inflow.ended then
+    self.site, self.in_call = self:site_of(site), true
     return
   end
   self:speak_for(site)
@@ -227,6 +251,8 @@ function Proxy:call(invoke, site, number, name, ...)
   self.races = self.races or POLLS[name] or name == "wait_any"
     or WILDCARDS[name] and not (type(list) == "table" and list.from)
   self.in_call = true
+  self.in_poll = name == "recv" and select(3, ...) == 0
+    or type(list) == "table" and list.timeout == 0
   polling.before(self, name)
   self:answer(invoke(method, object, ...))
   self.in_call = false
@@ -252,12 +278,16 @@ function HANDLERS.fail(self, site, problem)
   site = self:site_of(site)
   if problem == nil and errors.is_error(self.last_error) then
     problem = self.last_error
+    problem.where = problem.where or core.site_text(site)
   elseif type(problem) ~= "table" or type(problem.message) ~= "string" then
     self:refuse("it fails with no error")
   elseif not is_among(errors.KINDS, problem.kind) then
     self:refuse("it fails with an error of no known kind")
+  elseif is_among(VERDICTS, problem.kind) then
+    self:refuse("it fails with %s, which only the runner can find", problem.kind)
   else
-    local fields = { rank = self.rank, value = problem.value, traceback = problem.traceback }
+    local fields = { rank = self.rank, value = problem.value }
+    fields.traceback = type(problem.traceback) == "string" and problem.traceback or nil
     if problem.kind == "rank_error" then
       fields.value = fields.value or problem.message
       fields.traceback = fields.traceback or "stack traceback:"
@@ -272,6 +302,7 @@ function HANDLERS.warn(self, kind, message)
   if not is_among(warnings.KINDS, kind) or type(message) ~= "string" then
     self:refuse("a warning needs a known kind and a message")
   end
+  message = message:sub(1, LONGEST_WARNING)
   for _, given in ipairs(self.warnings) do
     if given.text == message or #self.warnings == MOST_WARNINGS then
       return
@@ -301,8 +332,13 @@ end
 function Proxy:act(bytes)
   local record = self:read(Channel.unpack, bytes)
   local handler, count = self.handlers[record[1]], record.n or #record
+  local outflow = self.channel and self.channel.outflow
   if not handler or math.type(count) ~= "integer" or count > #record + 200 then
     self:refuse("a record is of no known kind")
+  elseif count > MOST_ITEMS then
+    self:refuse("a record has over %d items", MOST_ITEMS)
+  elseif outflow and outflow.count > 0 and outflow:flush() == false then
+    self:refuse("it does not read its answers")
   elseif not self.greeted and handler ~= HANDLERS.hello and handler ~= HANDLERS.wire then
     self:refuse("its first record is not hello")
   end
@@ -335,9 +371,10 @@ function Proxy:await_record(deadline)
   end
 end
 
+---A thread may be polling as its process exits, and a poll ends by itself.
 ---@return boolean whether the process has gone, while the rank was in a call
 function Proxy:died_in_call()
-  if not (self.in_call and self.channel) then
+  if not (self.in_call and self.channel) or self.in_poll then
     return false
   end
   self.channel.inflow:fill()

@@ -65,8 +65,13 @@ end
 
 function ProcessRunner:run(rank, restarts, block)
   local lived, result, died_of_a_wait = pcall(live, self, rank, restarts, block)
+  local life = self.lives[rank]
   self:kill(rank)
   if not lived then
+    if life and errors.is_error(result) then
+      local problem = result --[[@as ranklab.Error]]
+      problem.where = problem.where or core.site_text(life.proxy.site)
+    end
     ProcessRunner.fail(rank, result, block.command)
   end
   return lived and result, died_of_a_wait or false

@@ -48,7 +48,9 @@ static int await(lua_State *L)
 /* As when the simulator slices a busy coroutine: the rank stays running, and gets no more turns. */
 static int step_aside(lua_State *L)
 {
-    rank_set_waiting(view_running_rank(L), false);
+    struct rank *rank = view_running_rank(L);
+    host_set_site(rank, rank->where);
+    rank_set_waiting(rank, false);
     running_host->parking = true;
     return lua_yield(L, 0);
 }
