@@ -99,8 +99,8 @@ static void put_table(struct buffer *out, const struct value *table)
     size_t items = 0, fields = 0;
     while (items < table->length && table->items[items].kind != VALUE_NIL)
         items++;
-    for (size_t at = 0; at < table->field_count; at++)
-        fields += table->fields[at].value.kind != VALUE_NIL;
+    for (const struct field *field = NULL; (field = next_field(table, field));)
+        fields++;
     put_byte(out, TAG_TABLE);
     put_count(out, items);
     put_count(out, fields);
