@@ -12,7 +12,7 @@ static int rank, size;
 static void require(int holds)
 {
     if (!holds)
-        MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+        abort();
 }
 
 static void ring(void)
