@@ -228,8 +228,7 @@ end
 
 function Session:run_once()
   self.watching, self.move, self.world, self.outcome, self.body = true, nil, nil, nil, nil
-  self.settings = { plugins = { self.plugin }, changed = changes.any(self) }
-  self.settings.recall = self.recall
+  self.settings = { plugins = { self.plugin }, changed = changes.any(self), recall = self.recall }
   local outcome = self:observe(self.subject.run, self.settings)
   if not self:is_leaving() then
     replay.miss(self)

@@ -41,7 +41,7 @@ end
 extra_calls.mark = runtime.method(function() end)
 
 ---@param site any an answer's `origin`; by default this call's own
----@return string? where
+---@return string|false where
 ---@return string? call
 ---@return string? type
 extra_calls.describe = runtime.method(function(own, _, site)

@@ -238,7 +238,7 @@ function Program:serve_in_lock_step()
       self.report.errors, self.report.errors_cut = said.errors, said.errors_cut
       return said
     end
-    proxy:act(said)
+    proxy:act(said --[[@as string]])
     if retrace then
       retrace:answered(proxy.answered)
     end
@@ -385,7 +385,8 @@ function Program:run(me)
   if outcome then
     return outcome[1], outcome[2]
   end
-  local status = assert(exit).ending.status
+  ---@cast exit ranklab.Exit
+  local status = exit.ending.status
   if command.adapter and status and not exit.ending.exec_error then
     require("ranklab.remote.adapters." .. command.adapter).check_exit(command, self.proxy, status)
   end

@@ -164,6 +164,7 @@ function Proxy:answer(ok, ...)
   end
 end
 
+---@param self ranklab.Proxy
 function HANDLERS.hello(self, version, options)
   if version ~= VERSION then
     local message = "its program speaks version %s of the call protocol, and this ranklab %d; "
@@ -175,12 +176,14 @@ function HANDLERS.hello(self, version, options)
   self:tell("values", self.welcome)
 end
 
+---@param self ranklab.Proxy
 function HANDLERS.wire(self)
   if self.welcome.simulated then
     Tripwire.refuse("opens a TCP transport with a rank, peers or a listener of its own")
   end
 end
 
+---@param self ranklab.Proxy
 function HANDLERS.site(self, number, place)
   self.place_bytes = self.place_bytes + #self.record + PLACE_ENTRY_BYTES
   if self.place_bytes > MOST_PLACE_BYTES then
@@ -254,7 +257,7 @@ function Proxy:call(invoke, site, number, name, ...)
   self.in_poll = name == "recv" and select(3, ...) == 0
     or type(list) == "table" and list.timeout == 0
   polling.before(self, name)
-  self:answer(invoke(method, object, ...))
+  self:answer(invoke(method --[[@as function]], object, ...))
   self.in_call = false
 end
 
@@ -274,6 +277,7 @@ local function is_among(list, kind)
   return false
 end
 
+---@param self ranklab.Proxy
 function HANDLERS.fail(self, site, problem)
   site = self:site_of(site)
   if problem == nil and errors.is_error(self.last_error) then
@@ -298,6 +302,7 @@ function HANDLERS.fail(self, site, problem)
   self.outcome = { ranks.record_error(self.rank, { value = problem, site = site, frames = {} }) }
 end
 
+---@param self ranklab.Proxy
 function HANDLERS.warn(self, kind, message)
   if not is_among(warnings.KINDS, kind) or type(message) ~= "string" then
     self:refuse("a warning needs a known kind and a message")

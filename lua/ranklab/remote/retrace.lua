@@ -147,7 +147,7 @@ function Retrace:hear()
   local said, short
   local may_skip = self.path and not self.life.child and self.world.settings.skips
   if may_skip and turn and turn.whole and turn.seen >= TRUSTED then
-    said, short = turn.whole, turn.said
+    said, short = assert(turn.whole), assert(turn.said)
   else
     said, short = self:hear_process()
   end
