@@ -201,6 +201,7 @@ function HANDLERS.site(self, number, place)
   self.sites[number], self.lineless = known.site, self.lineless or known.lineless
 end
 
+---@param self ranklab.Proxy
 function HANDLERS.release(self, numbers)
   for _, number in ipairs(type(numbers) == "table" and numbers or { false }) do
     if math.type(number) ~= "integer" or number == 0 then
