@@ -82,7 +82,7 @@ ranklab_status transport_raise_timeout(const ranklab_transport *transport,
 
 /* Does the work of ranklab_tcp_open, and returns true, if the options ask for a rank that a runner
  * offers to serve. Only libranklab has it; in the Lua module its address is NULL. */
-__attribute__((weak, visibility("hidden"))) bool served_open(const ranklab_tcp_options *options,
+__attribute__((weak, visibility("hidden"))) bool served_open(const ranklab_tcp_options *given,
                                                              ranklab_transport **transport,
                                                              ranklab_status *status,
                                                              ranklab_error *error);

@@ -9,7 +9,7 @@ local ranklab = require("ranklab")
 
 local LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 local WORDS = [[hello site call send release warn fail status wire
-  recv recv_any try_recv isend issend irecv irecv_any wait test cancel wait_any wait_all batch probe
+  recv recv_any poll isend issend irecv irecv_any wait test cancel wait_any wait_all batch probe
   collective describe detach mark split sleep pending with_timeout close record publish barrier
   gather file line object type kind message rank_error leaked_handle from tag timeout root value
   async n parts]]

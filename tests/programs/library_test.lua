@@ -90,7 +90,8 @@ end
 
 function test_a_thread_sends_while_another_waits()
   for _, options in ipairs({ "sim", "threads", { backend = "sim", eager_limit = 0 } }) do
-    lu.assertEquals(pair(options, { SHARED, "threads" }, echoes):run()[1], "")
+    local report = pair(options, { SHARED, "threads" }, echoes):try_run()
+    lu.assertEquals({ report.error, report.warnings }, { nil, {} })
   end
 end
 

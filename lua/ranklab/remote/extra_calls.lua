@@ -32,6 +32,21 @@ function extra_calls.collective(handle, pattern, given)
   return handle[pattern](handle, options)
 end
 
+---As `try_recv_any`, which gives up on nothing, but a peer that has died is an error.
+---@param handle ranklab.Rank
+---@param given any
+---@return string? payload
+---@return integer? from
+---@return integer? tag
+function extra_calls.poll(handle, given)
+  local payload, from, tag = handle:try_recv_any(given)
+  local dead = not payload and given and core.proxy.dead_peers()
+  if dead and dead[given.from] then
+    return handle:recv_any({ from = given.from, tag = given.tag, timeout = 0 })
+  end
+  return payload, from, tag
+end
+
 ---@param request ranklab.Request
 function extra_calls.detach(request)
   runtime.excuse(request)

@@ -10,6 +10,7 @@ local worker = require("ranklab.worker")
 local polling = {}
 
 local KINDS = {
+  poll = "poll",
   try_probe = "poll",
   try_recv = "poll",
   try_recv_any = "poll",

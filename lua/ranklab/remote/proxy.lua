@@ -47,7 +47,7 @@ local VERDICTS =
 ---@field streak? ranklab.Streak
 ---@field on_line? fun(rank: integer, site: ranklab.Site) for the debugger, before each call
 ---@field in_call? boolean so the process is waiting for an answer
----@field in_poll? boolean that call has a timeout of 0
+---@field in_poll? boolean that call is `poll`
 ---@field last_error? any that a call was answered with
 ---@field last_error_at? integer how many calls it had made by then
 ---@field warnings {rank: integer, kind: string, text: string}[]
@@ -229,7 +229,8 @@ function HANDLERS.send(self, site, number, peer, tag, payload)
 end
 
 local TAKES_REQUESTS = { wait_any = true, wait_all = true }
-local POLLS = { try_recv = true, try_recv_any = true, try_probe = true, test = true }
+local POLLS =
+  { poll = true, try_recv = true, try_recv_any = true, try_probe = true, test = true }
 local WILDCARDS = { recv_any = true, irecv_any = true, probe = true }
 
 ---Makes a call, and answers it.
@@ -255,8 +256,7 @@ function Proxy:call(invoke, site, number, name, ...)
   self.races = self.races or POLLS[name] or name == "wait_any"
     or WILDCARDS[name] and not (type(list) == "table" and list.from)
   self.in_call = true
-  self.in_poll = name == "recv" and select(3, ...) == 0
-    or type(list) == "table" and list.timeout == 0
+  self.in_poll = name == "poll"
   polling.before(self, name)
   self:answer(invoke(method --[[@as function]], object, ...))
   self.in_call = false

@@ -40,8 +40,9 @@ static void locate_address(struct place *place, const void *return_address)
     const char *address = (const char *)return_address - 1;
     Dl_info info;
     struct link_map *object = NULL;
-    if (!dladdr1(address, &info, (void **)&object, RTLD_DL_LINKMAP) ||
-        !realpath(object->l_name[0] ? object->l_name : "/proc/self/exe", place->path))
+    if (!dladdr1(address, &info, (void **)&object, RTLD_DL_LINKMAP))
+        object = _r_debug.r_map; /* the executable is static */
+    if (!realpath(object && object->l_name[0] ? object->l_name : "/proc/self/exe", place->path))
         memcpy(place->path, "?", sizeof "?");
     place->fields[0] = (struct field){"object", value_text(place->path)};
     place->fields[1] = (struct field){

@@ -102,19 +102,21 @@ static ranklab_status raise_lost(uint32_t rank, uint32_t peer, ranklab_error *er
     return RANKLAB_PEER_LOST;
 }
 
-static struct answer ask(int64_t site, const struct match *match, double timeout)
+/* The runner takes a receive that times out for one that was given up, which a poll is not. */
+static struct answer ask(int64_t site, const struct match *match, double timeout, bool polls)
 {
     struct value from = match->any_source ? NIL : INTEGER(match->source);
     struct value tag = match->any_tag ? NIL : INTEGER((int64_t)match->tag);
-    if (!match->any_source && !match->any_tag)
+    if (!polls && !match->any_source && !match->any_tag)
         return client_call(site, CLIENT_WORLD, "recv", LIST(from, tag, FLOAT(timeout)));
-    return client_call(site, CLIENT_WORLD, "recv_any",
+    return client_call(site, CLIENT_WORLD, polls ? "poll" : "recv_any",
                        LIST(TABLE({"from", from}, {"tag", tag}, {"timeout", FLOAT(timeout)})));
 }
 
 /* One wait in the runner. A timeout leaves `*error` alone. */
 static ranklab_status await_match(struct served *served, int64_t site, const struct match *match,
-                                  double timeout, ranklab_message **message, ranklab_error *error)
+                                  double timeout, bool polls, ranklab_message **message,
+                                  ranklab_error *error)
 {
     if (served->excesses) {
         apply_limits(served, site);
@@ -122,7 +124,7 @@ static ranklab_status await_match(struct served *served, int64_t site, const str
         if (status != RANKLAB_RECV_TIMEOUT)
             return status;
     }
-    struct answer answer = ask(site, match, timeout);
+    struct answer answer = ask(site, match, timeout, polls);
     struct value kind = value_field(answer.error, "kind");
     if (value_is(kind, "recv_timeout"))
         return RANKLAB_RECV_TIMEOUT;
@@ -130,6 +132,8 @@ static ranklab_status await_match(struct served *served, int64_t site, const str
         return raise_lost(served->transport.rank, match->source, error);
     if (answer.error.kind != VALUE_NIL)
         client_fail(site, NULL, NULL);
+    if (value_item(answer.results, 0).kind == VALUE_NIL)
+        return RANKLAB_RECV_TIMEOUT;
     ranklab_message *found = read_message(answer.results, match);
     if (!served->excesses) {
         *message = found;
@@ -163,10 +167,7 @@ ranklab_status served_receive(ranklab_transport *transport, const struct call *c
         bool is_last = left == 0 || served_is_alone();
         pause = fmin(pause, left);
         double wait = is_last ? left : served->simulated ? pause : 0;
-        status = await_match(served, site, match, wait, message, error);
-        /* The runner's error tells of one poll, so it must not be taken for the program's. */
-        if (status == RANKLAB_RECV_TIMEOUT && is_last && wait != timeout)
-            client_call(site, CLIENT_WORLD, "mark", NIL);
+        status = await_match(served, site, match, wait, !is_last || left == 0, message, error);
         lock_release(&served->lock);
         if (status != RANKLAB_RECV_TIMEOUT)
             return status;
