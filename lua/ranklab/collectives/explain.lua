@@ -14,7 +14,7 @@ local MOST_ROWS = 6
 ---@field members? integer[] nil for the whole world
 ---@field name? string of the group
 ---@field calls ranklab.SeenCall[]
----@field site ranklab.Site of one of them
+---@field site? ranklab.Site of one of them
 ---@field agreed string the signature that counts as right
 ---@field drifts {position: integer, calls: ranklab.SeenCall[]}[]
 

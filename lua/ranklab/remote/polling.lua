@@ -33,7 +33,7 @@ local LEAST_POLLS, LONGEST_DEADLINE = 10000, 3600
 local POLLS_BETWEEN_LOOKS, FIRST_LOOK_SECONDS, WATCHED_SECONDS = 256, 1, 2
 
 -- An empty loop spends most of its time in the kernel, on the round trip.
-local MOST_USER_SHARE, LEAST_TICKS = 0.75, 10
+local MOST_USER_SHARE, LEAST_TICKS = 0.5, 10
 
 ---A process's calls since it last did anything but poll, and since any rank received.
 ---@class ranklab.Streak
