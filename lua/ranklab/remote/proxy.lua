@@ -203,7 +203,7 @@ end
 
 ---@param self ranklab.Proxy
 function HANDLERS.release(self, numbers)
-  for _, number in ipairs(type(numbers) == "table" and numbers or { false }) do
+  for _, number in ipairs(type(numbers) == "table" and numbers or { 0 }) do
     if math.type(number) ~= "integer" or number == 0 then
       self:refuse("a release needs a list of objects other than 0")
     end
