@@ -28,11 +28,32 @@ size_t region_bytes(struct region region);
 /* `to` has room for region_bytes; `length` is at most that. */
 void region_pack(struct region region, void *to);
 void region_unpack(struct region region, const void *from, size_t length);
+/* Its own memory if that is one run, else a copy that lasts until the next use. */
+const void *region_packed(struct region region);
+
+/* Visits each run of its memory in the type's order, for as long as the visitor returns true. */
+typedef bool run_visitor(void *state, char *run, size_t length);
+void region_walk(struct region region, run_visitor *visit, void *state);
+
+/* From its lowest address to just past its highest. */
+struct span {
+    uintptr_t start, end;
+};
+struct span region_span(struct region region);
+
+static inline bool spans_overlap(struct span one, struct span other)
+{
+    return one.start < other.end && other.start < one.end;
+}
+
+/* Byte by byte, so strided data that only interleaves does not. */
 bool regions_overlap(struct region one, struct region other);
+bool region_overlaps_itself(struct region region);
 
 /* As "6 MPI_INT": the same text for every region with the same sequence of basic types. It lasts
  * until the next use. */
 const char *region_shape(struct region region);
+const char *signature_shape(const char *signature, size_t length);
 
 /* Whether `length` bytes of that signature are the start of what the region's type repeats. */
 bool region_accepts(struct region region, const char *signature, size_t length);
