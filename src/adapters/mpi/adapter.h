@@ -82,4 +82,7 @@ void ops_init(void);
 void comms_init(int world_rank, int world_size);
 void requests_finalize(void);
 
+/* Fills the buffers of freed receives that have ended. Any call may tell a program that one has. */
+void requests_deliver_freed(void);
+
 #endif

@@ -73,6 +73,8 @@ void call_enter(struct call *call, const char *name, const void *return_address)
 
 void call_leave(struct call *call)
 {
+    if (!call->outer && process.phase == RUNNING)
+        requests_deliver_freed();
     current = call->outer;
     if (call->counted)
         callers--;

@@ -7,17 +7,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Weak until each has its file. */
-__attribute__((weak)) void datatypes_init(void)
-{
-}
-__attribute__((weak)) void ops_init(void)
-{
-}
-__attribute__((weak)) void requests_finalize(void)
-{
-}
-
 static void start(int thread_level)
 {
     if (process.phase != BEFORE_INIT)
