@@ -25,6 +25,18 @@ local function if_buffered(rank, need)
   return NONE, "buffered_collective"
 end
 
+---A call such as MPI_Sendrecv may wait for its own send first, and then for its own receive.
+---@param entry ranklab.Entry
+---@return ranklab.Needs
+local function all_needs(entry)
+  local call = dialects.call(entry.site)
+  local own = call and needs.on_requests(entry) and needs.of_requests(entry.requests or NONE,
+    function(request)
+      return dialects.call(request.site) == call
+    end)
+  return own and own[1] and own or needs.of(entry)
+end
+
 ---What a freed rank does next is unknown, so it may answer anyone. A rank that stays stuck even
 ---so shows that buffering is no cure.
 ---@param waiters integer[] every rank that waits
@@ -34,6 +46,9 @@ return function(waiters, look)
   local freed, count, advice = {}, 0, nil
   local function is_met(rank, need)
     local awaited, key = if_buffered(rank, need)
+    if needs.is_send(need) and not needs.is_waiting(look(need.peer)) then
+      return false -- its message would only stay unread
+    end
     advice = advice or dialects.of(need.site).advice[key]
     awaited = awaited or need.stragglers or { need.peer }
     for _, peer in ipairs(awaited) do
@@ -44,7 +59,7 @@ return function(waiters, look)
     return key ~= nil or count > 0
   end
   local function can_go_on(rank)
-    local list, met = needs.of(look(rank)), 0
+    local list, met = all_needs(look(rank)), 0
     for _, need in ipairs(list) do
       met = met + (is_met(rank, need) and 1 or 0)
     end

@@ -43,7 +43,7 @@ return {
     receives = "each receives before it sends; let one of them send first, or use MPI_Sendrecv",
     own_message = "it receives before it sends to itself; use MPI_Sendrecv or MPI_Irecv",
     tag = "the two sides disagree on the tag, or on the order of their messages; compare the lines",
-    posted = "no MPI_Irecv has the send's tag; correct a tag, or post its receive first",
+    posted = "no posted receive has the send's tag; correct a tag, or post its receive first",
     group = "a message stays in its communicator; send and receive on the same one",
     other_group = "a message stays in its communicator; send and receive on the same one",
     groups = "they make this call on different communicators; use the same one, or swap the calls",
