@@ -43,7 +43,8 @@ local MOST_USER_SHARE, LEAST_TICKS = 0.5, 10
 ---@field seconds number of virtual time that they took
 ---@field reads_clock? boolean
 ---@field began? number on the wall clock, when its polls ceased to be free
----@field sample? {time: number, ticks: table<integer, ranklab.Ticks>}
+---@field looked? number when it last looked at the world
+---@field ticks? table<integer, ranklab.Ticks> at the first look, since they add up slowly
 
 ---@alias ranklab.Ticks {user: integer, system: integer}
 
@@ -125,17 +126,18 @@ end
 ---@param world ranklab.LocalWorld
 ---@param streak ranklab.Streak
 local function look(world, streak)
-  local time, sample = core.now(), streak.sample
-  if time < (sample and sample.time + WATCHED_SECONDS or streak.began + FIRST_LOOK_SECONDS) then
+  local time, looked, before = core.now(), streak.looked, streak.ticks
+  if time < (looked and looked + WATCHED_SECONDS or streak.began + FIRST_LOOK_SECONDS) then
     return
   end
-  streak.sample = { time = time, ticks = read_ticks() }
-  local groups = sample and find_pollers(world)
-  if not (sample and groups) then
+  streak.looked, streak.ticks = time, before or read_ticks()
+  local groups = before and find_pollers(world)
+  if not (before and groups) then
     return
   end
+  local after = read_ticks()
   for _, group in ipairs(groups) do
-    if has_worked(sample.ticks[group], streak.sample.ticks[group]) then
+    if has_worked(before[group], after[group]) then
       return
     end
   end

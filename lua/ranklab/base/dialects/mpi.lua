@@ -15,7 +15,6 @@ return {
   buffered = {
     MPI_Send = "send",
     MPI_Isend = "send",
-    MPI_Send_init = "send",
     MPI_Sendrecv = "send",
     MPI_Sendrecv_replace = "send",
     MPI_Bcast = "from_root",
