@@ -97,6 +97,9 @@ static void hints(void)
     printf("hints %d %s %d %s\n", count, key, length, value);
     MPI_Alloc_mem(8, info, &memory);
     MPI_Free_mem(memory);
+    MPI_Comm_set_info(MPI_COMM_WORLD, info);
+    MPI_Info_free(&info);
+    MPI_Comm_get_info(MPI_COMM_WORLD, &info);
     MPI_Info_free(&info);
     MPI_Info_free(&copy);
 }
@@ -111,6 +114,9 @@ static void facts(void)
     MPI_Get_processor_name(host, &length);
     MPI_Pcontrol(1);
     printf("%d.%d %d %d %d\n", version, subversion, level, is_main, length == (int)strlen(host));
+    MPI_Comm parent;
+    MPI_Comm_get_parent(&parent);
+    printf("spawned %d\n", parent != MPI_COMM_NULL);
     attributes();
     errors();
     hints();
@@ -155,6 +161,13 @@ static void mistakes(void)
         MPI_Comm_size(MPI_COMM_NULL, &number);
     for (int count = 0; is("leak") && count < 3; count++)
         MPI_Comm_group(MPI_COMM_WORLD, &group); /* leaks */
+    if (is("read")) {
+        MPI_Request request;
+        number = 0;
+        MPI_Irecv(&number, 1, MPI_INT, 0, 0, MPI_COMM_SELF, &request);
+        MPI_Send(&number, 1, MPI_INT, 0, 0, MPI_COMM_SELF);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
     if (is("freed")) {
         MPI_Comm_group(MPI_COMM_WORLD, &group);
         copy = group;

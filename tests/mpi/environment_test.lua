@@ -52,3 +52,9 @@ mpi.test("a leak names the line that made the handles", function(name)
   local text = "3 groups from MPI_Comm_group at %s were never freed with MPI_Group_free"
   lu.assertStrContains(report.warnings[1].message, text:format(line("leaks")))
 end)
+
+mpi.test("a send from the buffer of a pending receive is a warning", function(name)
+  local report = mpi.world(1, case(name, "read")):try_run()
+  lu.assertEquals({ report.ok, report.warnings[1].kind }, { true, "buffer_in_use" })
+  lu.assertStrContains(report.warnings[1].message, line("MPI_Send") .. " reads memory")
+end)

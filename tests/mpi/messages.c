@@ -112,7 +112,7 @@ int main(int argc, char **argv)
     } else {
         MPI_Irecv(into, 4, MPI_INT, 1, 0, WORLD, requests); /* the owner */
         if (IS("overlap"))
-            MPI_Send(into + 3, 1, MPI_INT, 1, 0, WORLD); /* overlaps */
+            MPI_Recv(into + 3, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE); /* overlaps */
         into[2] += IS("written");
         if (!IS("pending"))
             MPI_Wait(requests, &status); /* the wait */

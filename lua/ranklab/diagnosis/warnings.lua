@@ -15,6 +15,7 @@ warnings.KINDS = {
   "finalizer_error",
   "ignored_tag",
   "leaked_handle",
+  "buffer_in_use",
   "no_timer",
   "stale_message",
   "unordered_keys",

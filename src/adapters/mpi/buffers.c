@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "request.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 struct use {
@@ -72,6 +73,24 @@ static void set_listed(struct use *use, bool listed)
     trees[use->writes] = merge(listed ? merge(left, updated(use)) : left, right);
 }
 
+/* A read only warns. Programs send from a pending receive's buffer when the value does not matter,
+ * and nothing here can tell whether it does. */
+static void report_conflict(const struct use *owner, const struct use *wanted)
+{
+    if (wanted->writes)
+        fail("buffer_in_use",
+             "it writes memory that the pending %s may still %s\n\n"
+             "  next: wait for that request first, or give each call its own buffer",
+             site_text(owner->site), owner->writes ? "write" : "read");
+    char message[1024];
+    const char *receive = site_text(owner->site);
+    (void)snprintf(message, sizeof message,
+                   "%s reads memory that the pending %s may still write, so what it sends is "
+                   "undefined",
+                   site_text(call_site(NULL)), receive);
+    client_warn("buffer_in_use", message);
+}
+
 static void check_tree(const struct use *tree, const struct use *wanted)
 {
     for (; tree && tree->last_end > wanted->span.start; tree = tree->right) {
@@ -79,11 +98,7 @@ static void check_tree(const struct use *tree, const struct use *wanted)
         if (tree->span.start >= wanted->span.end)
             return;
         if (tree->list != wanted->list && regions_overlap(tree->region, wanted->region))
-            fail("buffer_in_use",
-                 "it %s memory that the pending %s %s\n\n"
-                 "  next: wait for that request first, or give each call its own buffer",
-                 wanted->writes ? "writes" : "reads", site_text(tree->site),
-                 tree->writes ? "may still write" : "may still read");
+            report_conflict(tree, wanted);
     }
 }
 
