@@ -19,6 +19,21 @@ local function need(program)
   lu.skipIf(not run("command -v " .. program), program .. " is not installed")
 end
 
+-- `script` gives the shell's command, from the quoted paths of the source and the program.
+local function build(file, script)
+  local command = setmetatable({ os.tmpname() }, {
+    __close = function(self)
+      os.remove(self[1])
+    end,
+  })
+  local built, output = run(script(quote(FOLDER .. file), quote(command[1])))
+  if not built then
+    os.remove(command[1])
+    lu.fail(("%s does not compile:\n%s"):format(file, output))
+  end
+  return command
+end
+
 -- The command that runs a Python file.
 function tools.python(file, ...)
   need("python3")
@@ -38,19 +53,23 @@ function tools.compile(file)
   local found = run(enter .. " && pkg-config --exists ranklab")
   lu.skipIf(not found, "pkg-config finds no ranklab; `make install` installs the C library")
 
-  local command = setmetatable({ os.tmpname() }, {
-    __close = function(self)
-      os.remove(self[1])
-    end,
-  })
-  local build = 'cc -g -x c - -o %s $(pkg-config --cflags --libs ranklab) -Xlinker -rpath -Xlinker '
+  local flags = '$(pkg-config --cflags --libs ranklab) -Xlinker -rpath -Xlinker '
     .. '"$(cd "$(pkg-config --variable=libdir ranklab)" && pwd)"'
-  local built, output =
-    run(("(%s && %s) <%s"):format(enter, build:format(quote(command[1])), quote(FOLDER .. file)))
-  if not built then
-    os.remove(command[1])
-    lu.fail(("%s does not compile:\n%s"):format(file, output))
-  end
+  return build(file, function(source, program)
+    return ("(%s && cc -g -x c - -o %s %s) <%s"):format(enter, program, flags, source)
+  end)
+end
+
+-- The same for an MPI program, which is built as its author would build it.
+function tools.compile_mpi(file)
+  local adapter = package.searchpath("ranklab.mpi.loader", package.cpath)
+  lu.skipIf(not adapter, "this ranklab was built without its MPI adapter")
+  need("mpicc")
+  lu.skipIf(not run("echo '#include <mpi.h>' | mpicc -E -x c -"), "mpicc finds no mpi.h")
+  local command = build(file, function(source, program)
+    return ("mpicc -g %s -o %s"):format(source, program)
+  end)
+  command.adapter = "mpi"
   return command
 end
 

@@ -292,6 +292,15 @@ int MPI_Comm_set_errhandler(MPI_Comm comm, MPI_Errhandler errhandler)
     return MPI_SUCCESS;
 }
 
+#ifdef MPICH
+int MPI_Errhandler_set(MPI_Comm comm, MPI_Errhandler errhandler)
+{
+    ENTER();
+    set_errhandler(comm_of(comm), errhandler);
+    return MPI_SUCCESS;
+}
+#endif
+
 int MPI_Comm_get_errhandler(MPI_Comm comm, MPI_Errhandler *errhandler)
 {
     ENTER();

@@ -138,6 +138,14 @@ int MPI_Get_processor_name(char *name, int *resultlen)
     return give_text(host, name, resultlen);
 }
 
+int MPI_Comm_get_parent(MPI_Comm *parent)
+{
+    ENTER();
+    check_pointer(parent, "parent");
+    *parent = MPI_COMM_NULL;
+    return MPI_SUCCESS;
+}
+
 int MPI_Alloc_mem(MPI_Aint size, MPI_Info info, void *baseptr)
 {
     ENTER();

@@ -1,4 +1,5 @@
 /* Info objects. They keep their hints, and nothing acts on one. */
+#include "comm.h"
 #include "process.h"
 
 #include <stdio.h>
@@ -181,4 +182,20 @@ int MPI_Info_get_nthkey(MPI_Info info, int n, char *key)
     if (!hint)
         fail("invalid_argument", "info has no key number %d", n);
     return give_text(hint->key, key, &n);
+}
+
+int MPI_Comm_set_info(MPI_Comm comm, MPI_Info info)
+{
+    ENTER();
+    comm_of(comm);
+    check_info(info);
+    return MPI_SUCCESS;
+}
+
+/* It gives the hints that are in use, and none is. */
+int MPI_Comm_get_info(MPI_Comm comm, MPI_Info *info_used)
+{
+    ENTER();
+    comm_of(comm);
+    return create(info_used);
 }
