@@ -35,7 +35,7 @@ int64_t call_site(const char *type);
 struct answer ask(int64_t object, const char *method, struct value arguments);
 struct answer ask_at(int64_t site, int64_t object, const char *method, struct value arguments);
 
-/* "MPI_Isend at ring.c:9", for one of this process's sites. The text lasts until the next use. */
+/* "MPI_Isend at ring.c:9", for one of this process's sites. The runner is asked once. */
 const char *site_text(int64_t site);
 
 /* Ends the rank. The message gains the call's name in front, and the runner adds the line. */

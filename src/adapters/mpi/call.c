@@ -1,8 +1,8 @@
 /* The call that is being made: who may make it, what it asks the runner, and how it fails. */
 #include "adapters/client/python.h"
+#include "base/vector.h"
 #include "process.h"
 
-#include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { LONGEST_MESSAGE = 4096, SITE_TEXTS = 4 };
+enum { LONGEST_MESSAGE = 4096 };
 
 struct process process;
 
@@ -124,14 +124,22 @@ struct answer ask(int64_t object, const char *method, struct value arguments)
 
 const char *site_text(int64_t site)
 {
-    static char texts[SITE_TEXTS][PATH_MAX];
-    static size_t used;
-    char *text = texts[used++ % SITE_TEXTS];
-    struct value results = ask_at(site, CLIENT_WORLD, "describe", NIL).results;
-    struct value where = value_item(results, 0), call = value_item(results, 1);
-    (void)snprintf(text, PATH_MAX, "%.*s at %.*s", (int)call.length, call.bytes, (int)where.length,
-                   where.bytes);
-    return text;
+    static VECTOR(char *) texts; /* by site */
+    while (texts.count <= (size_t)site) {
+        char **slot = VECTOR_PUSH(texts);
+        if (!slot)
+            client_give_up("no memory for a site");
+        *slot = NULL;
+    }
+    if (!texts.items[site]) {
+        struct value results = ask_at(site, CLIENT_WORLD, "describe", NIL).results;
+        struct value where = value_item(results, 0), call = value_item(results, 1);
+        size_t room = call.length + where.length + sizeof " at ";
+        texts.items[site] = allocate(room, 1);
+        (void)snprintf(texts.items[site], room, "%.*s at %.*s", (int)call.length, call.bytes,
+                       (int)where.length, where.bytes);
+    }
+    return texts.items[site];
 }
 
 void fail(const char *kind, const char *format, ...)
