@@ -145,7 +145,8 @@ void requests_finalize(void)
 
 static struct request *own_request(const MPI_Request *handle)
 {
-    check_pointer(handle, "request");
+    if (!handle)
+        fail("invalid_argument", "request is NULL");
     struct request *request = request_of(*handle, "request");
     if (request->transfer.mode == MODE_COLLECTIVE)
         fail("invalid_argument", "the request of %s is a collective's, so it must be waited for",
