@@ -12,6 +12,14 @@ local function line(text)
   return mpi.line(SOURCE, text)
 end
 
+mpi.test("the environment answers as the real one does", function(name)
+  local report = mpi.world(2, case(name, "facts")):try_run()
+  local outputs = report.results
+  lu.assertEquals(outputs, mpi.real(name, 2, case(name, "facts")))
+  lu.assertStrContains(outputs[0], "deleted kept second\nphase 1 1")
+  lu.assertEquals(report.warnings, {})
+end)
+
 mpi.test("sleeps and waits for the clock take virtual time", function(name)
   lu.assertEquals(mpi.run(1, case(name, "clocks"))[0], "1\n3600.75\n1\n")
 end)
