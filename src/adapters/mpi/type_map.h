@@ -41,8 +41,6 @@ struct datatype {
 
     int64_t size, elements, alignment;
     int64_t lower, extent, true_lower, true_extent;
-    bool resized; /* it or a part: then only such parts decide its bounds */
-    bool dense;   /* its data is one run of memory, in order */
 
     const struct datatype *basic; /* if it holds only one */
     struct digest digest;
@@ -52,6 +50,9 @@ struct datatype {
     const char *standard_name; /* of a predefined one, as are the next two */
     enum family family;
     bool is_unsigned;
+
+    bool resized; /* it or a part: then only such parts decide its bounds */
+    bool dense;   /* its data is one run of memory, in order */
 
     MPI_Datatype handle;
     char name[MPI_MAX_OBJECT_NAME];
