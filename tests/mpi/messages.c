@@ -106,6 +106,11 @@ int main(int argc, char **argv)
         MPI_Recv(into, 3, MPI_INT, 1, 0, WORLD, &status); /* too short */
     } else if (IS("type")) {
         MPI_Recv(into, 4, MPI_FLOAT, 1, 0, WORLD, &status); /* another type */
+    } else if (IS("tag")) {
+        int *largest, found;
+        MPI_Comm_get_attr(WORLD, MPI_TAG_UB, &largest, &found);
+        MPI_Iprobe(1, *largest, WORLD, &found, &status);
+        MPI_Send(data, 1, MPI_INT, 1, (int)(*largest + 1U), WORLD); /* past the bound */
     } else if (IS("overflow")) {
         MPI_Buffer_attach(into, 8);
         MPI_Bsend(data, 4, MPI_INT, 1, 0, WORLD); /* no room */
@@ -114,7 +119,9 @@ int main(int argc, char **argv)
         if (IS("overlap"))
             MPI_Recv(into + 3, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE); /* overlaps */
         into[2] += IS("written");
-        if (!IS("pending"))
+        if (IS("freed"))
+            MPI_Request_free(requests);
+        else if (!IS("pending"))
             MPI_Wait(requests, &status); /* the wait */
     }
     return MPI_Finalize();

@@ -1,6 +1,8 @@
 -- Point-to-point calls and datatypes.
+local command = require("support.command")
 local lu = require("luaunit")
 local mpi = require("support.mpi")
+local shell = require("support.shell")
 
 local SOURCE = "tests/mpi/messages.c"
 
@@ -21,6 +23,7 @@ end)
 local MISTAKES = {
   truncated = { "message_mismatch", "too short", line("the sender") .. " sent 4 MPI_INT" },
   type = { "message_mismatch", "another type", "takes 4 MPI_FLOAT" },
+  tag = { "invalid_argument", "past the bound", "tag is " },
   overflow = { "invalid_argument", "no room", "overflows" },
   overlap = { "buffer_in_use", "overlaps", line("the owner") },
   written = { "buffer_in_use", "the wait", line("the owner") },
@@ -34,3 +37,9 @@ for chosen, mistake in pairs(MISTAKES) do
     lu.assertStrContains(problem.message, mistake[3])
   end)
 end
+
+mpi.test("freeing a pending receive warns", function(name)
+  local program = shell.quote(mpi.compile(name, SOURCE))
+  local result = command.expect(0, ".", ("mpi -n 2 %s freed"):format(program))
+  lu.assertStrContains(result.stdout, "frees the pending MPI_Irecv at " .. line("the owner"))
+end)

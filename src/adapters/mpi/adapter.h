@@ -11,6 +11,13 @@
 #include <mpi.h>
 #pragma GCC visibility pop
 
+/* MPI_TAG_UB, as the real MPI has it on one machine. */
+#ifdef MPICH_VERSION
+enum { LARGEST_TAG = (1 << 28) - 1 };
+#else
+enum { LARGEST_TAG = INT32_MAX };
+#endif
+
 /* The first statement of each MPI function. It refuses a call outside MPI_Init and MPI_Finalize,
  * or from two threads at once. A user's operation may call MPI again, so calls nest. */
 #define ENTER()                                                                                    \

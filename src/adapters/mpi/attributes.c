@@ -2,7 +2,6 @@
 #include "comm.h"
 #include "process.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -186,8 +185,8 @@ static int get(MPI_Comm handle, int number, void **value, int *found)
     static struct {
         int key, value;
     } predefined[] = {
-        {MPI_TAG_UB, INT_MAX},    {MPI_HOST, MPI_PROC_NULL}, {MPI_IO, MPI_ANY_SOURCE},
-        {MPI_WTIME_IS_GLOBAL, 0}, {MPI_APPNUM, 0},           {MPI_LASTUSEDCODE, MPI_ERR_LASTCODE},
+        {MPI_TAG_UB, LARGEST_TAG}, {MPI_HOST, MPI_PROC_NULL}, {MPI_IO, MPI_ANY_SOURCE},
+        {MPI_WTIME_IS_GLOBAL, 0},  {MPI_APPNUM, 0},           {MPI_LASTUSEDCODE, MPI_ERR_LASTCODE},
     };
     struct comm *comm = comm_of(handle);
     check_pointer(value, "attribute_val");

@@ -15,6 +15,9 @@ static struct transfer address_of(enum mode mode, int peer, int tag, MPI_Comm co
         comm_check_rank(transfer.comm, peer, receives ? "source" : "dest");
     if (!(receives && tag == MPI_ANY_TAG))
         check_count(tag, "tag");
+    if (tag > LARGEST_TAG)
+        fail("invalid_argument", "tag is %d, and the attribute MPI_TAG_UB allows at most %d", tag,
+             LARGEST_TAG);
     return transfer;
 }
 

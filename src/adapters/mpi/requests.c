@@ -1,6 +1,7 @@
 /* A request's life: made, started, settled with the runner, and completed or freed. */
 #include "transfer.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 static struct request *newest_active;
@@ -160,6 +161,17 @@ static void detach(struct request *request)
     forget_object(request);
 }
 
+/* MPI allows this, and advises against it. */
+static void warn_of_freed_receive(const struct request *request)
+{
+    char message[1024];
+    (void)snprintf(message, sizeof message,
+                   "MPI_Request_free frees the pending %s, so no wait can tell when its buffer is "
+                   "filled",
+                   site_text(request->site));
+    client_warn("buffer_in_use", message);
+}
+
 int MPI_Request_free(MPI_Request *handle)
 {
     ENTER();
@@ -171,6 +183,7 @@ int MPI_Request_free(MPI_Request *handle)
     if (request->active)
         deactivate(request);
     if (request->object && request->transfer.mode == MODE_RECEIVE) {
+        warn_of_freed_receive(request);
         request->older = freed_receives;
         freed_receives = request;
         return MPI_SUCCESS;
