@@ -10,6 +10,22 @@ local function run(status, name, options, case)
   return command.expect(status, ".", ("mpi %s %s %s"):format(options, program, case))
 end
 
+mpi.test("nothing is buffered unless the eager limit says so", function(name)
+  local stuck = run(1, name, "-n 2", "exchange").stdout
+  lu.assertStrMatches(stuck, "rank %d sends\nrank %d sends\n\nFAIL .*deadlock.*")
+  lu.assertStrContains(stuck, mpi.line(SOURCE, "MPI_Send(&rank, 1, MPI_INT, 1 - rank"))
+  stuck = run(1, name, "-n 2 --eager-limit 4", "exchange").stdout
+  lu.assertStrContains(stuck, "repeat: ranklab mpi -n 2 --eager-limit 4 ")
+  lu.assertNotStrContains(run(0, name, "-n 2 --eager-limit 5", "exchange").stdout, "note:")
+  run(0, name, "-np 2 --eager-limit none", "exchange")
+end)
+
+mpi.test("a pass with wildcards points to exploration", function(name)
+  lu.assertStrContains(run(0, name, "-n 3", "race").stdout, "--explore tries the other orders")
+  local explored = run(0, name, "-n 3 --explore", "race").stdout
+  lu.assertStrMatches(explored, "%d then %d\n\nok .*explored 2 schedules.*")
+end)
+
 mpi.test("a function that the adapter lacks gives status 2", function(name)
   for _, options in ipairs({ "-n 2", "-n 2 --explore", "-n 2 --runs 2 --jobs 2" }) do
     lu.assertStrContains(run(2, name, options, "window").stdout, "MPI_Win_create_dynamic")
