@@ -18,7 +18,7 @@ local KINDS = {
   wait_any = "poll",
   wait_all = "poll",
   now = "clock",
-  sleep = "other",
+  sleep = "sleep",
   describe = "other",
   mark = "other",
 }
@@ -35,6 +35,9 @@ local POLLS_BETWEEN_LOOKS, FIRST_LOOK_SECONDS, WATCHED_SECONDS = 256, 1, 2
 -- An empty loop spends most of its time in the kernel, on the round trip.
 local MOST_USER_SHARE, LEAST_TICKS = 0.5, 10
 
+-- A prime, so that a loop that sleeps on every hundredth turn is seen to.
+local POLLS_BETWEEN_SLEEP_CHECKS, LONGEST_SLEEP_CHECK = 13, 0.01
+
 ---A process's calls since it last did anything but poll, and since any rank received.
 ---@class ranklab.Streak
 ---@field progress integer the engine's
@@ -45,23 +48,30 @@ local MOST_USER_SHARE, LEAST_TICKS = 0.5, 10
 ---@field began? number on the wall clock, when its polls ceased to be free
 ---@field looked? number when it last looked at the world
 ---@field ticks? table<integer, ranklab.Ticks> at the first look, since they add up slowly
+---@field sleeps? boolean between polls, on either clock, so it may await a deadline of its own
 
----@alias ranklab.Ticks {user: integer, system: integer}
+---@alias ranklab.Ticks {user: integer, system: integer, processes: string[]}
+
+---@param process string its id
+---@return string fields those after its name; empty if it has gone
+local function read_stat(process)
+  local file <close> = io.open(("/proc/%s/stat"):format(process))
+  return (file and file:read("a") or ""):match(".*%) (.*)") or ""
+end
 
 ---A program may be a script that starts the real one.
 ---@return table<integer, ranklab.Ticks> processor time by process group
 local function read_ticks()
   local ticks = {}
   for name in require("lfs").dir("/proc") do
-    local file <close> = name:find("^%d+$") and io.open(("/proc/%s/stat"):format(name)) or nil
     local fields = {}
-    for field in ((file and file:read("a") or ""):match(".*%)(.*)") or ""):gmatch("%S+") do
+    for field in (name:find("^%d+$") and read_stat(name) or ""):gmatch("%S+") do
       fields[#fields + 1] = tonumber(field) or 0
     end
     if fields[15] then
-      local sum = ticks[fields[3]] or { user = 0, system = 0 }
+      local sum = ticks[fields[3]] or { user = 0, system = 0, processes = {} }
       sum.user, sum.system = sum.user + fields[12] + fields[14], sum.system + fields[13]
-      ticks[fields[3]] = sum
+      ticks[fields[3]], sum.processes[#sum.processes + 1] = sum, name
     end
   end
   return ticks
@@ -97,14 +107,21 @@ local function has_news_ahead(world)
 end
 
 ---@param world ranklab.LocalWorld
----@return integer[]? groups the pollers' process groups, if no other rank can move
-local function find_pollers(world)
-  local lives, groups = {}, {}
+---@return table<integer, ranklab.Life> by rank
+local function lives_of(world)
+  local lives = {}
   for _, runner in ipairs(world.runners) do
     for rank, life in core.values.raw_next, runner --[[@as ranklab.ProcessRunner]].lives or {} do
       lives[rank] = life
     end
   end
+  return lives
+end
+
+---@param world ranklab.LocalWorld
+---@return integer[]? groups the pollers' process groups, if no other rank can move
+local function find_pollers(world)
+  local lives, groups = lives_of(world), {}
   for rank = 0, world.config.size - 1 do
     local entry, life = world.engine:rank(rank), lives[rank]
     if entry.timed or entry.state == "ready" or entry.state == "running" then
@@ -112,7 +129,7 @@ local function find_pollers(world)
       local current = streak
         and streak.calls == life.proxy.calls
         and streak.progress == world.engine:progress()
-      if not current or streak.polls < LEAST_POLLS then
+      if not (streak and current) or streak.polls < LEAST_POLLS or streak.sleeps then
         return nil
       elseif streak.reads_clock and streak.seconds < LONGEST_DEADLINE then
         return nil
@@ -159,6 +176,10 @@ function polling.before(proxy, name)
     proxy.streak = streak
   end
   streak.calls, streak.reads_clock = proxy.calls, streak.reads_clock or kind == "clock"
+  -- An adapter may also charge for reading the clock with a sleep, in that call's name.
+  if kind == "sleep" and (core.site_call(proxy.site) or name):find("sleep") then
+    streak.sleeps = true
+  end
   streak.polls = streak.polls + (kind == "poll" and 1 or 0)
   if kind ~= "poll" or streak.polls <= FREE_POLLS then
     return
@@ -171,6 +192,41 @@ function polling.before(proxy, name)
   local seconds = math.min(streak.seconds / FREE_POLLS, longest)
   streak.seconds = streak.seconds + seconds
   proxy.objects[0]:sleep(seconds)
+end
+
+---An answer wakes the process, so if it is asleep before its next record, it chose to be.
+---@param stream ranklab.core.Stream its socket, just answered
+---@param processes string[]
+---@return boolean
+local function falls_asleep(stream, processes)
+  local deadline = core.now() + LONGEST_SLEEP_CHECK
+  repeat
+    local asleep = true
+    for _, process in ipairs(processes) do
+      asleep = asleep and not read_stat(process):find("^[RD]")
+    end
+    if stream:wait(0) then
+      return false
+    elseif asleep then
+      return true
+    end
+  until core.now() >= deadline
+  return false
+end
+
+---Comes after the answer to each call of a process that has a streak.
+---@param proxy ranklab.Proxy
+function polling.after(proxy)
+  local streak, channel = assert(proxy.streak), proxy.channel
+  local watched = streak.ticks and not streak.sleeps and streak.calls == proxy.calls
+  if not (watched and channel) or streak.polls % POLLS_BETWEEN_SLEEP_CHECKS ~= 0 then
+    return
+  end
+  local child = lives_of(ranks.served())[proxy.rank].child
+  local group = child and streak.ticks[child.handle:pid()]
+  if group and channel.outflow.count == 0 and channel.inflow.count == 0 then
+    streak.sleeps = falls_asleep(channel.stream, group.processes)
+  end
 end
 
 return polling

@@ -260,6 +260,9 @@ function Proxy:call(invoke, site, number, name, ...)
   polling.before(self, name)
   self:answer(invoke(method --[[@as function]], object, ...))
   self.in_call = false
+  if self.streak then
+    polling.after(self)
+  end
 end
 
 function HANDLERS.call(self, ...)
