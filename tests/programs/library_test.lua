@@ -133,6 +133,18 @@ function test_the_simulator_refuses_a_wire_program()
   end
 end
 
+function test_the_simulator_passes_no_program_that_may_have_listened_for_its_mail()
+  for _, daemon in ipairs({ false, true }) do
+    local world = ranklab.world(2, { backend = "sim", unread = not daemon and "allow" or nil })
+    world:spawn(0, function(me)
+      me:send(1, 1, "ping")
+    end)
+    world:exec({ rank = 1, daemon = daemon }, { "true" })
+    local failure = fails("unsupported", world)
+    lu.assertEquals({ failure.backend, failure.rank }, { "sim", 1 })
+  end
+end
+
 function test_the_simulator_judges_a_program_that_uses_no_network()
   lu.assertEquals(pair("sim", { "sh", "-c", "sleep 0.02; echo hi" }, echoes, 0):run()[1], "hi\n")
   lu.assertEquals(fails("rank_error", pair("sim", { "false" }, echoes)).status, 1)

@@ -189,7 +189,7 @@ function diagnosis.examine(final)
     add(inquiry, unread, "unread_messages").cause = cause_among(inquiry, { unread.unread[1].to })
   end
   if not inquiry.findings[1] then
-    return {}, found_warnings
+    return { unread_messages.find_unserved(final) }, found_warnings
   end
   local ordered = causes.order(inquiry.findings)
   if ordered[1].class == "recv_timeout" and final.plan.settings.faults[1] then

@@ -132,4 +132,14 @@ function unread_messages.examine(final, warnings)
   return unread[1] and make_error(final, unread)
 end
 
+---@param final ranklab.FinalState of a world that would pass
+---@return ranklab.Error? error if a program may have listened for mail that is allowed to lie unread
+function unread_messages.find_unserved(final)
+  local rank = final.reports[1] and final.reports[1].unserved
+  local message = "rank %d has messages left and its program made no call, so it may be a wire "
+    .. "program, which the sim backend cannot serve\n\n  next: use the tcp backend, or send that "
+    .. "rank nothing"
+  return rank and errors.new("unsupported", message:format(rank), { backend = "sim", rank = rank })
+end
+
 return unread_messages

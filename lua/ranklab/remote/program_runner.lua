@@ -4,6 +4,7 @@ local Program = require("ranklab.remote.program")
 local core = require("ranklab.core")
 local forkserver = require("ranklab.remote.forkserver")
 local history = require("ranklab.remote.history")
+local ranks = require("ranklab.worker.ranks")
 
 -- How long after its start a daemon that has shown no sign of life may take to fail.
 local START_SECONDS = 1
@@ -39,6 +40,19 @@ function ProgramRunner:kill(rank)
   end
 end
 
+---On the simulator, a wire program can listen and exit between two looks at its port.
+---@private
+---@return integer? rank the first whose program made no call, and returned with mail left
+function ProgramRunner:find_unserved()
+  local engine = ranks.served().engine
+  for rank = 0, self.config.size - 1 do
+    local silent = self.reports[rank] and not self.reports[rank].makes_calls
+    if silent and engine:rank(rank).state == "returned" and engine:messages(1, rank)[1] then
+      return rank
+    end
+  end
+end
+
 ---A daemon's program may have failed just as the world ended, before its rank had another turn.
 function ProgramRunner:final_status(report)
   self:ask_waiting(report)
@@ -53,6 +67,7 @@ function ProgramRunner:final_status(report)
     end
   end
   self:kill_all()
+  report.unserved = self.config.settings.virtual_time and self:find_unserved() or nil
   report.program_warnings = self.warnings[1] and self.warnings
   local known = self.retracing and self.retracing.history
   if known then

@@ -89,6 +89,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field warnings ranklab.EngineWarning[]
 ---@field history? {difference: ranklab.Difference?, suspicion: ranklab.Difference?, full: boolean}
 ---@field program_warnings? {rank: integer, kind: string, text: string}[] each once for a rank
+---@field unserved? integer a rank whose program made no call on sim, and returned with mail left
 ---@field failure? table of the engine itself
 ---@field failures? ranklab.Failure[]
 ---@field finalizer_errors? ranklab.FinalizerErrors

@@ -193,6 +193,9 @@ local function tell_runner(run, final, report)
       .. "return the value, or keep it with me:record"
     run.hints[1] = hint:format(final.changed.rank, final.changed.name)
   end
+  if report.error and report.error.kind == "unsupported" and report.error.backend then
+    run.needs_another_backend = report.error.message
+  end
   for _, failure in ipairs(final.failures) do
     if expectation.is_lack(failure.error) then
       local is_first = failure.error == report.error
