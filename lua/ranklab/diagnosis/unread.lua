@@ -133,7 +133,7 @@ function unread_messages.examine(final, warnings)
 end
 
 ---@param final ranklab.FinalState of a world that would pass
----@return ranklab.Error? error if a program may have listened for mail that is allowed to lie unread
+---@return ranklab.Error? error if a program may have listened for the mail left to it
 function unread_messages.find_unserved(final)
   local rank = final.reports[1] and final.reports[1].unserved
   local message = "rank %d has messages left and its program made no call, so it may be a wire "

@@ -368,6 +368,9 @@ function Program:run(me)
   local command, settings = self.command, self.config.settings
   core.rank.speak_for(command.site)
   self.proxy.on_line = ranks.served().hooks.line
+  self.proxy.check_exit = command.adapter and function(status)
+    require("ranklab.remote.adapters." .. command.adapter).check_exit(command, self.proxy, status)
+  end or nil
   self.proxy:begin(me, {
     adapter = command.adapter,
     buffered = command.buffered,
@@ -387,8 +390,8 @@ function Program:run(me)
   end
   ---@cast exit ranklab.Exit
   local status = exit.ending.status
-  if command.adapter and status and not exit.ending.exec_error then
-    require("ranklab.remote.adapters." .. command.adapter).check_exit(command, self.proxy, status)
+  if self.proxy.check_exit and status and not exit.ending.exec_error then
+    self.proxy.check_exit(status)
   end
   if status ~= 0 then
     ProcessRunner.fail(self.rank, self:error_of(exit.ending), command)

@@ -46,6 +46,7 @@ local VERDICTS =
 ---@field races? boolean it has made a wildcard receive or a poll
 ---@field streak? ranklab.Streak
 ---@field on_line? fun(rank: integer, site: ranklab.Site) for the debugger, before each call
+---@field check_exit? fun(status: integer) its adapter's, which raises if a process left too soon
 ---@field in_call? boolean so the process is waiting for an answer
 ---@field in_poll? boolean that call is `poll`
 ---@field last_error? any that a call was answered with
@@ -171,6 +172,9 @@ function HANDLERS.hello(self, version, options)
       .. "build it against this ranklab"
     message = message:format(math.type(version) == "integer" and version or "?", VERSION)
     errors.raise("unsupported", message, {}, self.site)
+  end
+  if self.calls > 0 and self.check_exit then
+    self.check_exit(0) -- of the last process, in a script that runs several
   end
   self.greeted, self.welcome.origins = true, type(options) == "table" and options.origins or nil
   self:tell("values", self.welcome)
