@@ -6,7 +6,7 @@ local Output = require("ranklab.remote.output")
 local ProcessRunner = require("ranklab.remote.runner")
 local Proxy = require("ranklab.remote.proxy")
 local Retrace = require("ranklab.remote.retrace")
-local Tripwire = require("ranklab.remote.tripwire")
+local PortWatch = require("ranklab.remote.port_watch")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local forkserver = require("ranklab.remote.forkserver")
@@ -67,7 +67,7 @@ local SLICE_RECORDS = 4096
 ---@field exited? boolean likewise
 ---@field hung_up? boolean it closed its socket in a call, and lived on
 ---@field bridge? ranklab.Bridge
----@field tripwire? ranklab.Tripwire in its place, on the simulator
+---@field port_watch? ranklab.PortWatch in its place, on the simulator
 ---@field output? ranklab.ProgramOutput
 ---@field exit? ranklab.core.Stream readable once the program has exited
 ---@field started_at? number
@@ -108,9 +108,9 @@ function Program:start(sealed)
     self.report.errors, self.exited = self.earlier_errors, nil
   end
   if self.config.settings.virtual_time and not command.adapter then
-    self.tripwire = self.tripwire or Tripwire.new(self.rank, self.config.size)
+    self.port_watch = self.port_watch or PortWatch.new(self.rank, self.config.size)
   end
-  local wire = self.bridge or self.tripwire
+  local wire = self.bridge or self.port_watch
   local variables = {
     RANK = tostring(self.rank),
     WORLD_SIZE = tostring(self.config.size),
@@ -177,8 +177,8 @@ function Program:listen()
   if spoke then
     self.output:catch_up()
   end
-  if self.tripwire then
-    self.tripwire:check(self.exited)
+  if self.port_watch then
+    self.port_watch:check(self.exited)
   end
   return spoke
 end
@@ -407,7 +407,7 @@ function Program:close()
   self.report.makes_calls, self.report.lineless = self.proxy.greeted, self.proxy.lineless
   self.report.races = self.report.races or self.proxy.races
   self.proxy:close()
-  local wire = self.bridge or self.tripwire
+  local wire = self.bridge or self.port_watch
   if wire then
     wire:close()
   end

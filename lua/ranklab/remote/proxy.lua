@@ -1,7 +1,7 @@
 ---The runner's side of the call protocol (docs/call-protocol.md): makes each of a process's calls
 ---on a real handle, in the name of the line that made it. It trusts nothing that it reads.
 local Channel = require("ranklab.remote.channel")
-local Tripwire = require("ranklab.remote.tripwire")
+local PortWatch = require("ranklab.remote.port_watch")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local extra_calls = require("ranklab.remote.extra_calls")
@@ -183,7 +183,7 @@ end
 ---@param self ranklab.Proxy
 function HANDLERS.wire(self)
   if self.welcome.simulated then
-    Tripwire.refuse("opens a TCP transport with a rank, peers or a listener of its own")
+    PortWatch.refuse("opens a TCP transport with a rank, peers or a listener of its own")
   end
 end
 
