@@ -39,17 +39,18 @@ function PortWatch.refuse(deed)
 end
 
 ---@param is_last boolean? the program has exited
-function PortWatch:check(is_last)
+---@return string? deed for `refuse`
+function PortWatch:look(is_last)
   if not is_last and core.now() < self.next_look then
     return
   end
   self.next_look = core.now() + SECONDS_BETWEEN_LOOKS
   if self.listener:wait(0) then
-    PortWatch.refuse("dials an entry of RANKLAB_PEERS to speak the wire format itself")
+    return "dials an entry of RANKLAB_PEERS to speak the wire format itself"
   end
   local probe <close> = not is_last and need(streams.dial(self.port)) or nil
   if probe and probe:connected() then
-    PortWatch.refuse("listens at its entry of RANKLAB_PEERS to speak the wire format itself")
+    return "listens at its entry of RANKLAB_PEERS to speak the wire format itself"
   end
 end
 

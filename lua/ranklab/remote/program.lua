@@ -177,8 +177,13 @@ function Program:listen()
   if spoke then
     self.output:catch_up()
   end
-  if self.port_watch then
-    self.port_watch:check(self.exited)
+  local deed = self.port_watch and not self.exited and self.port_watch:look()
+  if deed then
+    -- A record that came before the deed comes first, and may say more about it.
+    spoke = channel.inflow:add(channel.stream:read()) or spoke
+    if not spoke then
+      PortWatch.refuse(deed)
+    end
   end
   return spoke
 end
@@ -205,6 +210,10 @@ function Program:hear()
     elseif self.exited then
       local inflow = proxy.channel.inflow
       if not inflow:add(inflow.stream:read()) then
+        local deed = self.port_watch and self.port_watch:look(true)
+        if deed then
+          PortWatch.refuse(deed)
+        end
         return self:read_exit()
       end
     elseif self:listen() or not ranks.served().engine:in_overtime() then
