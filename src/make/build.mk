@@ -51,7 +51,7 @@ all: $(MODULE) $(LIBRARIES) $(COMMANDS)
 $(BUILD)/flags: FORCE
 	$(call keep,$(call quote,$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS)))
 $(BUILD)/objects: FORCE
-	$(call keep,$(MODULE_OBJECTS) $(LIBRARY_OBJECTS))
+	$(call keep,$(patsubst $(BUILD)/%,%,$(MODULE_OBJECTS) $(LIBRARY_OBJECTS)))
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	$(call say,CC) $(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
