@@ -14,6 +14,7 @@ local OWN_TARGET = {
   ["tests/mpi"] = true,
   ["tests/packaging"] = true,
   ["tests/soak"] = true,
+  ["tests/torch"] = true,
 }
 
 local function command_for(path)

@@ -46,7 +46,8 @@ def dial(peer):
             time.sleep(0.01)
 
 
-threading.Thread(target=accept_peers, args=(socket.create_server(peers[rank]),), daemon=True).start()
+listener = socket.create_server(peers[rank])
+threading.Thread(target=accept_peers, args=(listener,), daemon=True).start()
 share = sys.argv[1].encode()
 with dial(0) as root:
     root.sendall(HEADER.pack(rank, SHARE_TAG, len(share)) + share)

@@ -134,7 +134,7 @@ int site_push_call(lua_State *L, site where)
     if (!file)
         return 0;
     int count = 0;
-    for (size_t at = strlen(file->name) + 1; at < file->length && count < 2; count++)
+    for (size_t at = strlen(file->name) + 1; at < file->length && count < 3; count++)
         at += strlen(lua_pushstring(L, file->name + at)) + 1;
     return count;
 }

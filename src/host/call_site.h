@@ -15,15 +15,15 @@ site site_find(lua_State *L, int level);
  * the user's. */
 site site_of_frame(const lua_Debug *frame);
 
-/* A program's site. After the file, its name may have the call that is made there and then the
- * type that it sends, each after a zero byte. So whatever carries a site can tell those too.
- * Line 0 is for a place that has no lines. */
+/* A program's site. After the file, its name may have the call that is made there, the type
+ * that it sends and the library code that makes it, each after a zero byte. So whatever carries a
+ * site can tell those too. Line 0 is for a place that has no lines. */
 site site_of_line(const char *name, size_t length, uint64_t line);
 
 /* Pushes "file:line", or nil for NO_SITE. */
 void site_push(lua_State *L, site where);
 
-/* Pushes the call and the type, as far as the site has them. Returns how many. */
+/* Pushes those three, as far as the site has them. Returns how many. */
 int site_push_call(lua_State *L, site where);
 
 /* Pushes the user's lines that led to a rank's current one, as "a.lua:9, from a.lua:20", or nil.

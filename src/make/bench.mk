@@ -30,6 +30,7 @@ $(BUILD)/bench/simgrid_bench: tests/bench/simgrid_bench.cpp
 .PHONY: bench
 ## bench: time ranklab beside its peers; ONLY=TEXT picks rows, ROUNDS=N sets the runs of each
 bench: all $(BENCH_PROGRAMS)
-	@RANKLAB_BUILD=$(call quote,$(BUILD_PATH)) $(LUA) tests/bench/run.lua \
+	@RANKLAB_BUILD=$(call quote,$(BUILD_PATH)) TORCH_PYTHON=$(call quote,$(TORCH_PYTHON)) \
+	  $(LUA) tests/bench/run.lua \
 	  $(if $(ROUNDS),--rounds $(call quote,$(ROUNDS))) $(if $(ONLY),--only $(call quote,$(ONLY))) \
 	  $(sort $(wildcard tests/bench/rows/*.lua))

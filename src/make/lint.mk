@@ -5,16 +5,19 @@ C_HEADERS := $(call files,src tests scenarios docs,*.h)
 TIDY_FLAGS = $(SOURCE_FLAGS) -Isrc/transport -Wno-deprecated-declarations \
   $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags ompi-c))
 
-# Debian has no lua-language-server. Unless it is on PATH, micromamba fetches it.
-LUALS_VERSION := 3.17.1
-LUALS ?= $(or $(shell command -v lua-language-server),.build/tools/bin/lua-language-server)
-.build/tools/bin/lua-language-server:
-	@command -v micromamba >/dev/null || { echo "Install lua-language-server or micromamba."; exit 1; }
-	micromamba create -q -y -p "$$PWD/.build/tools" -c conda-forge lua-language-server=$(LUALS_VERSION)
+# Debian lacks these, or has old ones, so micromamba fetches them.
+TOOLS := .build/tools/bin
+LUALS ?= $(or $(shell command -v lua-language-server),$(TOOLS)/lua-language-server)
+RUFF ?= $(TOOLS)/ruff
+MYPY ?= $(TOOLS)/mypy
+$(TOOLS)/lua-language-server $(TOOLS)/ruff $(TOOLS)/mypy &:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, or set LUALS, RUFF and MYPY."; exit 1; }
+	micromamba create -q -y -p "$$PWD/.build/tools" -c conda-forge lua-language-server=3.17.1 \
+	  ruff=0.16 mypy=2.3
 
-.PHONY: lint lint-format lint-c lint-lua lint-types format
-## lint: run clang-format, clang-tidy, luacheck and lua-language-server
-lint: lint-format lint-lua lint-types lint-c
+.PHONY: lint lint-format lint-c lint-lua lint-types lint-python format
+## lint: run clang-format, clang-tidy, luacheck, lua-language-server, ruff and mypy
+lint: lint-format lint-lua lint-types lint-python lint-c
 
 lint-format:
 	@clang-format --dry-run --Werror $(C_SOURCES) $(C_HEADERS)
@@ -32,6 +35,13 @@ lint-types: $(LUALS)
 	@work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \
 	$(LUALS) --check . --checklevel Warning --logpath "$$work" --metapath "$$work" >"$$work/out" || \
 	  { tr '\r' '\n' <"$$work/out" | sed 's/\x1b\[[0-9;]*m//g; /^[ >=]*$$/d; /^[>=]\{10\}/d'; exit 1; }
+
+# PyTorch is not installed for this, so its names have no types.
+lint-python: $(RUFF) $(MYPY)
+	@$(RUFF) check --quiet --no-cache --line-length 100 --target-version py39 --select E,F,W,I,B,UP \
+	  --ignore B905,UP031 $(wildcard src tests scenarios docs)
+	@$(MYPY) --strict --ignore-missing-imports --no-error-summary --cache-dir $(BUILD)/mypy \
+	  src/adapters/torch
 
 ## format: rewrite the C files with clang-format
 format:

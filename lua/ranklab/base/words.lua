@@ -110,6 +110,14 @@ function words.place(site)
   return core.site_text(site) or "an unknown line"
 end
 
+---@param site ranklab.Site|string|nil
+---@param indent string
+---@return string line to follow a call that a library makes for the user's line; else empty
+function words.via(site, indent)
+  local via = dialects.call(site) and select(3, core.site_call(site --[[@as ranklab.Site]]))
+  return via and ("\n%sinside %s"):format(indent, via) or ""
+end
+
 ---@param site ranklab.Site?
 ---@return string as "sent at a.lua:3" or "sent by MPI_Send at a.c:9"
 function words.sent(site)

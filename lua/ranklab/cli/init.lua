@@ -14,7 +14,7 @@ local cli = {}
 ---@field parse? fun(parser: table, arguments: string[]): boolean, any in place of `pparse`
 ---@field execute fun(options: table): integer returns the exit status; may call `usage.fail`
 
-local NAMES = { "run", "exec", "mpi", "debug", "repl" }
+local NAMES = { "run", "exec", "mpi", "torch", "debug", "repl" }
 local MODULES = { run = "ranklab.cli.run", debug = "ranklab.cli.debug", repl = "ranklab.cli.repl" }
 
 ---@param name string

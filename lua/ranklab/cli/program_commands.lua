@@ -48,6 +48,19 @@ local COMMANDS = {
       end,
     },
   },
+  torch = {
+    description = "Run a PyTorch script as N ranks, on the simulator.",
+    adapter = "torch",
+    option = {
+      name = "--semantics",
+      value = "nccl|gloo",
+      help = "Follow that backend's rules (default: those of the one that the script asks for).",
+      wanted = "nccl or gloo",
+      read = function(word)
+        return (word == "nccl" or word == "gloo") and word or nil
+      end,
+    },
+  },
 }
 
 ---@class ranklab.cli.ProgramOptions: ranklab.cli.RunOptions

@@ -98,6 +98,7 @@ local function add_table(lines, calls, indent, found)
       local where = row.call.site and core.site_text(row.call.site) or ""
       local what = describe_call(row.call.signature, row.call.site, found)
       what = row.call.restarted and what .. " (after a restart)" or what
+      what = what .. words.via(row.call.site, indent .. "    ")
       if row.call.callers then
         what = ("%s\n%s    called from %s"):format(what, indent, row.call.callers)
       end
@@ -146,6 +147,19 @@ local function describe_side(ranks, seen, part, found)
   return ("%s called %s with %s"):format(who, call.call, detail)
 end
 
+---A library may have advice for a call, or for the code that makes it.
+---@param ... ranklab.SeenCall
+---@return string?
+local function advice_on_call(...)
+  for _, seen in ipairs({ ... }) do
+    local call, _, via = core.site_call(seen.signature ~= signature.RETURN and seen.site or nil)
+    local advice = dialects.advice(seen.site, via, {}) or dialects.advice(seen.site, call, {})
+    if advice then
+      return advice
+    end
+  end
+end
+
 ---@param found ranklab.Mismatch
 ---@return string cause
 ---@return string advice
@@ -171,6 +185,7 @@ local function summarise(found)
   elseif returned then
     advice = "every rank must make as many collectives; look for an uneven loop or an early return"
   end
+  local own_advice = advice_on_call(odd_call, usual_call)
   local group = ""
   if found.members then
     local members = table.move(found.members, 1, #found.members, 1, {})
@@ -178,7 +193,7 @@ local function summarise(found)
     group = dialects.call(found.site) and " of " .. words.group_of(found.site, found.name, members)
       or " of the group of " .. words.ranks(members, ", ") .. words.named(found.name)
   end
-  local matter = dialects.of(found.site).parts[part]
+  local matter = not own_advice and dialects.of(found.site).parts[part]
   local cause = ("%sat collective %d%s, %s but %s"):format(
     matter and ("the ranks disagree on the %s: "):format(matter) or "",
     found.position,
@@ -186,7 +201,7 @@ local function summarise(found)
     describe_side(odd_ranks, odd_call, part, found),
     describe_side(usual_ranks, usual_call, part, found)
   )
-  return cause, advice
+  return cause, own_advice or advice
 end
 
 ---@param found ranklab.Mismatch

@@ -269,7 +269,8 @@ local function make_error(history, position, look)
   for _, call in ipairs(seen) do
     local entry = look(call.rank)
     local inside = entry.collective
-    if inside and inside.context == history.context and inside.position == position then
+    local awaited = not inside and entry.state == "parked" and entry.site == call.site
+    if awaited or inside and inside.context == history.context and inside.position == position then
       call.callers = entry.callers
     end
     local parts = signature.unpack(call.signature)

@@ -20,6 +20,7 @@ local MOST_NEEDS = 4
 ---@field [3] string what
 ---@field details? string[] lines to stand under it
 ---@field note? string
+---@field via? string as `words.via` gives it
 ---@field callers? string
 
 ---@class ranklab.Witness
@@ -241,7 +242,7 @@ function evidence.row(ranks, witness)
   local row = { words.ranks(ranks), entry.where or core.site_text(entry.site) or "", "" }
   if chains.is_waiting(entry) then
     row[3], row.details = describe_wait(ranks, witness)
-    row.callers = entry.callers
+    row.callers, row.via = entry.callers, words.via(entry.site, "      ")
     local note = witness.note and witness.note(ranks[1])
     row.note = note and (#ranks > 1 and ("at rank %d, "):format(ranks[1]) or "") .. note
   else
@@ -306,6 +307,7 @@ function evidence.align(rows)
       local fits = not row.details and #line + #row.note + 4 <= WIDEST_ROW
       line = line .. (fits and "    " or "\n      ") .. row.note
     end
+    line = line .. (row.via or "")
     lines[#lines + 1] = line .. (row.callers and "\n      called from " .. row.callers or "")
   end
   return lines

@@ -50,8 +50,9 @@ local RULES = {
 }
 
 local ADVICE = {
-  batch = "put each rank's send and receive in one batch, or let one rank receive first",
-  both = "put both calls in one batch, on every rank that makes them, or let one rank send first",
+  nccl_batch = "put each rank's send and receive in one batch, or let one rank receive first",
+  nccl_both = "put both calls in one batch, on every rank that makes them, or let one rank send "
+    .. "first",
   unbatched = "batch the call on both sides, or on neither",
   order = "make the calls on these communicators in the same order on every rank",
   queue = "make the calls on this communicator in the same order on every rank",
@@ -118,7 +119,7 @@ end
 local function row_of(ranks, holdup, entry)
   local call, needed = holdup.call, holdup.behind or holdup.call
   local what = name_call(needed)
-  if holdup.waits then
+  if holdup.waits and not (dialects.call(entry.site) and entry.site == needed.site) then
     local wait = dialects.call(entry.site) or entry.activity
     what = ("%s for the %s at %s"):format(wait, what, words.place(needed.site))
   end
@@ -127,7 +128,7 @@ local function row_of(ranks, holdup, entry)
   end
   local where = words.place(holdup.waits and entry.site or needed.site)
   local row = { words.ranks(ranks), where, what .. "\n      " .. name_lack(holdup) }
-  row.callers = entry.callers
+  row.callers, row.via = entry.callers, words.via(entry.site, "      ")
   return row
 end
 
@@ -204,8 +205,7 @@ local function advise_cycle(held, cycle)
     or because[9] and ADVICE.order
     or because.first_batch and ADVICE.first_batch
     or collective and (because[4] and ADVICE.queue or ADVICE.order)
-    or receives and ADVICE.both
-    or ADVICE.batch
+    or assert(dialects.advice(held[1].call.site, receives and "nccl_both" or "nccl_batch", ADVICE))
 end
 
 ---@param holdup ranklab.Holdup of a rank that waits for `entry`'s

@@ -147,6 +147,7 @@ local GAPS = {
   restart = "a rank that was due to restart anyway is restarted early near %s, which is not varied",
   failed_step = "the wait at %s could end before a failure or an invariant ends a step, which is "
     .. "not varied",
+  store = "the order in which ranks use the store at %s is not varied",
   too_large = "a run had too many messages and timers to work out all their times",
 }
 

@@ -35,6 +35,10 @@ function streams.pipe() end
 ---@return any far_or_reason for a child
 function streams.pair(blocks) end
 
+---@return ranklab.core.Stream? file in memory
+---@return string path_or_reason by which this user's other processes can open it
+function streams.memory() end
+
 ---@param descriptor integer one that this process inherited
 ---@return ranklab.core.Stream? copy
 ---@return string? reason
@@ -53,6 +57,7 @@ function streams.readable(list, seconds, writing) end
 ---@field dead_peers fun(): table<integer, true>? as far as the rank has been told
 ---@field digest fun(bytes: string): integer
 ---@field origin fun(): ranklab.Site of the send whose message the call just made has returned
+---@field note_unvaried fun() its call uses a store in a way whose order a search does not vary
 ---@field step_aside fun() for good, on the simulator, once the time limit has passed
 ---@field random_state fun(): integer, integer of the rank's math.random, and of its key order
 local proxy = {}

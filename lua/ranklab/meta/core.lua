@@ -45,9 +45,10 @@ function core.site_text(site) end
 ---@param site ranklab.Site?
 ---@return string? call that a program makes there, in its own words, as "MPI_Send"
 ---@return string? type of what that call sends
+---@return string? via the part of a library that makes it for that line
 function core.site_call(site) end
 
----@param name string a file, which a call and a type may follow, each after a zero byte
+---@param name string a file, which a call, a type and a via may follow, each after a zero byte
 ---@param line integer 0 if the place has no lines
 ---@return ranklab.Site
 function core.make_site(name, line) end

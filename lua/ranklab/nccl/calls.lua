@@ -41,6 +41,7 @@ local plain = runtime.methods
 ---@field unfinished table<integer, ranklab.NcclCall> by number
 ---@field inside table<integer|ranklab.Request, ranklab.NcclCall> by world rank or task
 ---@field ignored_tags table<string, ranklab.IgnoredTag> one for each pair of lines
+---@field private bound table<integer, true> by context, the groups that have no pairs
 ---@field private made integer
 ---@field private roster? ranklab.Roster
 local Calls = {}
@@ -54,7 +55,7 @@ local OFFERS, NONE = { send = 1, receive = 2 }, {}
 ---@return ranklab.NcclCalls
 function Calls.new(size)
   local calls = { communicators = Communicators.new(size), order = Order.new(), made = 0 }
-  calls.unfinished, calls.inside, calls.ignored_tags = {}, {}, {}
+  calls.unfinished, calls.inside, calls.ignored_tags, calls.bound = {}, {}, {}, {}
   return setmetatable(calls, Calls)
 end
 
@@ -214,7 +215,7 @@ function Calls:note_receipt(call, transfer, tag)
   end
 end
 
----Rules 2 and 7: the engine ignores tags, and every send is synchronous.
+---Rules 2 and 7: tags choose nothing, and every send is synchronous.
 ---@param call ranklab.NcclCall
 ---@param timeout number?
 ---@return string[] payloads by transfer; a send has none
@@ -229,7 +230,7 @@ function Calls:transfer(call, timeout)
       requests[at] = plain.issend(handle, transfer.peer, transfer.tag, transfer.payload)
     else
       -- Only this kind of request tells the tag of what it took.
-      requests[at] = plain.irecv_any(handle, { from = transfer.peer, tag = transfer.tag })
+      requests[at] = plain.irecv_any(handle, { from = transfer.peer })
     end
     runtime.excuse(requests[at])
   end
@@ -259,7 +260,7 @@ function Calls:route(name, site, handle, transfers)
   local members = communicators:members(group)
   ---@cast rank integer
   ---@cast transfers ranklab.NcclTransfer[]
-  local peer = name ~= "batch" and members[transfers[1].peer + 1] or nil
+  local peer = name ~= "batch" and not self.bound[group] and members[transfers[1].peer + 1] or nil
   local endpoint = communicators:endpoint(group, rank, peer)
   local communicator = endpoint.communicator
   for _, transfer in ipairs(transfers) do
@@ -271,6 +272,14 @@ function Calls:route(name, site, handle, transfers)
   self.roster = self.roster or runtime.roster(communicators:members(0))
   endpoint.handle = endpoint.handle or runtime.group(handle, self.roster, communicator.context)
   return { name = name, site = site, endpoint = endpoint, transfers = transfers }
+end
+
+---Under `device_id` a group's communicator is opened as it is made, and serves all its calls.
+---@param handle ranklab.Rank
+function Calls:bind(handle)
+  local group = runtime.view(handle)
+  self.bound[group] = true
+  self.communicators:endpoint(group, runtime.current() --[[@as integer]]).open = true
 end
 
 ---A communicator does not outlive a process that is part of it.

@@ -1,4 +1,5 @@
----The plug-in of a world with `semantics = "nccl"`. docs/nccl.md numbers the rules.
+---The plug-in of a world with `semantics = "nccl"`, or with PyTorch ranks, which choose for each
+---group. docs/nccl.md numbers the rules.
 local Calls = require("ranklab.nccl.calls")
 local core = require("ranklab.core")
 local explain = require("ranklab.diagnosis.nccl")
@@ -19,7 +20,8 @@ local function conclude(calls, report)
   local found = { holdups = {}, inversions = calls.order.inversions, ignored_tags = {} }
   for rank, entry in core.values.raw_next, report.ranks do
     found.holdups[rank] = entry.state == "parked" and find(rank) or nil
-    entry.call = calls.inside[rank] and calls.inside[rank].name or entry.call
+    local call = calls.inside[rank]
+    entry.call = call and (core.site_call(call.site) or call.name) or entry.call
   end
   for _, inversion in ipairs(found.inversions) do
     inversion.communicator = holdups.place(inversion.communicator) --[[@as any]]
@@ -58,11 +60,29 @@ local function reword(world, calls, failed, problem)
   explain.failed_wait(problem, failed[rank], witness)
 end
 
+---@type ranklab.NcclCalls?, table<string, function>
+local current, methods
+
+---Decides which rules a handle follows, whatever the world's are.
+---@param handle ranklab.Rank
+---@param follows boolean? NCCL's
+---@param bound boolean? as under PyTorch's `device_id`
+function nccl.set_rules(handle, follows, bound)
+  for name, method in core.values.raw_next, follows and current and methods or runtime.methods do
+    rawset(handle, name, method)
+  end
+  if follows and bound and current then
+    current:bind(handle)
+  end
+end
+
 ---@param world ranklab.LocalWorld
+---@param settings {by_handle: boolean}?
 ---@return ranklab.Observer
-function nccl.attach(world)
+function nccl.attach(world, settings)
   local calls, failed = Calls.new(world.config.size), {}
-  runtime.metatable.__index = make_methods(calls)
+  current, methods = calls, make_methods(calls)
+  runtime.metatable.__index = settings and runtime.methods or methods
   return {
     restarted = function(rank)
       calls:restarted(rank)
@@ -74,7 +94,7 @@ function nccl.attach(world)
       conclude(calls, report)
     end,
     close = function()
-      runtime.metatable.__index = runtime.methods
+      runtime.metatable.__index, current = runtime.methods, nil
     end,
   }
 end

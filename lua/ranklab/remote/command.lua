@@ -6,7 +6,7 @@ local errors = require("ranklab.base.errors")
 ---A program and its arguments.
 ---@class ranklab.CommandOptions
 ---@field [integer] string|number
----@field adapter? "mpi" the library whose calls become the rank's
+---@field adapter? "mpi"|"torch" the library whose calls become the rank's
 ---@field env? table<string, string|number|false> added to the environment; false unsets one
 ---@field cwd? string
 
@@ -17,13 +17,16 @@ local errors = require("ranklab.base.errors")
 ---@field variables table<string, string|false>
 ---@field folder? string
 ---@field buffered? boolean the world has an `eager_limit` of its own
+---@field semantics? string the world's
+---@field server? string[] the command of a Python that forks it
+---@field script? string[] what that process then runs
 
 ---What lets programs of some library be ranks. Its module is `ranklab.remote.adapters.NAME`.
 ---@class ranklab.Adapter
 ---@field prepare fun(command: ranklab.Command, plan: ranklab.Plan) may change both, or raise
 ---@field check_exit fun(command: ranklab.Command, proxy: ranklab.Proxy, status: integer) may raise
 
-local ADAPTERS, OPTIONS = { "mpi" }, { "adapter", "env", "cwd" }
+local ADAPTERS, OPTIONS = { "mpi", "torch" }, { "adapter", "env", "cwd" }
 
 ---@param value any
 ---@param name string

@@ -3,10 +3,12 @@ local check = require("ranklab.base.check")
 local collective_calls = require("ranklab.collectives.calls")
 local collectives = require("ranklab.collectives")
 local core = require("ranklab.core")
+local nccl = require("ranklab.nccl")
+local store = require("ranklab.remote.store")
 
 local runtime = core.rank
 
-local extra_calls = {}
+local extra_calls = { store = store }
 
 local PATTERNS = { "barrier", "broadcast", "gather", "allgather", "scatter", "alltoall" }
 local OPTIONS = { "value", "root", "op", "shape", "synchronous", "async", "timeout" }
@@ -45,6 +47,18 @@ function extra_calls.poll(handle, given)
     return handle:recv_any({ from = given.from, tag = given.tag, timeout = 0 })
   end
   return payload, from, tag
+end
+
+---@param handle ranklab.Rank
+---@param members any
+---@param given any
+---@return ranklab.Rank group with no name, another handle on the whole world
+function extra_calls.process_group(handle, members, given)
+  given = check.options(given, { "name", "nccl", "bound" }, "process_group")
+  local group = given.name and handle:group(members, { name = given.name }) or handle
+  group = group:with_timeout(math.huge)
+  nccl.set_rules(group, given.nccl, given.bound)
+  return group
 end
 
 ---@param request ranklab.Request

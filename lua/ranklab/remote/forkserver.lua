@@ -10,7 +10,7 @@ local forkserver = {}
 
 ---@class ranklab.Child
 ---@field handle ranklab.core.Child
----@field forkserver ranklab.Forkserver
+---@field forkserver {channel: ranklab.core.Stream}
 ---@field ending? ranklab.Ending once it has been reaped
 ---@field drew_random? boolean likewise
 
@@ -65,9 +65,16 @@ function forkserver.fork(main, config, ...)
   end
   current = running[main] or open(main)
   running[main] = current
-  local bytes = core.values.encode(config)
-  local handle = forkserver.need(core.children.fork(current.channel, bytes, ...))
-  return { handle = handle, forkserver = current }
+  return forkserver.fork_from(current, core.values.encode(config), ...)
+end
+
+---@param server {channel: ranklab.core.Stream} any process that answers as a forkserver does
+---@param config string
+---@param ... ranklab.core.Stream
+---@return ranklab.Child
+function forkserver.fork_from(server, config, ...)
+  local handle = forkserver.need(core.children.fork(server.channel, config, ...))
+  return { handle = handle, forkserver = server }
 end
 
 ---Kills whatever is left of the child and its group.

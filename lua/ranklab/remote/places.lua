@@ -11,6 +11,7 @@ local places = {}
 ---@field address? integer
 ---@field call? string
 ---@field type? string
+---@field via? string
 
 local MOST_CALLERS, LONGEST_CALL = 4, 255
 
@@ -59,6 +60,7 @@ local FIELDS = {
   address = "integer",
   call = "string",
   type = "string",
+  via = "string",
 }
 
 ---@param place any
@@ -82,8 +84,11 @@ end
 ---@return boolean has_line
 function places.site(place)
   local file, line = resolve(place)
-  local call = place.call and text.one_line(place.call)
-  return core.make_site(table.concat({ file, call, place.type }, "\0"), line), line > 0
+  local parts = { file, place.call and text.one_line(place.call), place.type }
+  if place.call and place.via then
+    parts[3], parts[4] = place.type or "", text.one_line(place.via)
+  end
+  return core.make_site(table.concat(parts, "\0"), line), line > 0
 end
 
 ---@param shown string[] gains the lines at which the place's code was inlined

@@ -11,6 +11,7 @@ local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local forkserver = require("ranklab.remote.forkserver")
 local places = require("ranklab.remote.places")
+local python_servers = require("ranklab.remote.python_servers")
 local ranks = require("ranklab.worker.ranks")
 
 local need, streams, unpack = forkserver.need, core.streams, string.unpack
@@ -128,7 +129,10 @@ function Program:start(sealed)
   local _ <close> = stderr
   local config = { command = command.words, variables = variables, folder = command.folder }
   config.sealed = sealed
-  self.output, self.child = output, forkserver.fork("program_child", config, stdout, stderr, calls)
+  self.output = output
+  self.child = command.server
+      and python_servers.fork(command, self.rank, self.config, variables, stdout, stderr, calls)
+    or forkserver.fork("program_child", config, stdout, stderr, calls)
   self.started_at, self.exit = core.now(), need(self.child.handle:exit_stream())
   self.watched = self:open_streams()
 end
@@ -370,6 +374,18 @@ function Program:check_whole()
   end
 end
 
+---@param config ranklab.WorkerConfig
+---@return integer[] ranks that are Lua functions
+local function scripted_ranks(config)
+  local found = {}
+  for _, block in ipairs(config.blocks) do
+    for rank = block.first, block.command and -1 or block.last do
+      found[#found + 1] = rank
+    end
+  end
+  return found
+end
+
 ---@param me ranklab.Rank
 ---@return ranklab.LifeEnd
 ---@return boolean died_of_a_wait
@@ -385,6 +401,9 @@ function Program:run(me)
     buffered = command.buffered,
     simulated = settings.virtual_time,
     seed = settings.seed,
+    semantics = command.semantics,
+    faulted = (settings.faults[1] or settings.stepped) and true,
+    scripted = command.server and scripted_ranks(self.config),
   })
   local exit
   if settings.virtual_time then

@@ -4,6 +4,7 @@ local Program = require("ranklab.remote.program")
 local core = require("ranklab.core")
 local forkserver = require("ranklab.remote.forkserver")
 local history = require("ranklab.remote.history")
+local python_servers = require("ranklab.remote.python_servers")
 local ranks = require("ranklab.worker.ranks")
 
 -- How long after its start a daemon that has shown no sign of life may take to fail.
@@ -23,6 +24,10 @@ function ProgramRunner.new(config)
   self.retracing = recall
     and { history = history.of(recall.id), settings = recall, lives = self.lives }
   return setmetatable(self, ProgramRunner)
+end
+
+function ProgramRunner:start()
+  python_servers.start(self.config)
 end
 
 function ProgramRunner:new_life(rank, block)

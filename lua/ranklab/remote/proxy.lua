@@ -298,7 +298,10 @@ function HANDLERS.fail(self, site, problem)
   elseif is_among(VERDICTS, problem.kind) then
     self:refuse("it fails with %s, which only the runner can find", problem.kind)
   else
-    local fields = { rank = self.rank, value = problem.value }
+    local fields = { rank = self.rank, value = problem.value, session = problem.session }
+    for _, name in ipairs({ "rank", "size", "expected", "actual" }) do
+      fields[name] = math.type(problem[name]) == "integer" and problem[name] or fields[name]
+    end
     fields.traceback = type(problem.traceback) == "string" and problem.traceback or nil
     if problem.kind == "rank_error" then
       fields.value = fields.value or problem.message

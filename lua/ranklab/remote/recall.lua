@@ -45,12 +45,13 @@ local function choices_so_far(schedule)
   return table.concat(parts, " ")
 end
 
----A Lua rank, or a script between two steps, may change what a program reads.
+---A Lua rank, or a script between two steps, may change what a program reads. A process that is
+---forked from Python cannot be sealed.
 ---@param plan ranklab.Plan
 ---@return boolean
 local function has_only_programs(plan)
   for _, spawn in ipairs(plan.spawns) do
-    if not spawn.command then
+    if not spawn.command or spawn.command.server then
       return false
     end
   end

@@ -1,6 +1,7 @@
 ---The worker plug-in that gives programs, and functions on the processes backend, their runners.
 local ChildRunner = require("ranklab.remote.child_runner")
 local ProgramRunner = require("ranklab.remote.program_runner")
+local python_servers = require("ranklab.remote.python_servers")
 
 local worker = {}
 
@@ -22,6 +23,7 @@ function worker.attach(world)
     close = function()
       children:kill_all()
       programs:kill_all()
+      python_servers.release(config)
     end,
   }
 end

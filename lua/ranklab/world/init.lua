@@ -51,6 +51,7 @@ local plan_of = lookup.plan_of
 ---@field workers integer
 ---@field time_limit number
 ---@field allows_unread boolean
+---@field semantics? string
 ---@field own_eager_limit boolean
 ---@field own_time_limit boolean the user chose it
 ---@field own_seed boolean

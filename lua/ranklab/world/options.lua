@@ -18,7 +18,7 @@ local unsupported = require("ranklab.base.unsupported")
 ---@field bandwidth? number bytes a second on each link, on the simulator
 ---@field eager_limit? integer a send of this size or more waits for its receive, on the simulator
 ---@field tags? "ignored" receives match in order of sending, on the simulator
----@field semantics? "nccl" ranks follow NCCL's rules, on the simulator
+---@field semantics? "nccl"|"gloo" whose rules ranks follow, on the simulator; see docs/nccl.md
 
 ---What the engine is told. Times are seconds.
 ---@class ranklab.EngineSettings
@@ -88,8 +88,8 @@ local function read_simulated(given, settings)
   if given.tags ~= nil then
     settings.ignore_tags = check.choice(given.tags, { "ignored" }, "tags") == "ignored"
   end
-  if given.semantics ~= nil then
-    check.choice(given.semantics, { "nccl" }, "semantics")
+  local semantics = given.semantics
+  if semantics ~= nil and check.choice(semantics, { "nccl", "gloo" }, "semantics") == "nccl" then
     for _, name in ipairs({ "eager_limit", "tags" }) do
       if given[name] ~= nil then
         check.refuse(given[name], name, 'left out under semantics = "nccl", which decides it')
@@ -179,11 +179,12 @@ return function(size, given)
     workers = chosen.virtual_time and 1 or math.min(workers, size),
     time_limit = positive(given, "time_limit", "a number of seconds") or DEFAULT_TIME_LIMIT,
     allows_unread = given.unread == "allow",
+    semantics = given.semantics,
     own_eager_limit = given.eager_limit ~= nil,
     own_time_limit = given.time_limit ~= nil,
     own_seed = given.seed ~= nil,
     settings = settings,
     spawns = {},
-    plugins = { given.semantics and { module = "ranklab.nccl" } or chosen.plugin },
+    plugins = { given.semantics == "nccl" and { module = "ranklab.nccl" } or chosen.plugin },
   }
 end

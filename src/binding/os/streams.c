@@ -13,6 +13,7 @@
 #include <poll.h>
 #include <stdbool.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum { READ_BYTES = 65536 };
@@ -217,6 +218,16 @@ static int open_pair(lua_State *L)
     return open_ends(L, true);
 }
 
+static int open_memory(lua_State *L)
+{
+    int *fd = stream_push(L);
+    *fd = memfd_create("ranklab-tensors", MFD_CLOEXEC);
+    if (*fd < 0)
+        return stream_result(L, errno);
+    lua_pushfstring(L, "/proc/%d/fd/%d", (int)getpid(), *fd);
+    return 2;
+}
+
 static int duplicate(lua_State *L)
 {
     int original = (int)luaL_checkinteger(L, 1), *fd = stream_push(L);
@@ -265,15 +276,11 @@ void streams_register(lua_State *L)
                                        {NULL, NULL}};
     static const luaL_Reg events[] = {
         {"__gc", stream_close}, {"__close", stream_close}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {{"listen", open_listener},
-                                         {"bind_tcp", bind_tcp},
-                                         {"bind_udp", bind_udp},
-                                         {"dial", dial},
-                                         {"pipe", open_pipe},
-                                         {"pair", open_pair},
-                                         {"duplicate", duplicate},
-                                         {"readable", select_readable},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"listen", open_listener},     {"bind_tcp", bind_tcp},
+                                         {"bind_udp", bind_udp},        {"dial", dial},
+                                         {"pipe", open_pipe},           {"pair", open_pair},
+                                         {"memory", open_memory},       {"duplicate", duplicate},
+                                         {"readable", select_readable}, {NULL, NULL}};
     luaL_newmetatable(L, METATABLE);
     luaL_setfuncs(L, events, 0);
     luaL_newlib(L, methods);

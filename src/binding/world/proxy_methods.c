@@ -3,6 +3,7 @@
 #include "binding/arguments.h"
 #include "binding/modules.h"
 #include "binding/os/streams.h"
+#include "engine/explore/schedule.h"
 #include "engine/net/deaths.h"
 #include "engine/proxy.h"
 #include "engine/rank_state.h"
@@ -53,6 +54,14 @@ static int step_aside(lua_State *L)
     rank_set_waiting(rank, false);
     running_host->parking = true;
     return lua_yield(L, 0);
+}
+
+static int note_unvaried(lua_State *L)
+{
+    const struct rank *rank = view_running_rank(L);
+    if (rank->engine->schedule)
+        schedule_note_gap(rank->engine->schedule, GAP_STORE, rank->where);
+    return 0;
 }
 
 static int origin(lua_State *L)
@@ -109,11 +118,17 @@ static int abort_parked(lua_State *L)
 
 void proxy_register(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"watch", watch},           {"relay", relay},
-                                         {"await", await},           {"step_aside", step_aside},
-                                         {"origin", origin},         {"digest", digest},
-                                         {"dead_peers", dead_peers}, {"random_state", random_state},
-                                         {"abort", abort_parked},    {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"watch", watch},
+                                         {"relay", relay},
+                                         {"await", await},
+                                         {"step_aside", step_aside},
+                                         {"origin", origin},
+                                         {"note_unvaried", note_unvaried},
+                                         {"digest", digest},
+                                         {"dead_peers", dead_peers},
+                                         {"random_state", random_state},
+                                         {"abort", abort_parked},
+                                         {NULL, NULL}};
     luaL_newlib(L, functions);
     lua_setfield(L, -2, "proxy");
 }

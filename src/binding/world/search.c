@@ -88,9 +88,9 @@ static int overflowed(lua_State *L)
 /* Returns what no run could vary, and its site; or nothing. */
 static int gap(lua_State *L)
 {
-    static const char *const gaps[] = {NULL,          "pending",      "release",       "endless",
-                                       "too_large",   "busy_daemons", "daemon_output", "restart",
-                                       "failed_step", "tasks",        "open_wildcards"};
+    static const char *const gaps[] = {NULL,          "pending",      "release",        "endless",
+                                       "too_large",   "busy_daemons", "daemon_output",  "restart",
+                                       "failed_step", "tasks",        "open_wildcards", "store"};
     const struct schedule *schedule = check_schedule(L);
     lua_pushstring(L, gaps[schedule->gap]);
     lua_pushinteger(L, (lua_Integer)schedule->gap_where);

@@ -63,6 +63,7 @@ enum gap {
     GAP_FAILED_STEP,    /* what other ranks do before a failure that ends a step */
     GAP_TASKS,          /* how a rank's tasks meet its death, or faults that depend on order */
     GAP_OPEN_WILDCARDS, /* what the wildcards that a rank never waits for would take */
+    GAP_STORE,          /* the order in which programs use a key-value store */
 };
 
 enum schedule_mode {

@@ -5,7 +5,7 @@ local core = require("ranklab.core")
 local dialects = {}
 
 ---@class ranklab.Dialect
----@field calls? string a pattern for the names of the library's calls
+---@field calls? string[] patterns for the names of the library's calls
 ---@field any_source string
 ---@field any_tag string
 ---@field group string the noun
@@ -30,7 +30,8 @@ local SCRIPT = {
 local PROGRAM = setmetatable(require("ranklab.base.dialects.program"), { __index = SCRIPT })
 
 ---@type ranklab.Dialect[]
-local LIBRARIES = { (require("ranklab.base.dialects.mpi")) }
+local LIBRARIES =
+  { (require("ranklab.base.dialects.mpi")), (require("ranklab.base.dialects.torch")) }
 for _, library in ipairs(LIBRARIES) do
   setmetatable(library, { __index = PROGRAM })
   setmetatable(library.advice, { __index = PROGRAM.advice })
@@ -47,8 +48,10 @@ end
 function dialects.of(site)
   local call = dialects.call(site)
   for _, library in ipairs(LIBRARIES) do
-    if call and call:find(library.calls) then
-      return library
+    for _, pattern in ipairs(library.calls) do
+      if string.find(call or "", pattern) then
+        return library
+      end
     end
   end
   return call and PROGRAM or SCRIPT

@@ -6,7 +6,7 @@ local SEND_WAITS = "receive first on one side, post an MPI_Irecv before the send
 local SAME_ORDER = "every rank of a communicator must make the same collectives in the same order"
 
 return {
-  calls = "^MPI_",
+  calls = { "^MPI_" },
   any_source = "MPI_ANY_SOURCE",
   any_tag = "MPI_ANY_TAG",
   group = "communicator",

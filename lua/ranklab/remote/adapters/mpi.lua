@@ -1,6 +1,7 @@
 ---Makes a program that is linked with MPI load ranklab's library in its place.
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
+local installed_file = require("ranklab.remote.adapters.installed_file")
 
 local NOT_BUILT = "this ranklab was built without its MPI adapter\n\n  next: install an MPI's "
   .. "headers (on Debian, libmpich-dev or libopenmpi-dev), then build and install ranklab again"
@@ -10,11 +11,8 @@ local NEVER_REACHED = "its program %s exited with status %d before any call reac
 
 ---@return string path of src/adapters/mpi_loader's library
 local function find_loader()
-  local lfs = require("lfs")
-  local module = package.searchpath("ranklab.core", package.cpath) or ""
-  local path = module:gsub("[^/]*$", "mpi/loader.so", 1)
-  path = path:find("^/") and path or lfs.currentdir() .. "/" .. path
-  if not lfs.attributes(path) then
+  local path = installed_file("mpi/loader.so")
+  if not require("lfs").attributes(path) then
     errors.raise("unsupported", NOT_BUILT, { adapter = "mpi" })
   end
   return path

@@ -1,0 +1,1 @@
+"""Runs a script that was written for torchrun as a rank of ranklab. Nothing here is public."""

@@ -1,0 +1,154 @@
+"""Runs on the CPU what a script puts on a GPU. PyTorch itself goes on seeing no GPU."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Callable
+
+import torch
+from torch.distributed import device_mesh
+from torch.nn.parallel import DistributedDataParallel
+
+from . import client, places
+
+_wanted = False
+_current = 0
+
+
+def is_wanted() -> bool:
+    """Whether the script has asked for a GPU or for NCCL, or is to follow NCCL's rules."""
+    return _wanted or client.current().welcome.get("semantics") == b"nccl"
+
+
+def note_wanted() -> None:
+    global _wanted
+    _wanted = True
+
+
+def is_gpu(device: Any) -> bool:
+    if isinstance(device, torch.device):
+        return bool(device.type == "cuda")
+    return type(device) is int or (isinstance(device, str) and device.startswith("cuda"))
+
+
+def _on_cpu(device: Any) -> Any:
+    if not is_gpu(device):
+        return device
+    note_wanted()
+    return "cpu"
+
+
+_MOVES = (torch.Tensor.to, torch._C._nn._parse_to)
+
+
+class _DevicesOnCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    def __torch_function__(
+        self, function: Any, types: Any, arguments: Any = (), named: Any = None
+    ) -> Any:
+        named = named or {}
+        if function is torch.Tensor.cuda or function is torch.Tensor.pin_memory:
+            note_wanted()
+            return arguments[0]
+        if function is torch.device and arguments and type(arguments[0]) is int:
+            arguments = "cuda", arguments[0]
+        elif function in _MOVES:
+            arguments = [_on_cpu(each) for each in arguments]
+        if "device" in named:
+            named = {**named, "device": _on_cpu(named["device"])}
+        if named.get("pin_memory"):
+            named = {**named, "pin_memory": False}
+        return function(*arguments, **named)
+
+
+def _for_scripts(module: Any, name: str, new: Callable[..., Any]) -> None:
+    old = getattr(module, name)
+
+    def either(*arguments: Any, **named: Any) -> Any:
+        return (old if places.caller() == "torch" else new)(*arguments, **named)
+
+    setattr(module, name, either)
+
+
+def _set_device(device: Any) -> None:
+    global _current
+    note_wanted()
+    _current = device if isinstance(device, int) else torch.device(device).index or 0
+
+
+def _rewrite_arguments(owner: Any, name: str, rewrite: Callable[..., Any]) -> None:
+    old = getattr(owner, name)
+
+    @functools.wraps(old)
+    def new(*arguments: Any, **named: Any) -> Any:
+        arguments, named = rewrite(*arguments, **named)
+        return old(*arguments, **named)
+
+    setattr(owner, name, new)
+
+
+def _ddp(
+    self: Any,
+    module: Any,
+    device_ids: Any = None,
+    output_device: Any = None,
+    *rest: Any,
+    **named: Any,
+) -> Any:
+    return (self, module, None, None, *rest), named
+
+
+def _mesh(self: Any, device_type: str, *rest: Any, **named: Any) -> Any:
+    return (self, _on_cpu(device_type), *rest), named
+
+
+def _init_mesh(device_type: str, *rest: Any, **named: Any) -> Any:
+    return (_on_cpu(device_type), *rest), named
+
+
+def _refuse_call(*_: Any, **__: Any) -> None:
+    """Whatever else needs CUDA starts it first."""
+    name = "this use of CUDA"
+    for frame, _line in places.stack():
+        if "/torch/cuda/" in frame.f_code.co_filename and frame.f_code.co_name != "_lazy_init":
+            name = "torch.cuda." + frame.f_code.co_name
+    client.current().refuse(name)
+
+
+def _refuse_class(name: str) -> None:
+    def refuse(*_: Any, **__: Any) -> None:
+        client.current().refuse("torch.cuda." + name)
+
+    getattr(torch.cuda, name).__new__ = refuse
+
+
+_NO_WORK = ("synchronize", "empty_cache", "reset_peak_memory_stats")
+_NO_MEMORY = ("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved")
+
+
+def install() -> None:
+    for module in (torch.cuda, torch.accelerator):
+        _for_scripts(module, "is_available", is_wanted)
+        _for_scripts(module, "device_count", lambda: client.current().size)
+        for name in _NO_WORK + _NO_MEMORY:
+            if hasattr(module, name):
+                _for_scripts(module, name, lambda *_, **__: 0)
+    _for_scripts(torch.cuda, "set_device", _set_device)
+    _for_scripts(torch.cuda, "current_device", lambda: _current)
+    _for_scripts(torch.cuda, "get_device_name", lambda *_: "ranklab's CPU")
+    _for_scripts(torch.cuda, "is_bf16_supported", lambda *_, **__: True)
+    _for_scripts(torch.accelerator, "set_device_index", _set_device)
+    _for_scripts(torch.accelerator, "current_device_index", lambda: _current)
+    _for_scripts(torch.accelerator, "current_accelerator", lambda *_, **__: torch.device("cuda"))
+    torch.cuda.device.__enter__ = torch.cuda.device.__exit__ = lambda *_: None
+    torch.cuda.nccl.version = lambda: (2, 30, 0)  # whose rules ranklab follows
+    torch.cuda._lazy_init = _refuse_call
+    for name in ("Stream", "Event", "CUDAGraph"):
+        _refuse_class(name)
+    _rewrite_arguments(DistributedDataParallel, "__init__", _ddp)
+    _rewrite_arguments(device_mesh.DeviceMesh, "__init__", _mesh)
+    _rewrite_arguments(device_mesh, "init_device_mesh", _init_mesh)
+    torch.distributed.init_device_mesh = device_mesh.init_device_mesh
+    torch.serialization.register_package(
+        0, lambda _: None, lambda storage, place: storage if is_gpu(place) else None
+    )
+    _DevicesOnCpu().__enter__()
