@@ -14,6 +14,9 @@ import torch
 import torch.distributed as dist
 from torch import nn
 from torch.distributed import pipelining
+from torch.distributed._functional_collectives import all_reduce
+from torch.distributed.fsdp import CPUOffload
+from torch.distributed.fsdp import FullyShardedDataParallel as FSDP
 from torch.nn.parallel import DistributedDataParallel as DDP
 
 rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
@@ -140,6 +143,82 @@ def unguarded_steps():
         dist.barrier()
 
 
+def swallowed():
+    try:
+        opposite_orders()
+    except RuntimeError:
+        os._exit(0)
+
+
+def own_timeout():
+    try:
+        rank or dist.irecv(y, 1).wait(timedelta(seconds=1))
+    except RuntimeError:
+        print("nothing came")
+
+
+def unanswered():
+    try:
+        dist.recv(y, 0)
+    except RuntimeError:
+        print("nothing came")
+
+
+def gives_up():
+    try:
+        unguarded_steps()
+    except RuntimeError:
+        sys.exit(3)
+
+
+def early_exit():
+    if rank:
+        sys.exit(0)  # leaves
+    dist.barrier()
+
+
+def hidden_error():
+    try:
+        if rank:
+            raise ValueError("bad shard")
+        dist.all_reduce(x)
+    finally:
+        dist.barrier()
+
+
+def unwaited():
+    dist.all_reduce(x, async_op=True)  # unwaited
+
+
+def changed_while_reduced():
+    whole = torch.ones(2, 4)
+    work = dist.all_reduce(whole[0], async_op=True)
+    whole[1].add_(1)
+    work.wait()
+    work = dist.all_reduce(whole[0], async_op=True)  # reduced
+    whole.add_(1)
+    work.wait()
+
+
+def implied_waits():
+    operations = [dist.P2POp(dist.isend, x, peer), dist.P2POp(dist.irecv, y, peer)]
+    dist.batch_isend_irecv(operations)[0].wait()
+    dist.all_reduce(x, async_op=True)
+    got = y[0].item()
+    torch.cuda.synchronize()
+    print(got, x[0].item())
+
+
+def recovers():
+    try:
+        unguarded_steps()
+    except RuntimeError:
+        dist.destroy_process_group()
+        dist.init_process_group(sys.argv[2])
+        unguarded_steps()
+    print("life", os.environ["TORCHELASTIC_RESTART_COUNT"])
+
+
 def randomness():
     print(torch.rand(1).item(), random.random(), hash("shard"))
 
@@ -177,6 +256,47 @@ def gpu():
     sharded(x.to(device, non_blocking=True)).sum().backward()
     gradients = model.module.weight.grad, sharded.weight.grad.full_tensor()
     print(dist.get_backend(), *(each.sum().item() for each in gradients))
+
+
+def more_gpu():
+    torch.set_default_device("cuda")
+    torch.cuda.set_rng_state(torch.cuda.get_rng_state())
+    with torch.cuda.nvtx.range("step"):
+        more = {"device_id": rank, "sync_module_states": True, "cpu_offload": CPUOffload(True)}
+        for options in ({}, more):
+            model = FSDP(nn.Linear(4, 1, bias=False).cuda(), **options)
+            model(x * rank).sum().backward()
+            print(next(model.parameters()).grad.tolist())
+    stage = pipelining.PipelineStage(nn.Linear(4, 4), rank, size, torch.device("cuda", rank))
+    pipelining.ScheduleGPipe(stage, 2).step(*[] if rank else [torch.ones(4, 4)])
+
+
+def compiled():
+    """The default backend takes a minute, so this makes only its search for a GPU."""
+    from torch._inductor.codecache import CacheBase
+
+    CacheBase.get_system()
+
+    @torch.compile(backend="eager", fullgraph=True)
+    def total(given):
+        return all_reduce(given, "sum", dist.group.WORLD)
+
+    print(total(x)[0].item())
+
+
+def generated():
+    from torch._inductor.runtime.cache_dir_utils import cache_dir
+
+    if rank:
+        exec(compile("dist.barrier()", cache_dir() + "/graph.py", "exec"))  # generated
+
+
+def sync_batch_norm():
+    DDP(nn.SyncBatchNorm(4))  # norm
+
+
+def generator():
+    torch.Generator(device="cuda")
 
 
 def stream():

@@ -124,6 +124,49 @@ function test_a_script_sees_a_partition_and_outlasts_a_delay()
   lu.assertEquals({ report.results[0], report.time > 600 }, { "", true })
 end
 
+function test_a_handler_does_not_hide_a_hang()
+  fails("deadlock", job(2, "swallowed"), line("opposite"), "in different orders")
+  lu.assertEquals(job(2, "own_timeout"):run()[0], "nothing came\n")
+  local silent = world(2)
+  silent:spawn(0, function() end)
+  silent:exec_all(case("unanswered"))
+  lu.assertEquals(silent:run()[1], "nothing came\n")
+end
+
+function test_an_exit_shows_its_line_or_the_wait_that_failed()
+  fails("collective_mismatch", job(2, "early_exit"), line("leaves") .. "  exited")
+  local crashed = job(2, "gives_up")
+  crashed:crash(1, { at = 2.5 })
+  lu.assertEquals(fails("rank_error", crashed, "which failed with peer_lost").status, 3)
+end
+
+function test_a_hang_in_a_handler_shows_the_error_that_it_hides()
+  local hidden = "inside the handling of ValueError from cases.py:"
+  fails("collective_mismatch", job(2, "hidden_error"), hidden, "bad shard")
+end
+
+function test_an_asynchronous_collective_needs_its_wait()
+  local warning = job(2, "unwaited"):try_run().warnings[1]
+  lu.assertStrContains(warning.message, "for the dist.all_reduce at " .. line("unwaited"))
+  lu.assertEquals(fails("buffer_in_use", job(2, "changed_while_reduced")).where, line("reduced"))
+  lu.assertEquals(job(2, "implied_waits", "nccl"):run()[0], "1.0 2.0\n")
+end
+
+function test_ranks_meet_again_after_restarts()
+  local both = job(2, "recovers")
+  both:crash(0, { at = 2.5, restart_after = 2 })
+  both:crash(1, { at = 2.5, restart_after = 5 })
+  lu.assertEquals(both:run(), { [0] = "life 1\n", "life 1\n" })
+  for _, backend in ipairs({ "gloo", "nccl" }) do
+    local one = job(2, "recovers", backend)
+    one:crash(1, { at = 2.5, restart_after = 2 })
+    lu.assertEquals(one:run(), { [0] = "life 0\n", "life 1\n" })
+  end
+  local gone = job(2, "recovers")
+  gone:crash(1, { at = 2.5 })
+  lu.assertEquals(fails("peer_lost", gone).peer, 1)
+end
+
 local function with_odd_rank(env)
   local odd, made = case("batched"), world(2)
   odd.env = env
@@ -181,11 +224,20 @@ end
 
 function test_a_script_for_gpus_runs_on_the_cpu()
   lu.assertEquals(job(2, "gpu", "nccl"):run()[1], "nccl 12.0 8.0\n")
+  lu.assertEquals(job(2, "more_gpu", "nccl"):run()[1], ("[0.5, 0.5]\n"):rep(2))
   lu.assertEquals(job(2, "loader"):run()[1], "6\n")
+end
+
+function test_torch_compile_runs()
+  lu.assertEquals(job(2, "compiled"):run()[1], "2.0\n")
+  lu.assertEquals(fails("collective_mismatch", job(2, "generated")).where, line("generated"))
 end
 
 function test_what_cannot_run_is_unsupported_by_name()
   local failure = fails("unsupported", job(2, "stream", "nccl"), "torch.cuda.Stream")
   lu.assertEquals({ failure.where, failure.adapter }, { line("stream"), "torch" })
+  fails("unsupported", job(2, "sync_batch_norm", "nccl"), "SyncBatchNorm", line("norm"))
+  fails("rank_error", job(2, "sync_batch_norm"), "only work with GPU")
+  fails("unsupported", job(2, "generator", "nccl"), "this use of CUDA")
   fails("unsupported", job(2, "thread"), "dist.all_reduce from a second thread", line("thread"))
 end

@@ -61,6 +61,13 @@ function extra_calls.process_group(handle, members, given)
   return group
 end
 
+---@param _ ranklab.Rank
+---@param peer any
+---@return boolean whether the latest news of that rank to have come is of its death
+function extra_calls.seems_dead(_, peer)
+  return (core.proxy.dead_peers() or {})[check.integer(peer, "the peer")] and true or false
+end
+
 ---@param request ranklab.Request
 function extra_calls.detach(request)
   runtime.excuse(request)

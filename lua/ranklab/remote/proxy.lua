@@ -259,6 +259,9 @@ function Proxy:call(invoke, site, number, name, ...)
   end
   self.races = self.races or POLLS[name] or name == "wait_any"
     or WILDCARDS[name] and not (type(list) == "table" and list.from)
+  if name == "detach" and self.last_error_at == self.calls - 1 then
+    self.last_error_at = self.calls -- it only gives up the wait that failed
+  end
   self.in_call = true
   self.in_poll = name == "poll"
   polling.before(self, name)

@@ -64,7 +64,9 @@ class Client:
 
     def site(self, call: str, place: places.Place | None = None) -> int:
         """The number of the script's current line, as it makes that call."""
-        place = place or places.find(places.stack(), call)[0]
+        if not place:
+            place = places.find(places.stack(), call)[0]
+            place = place._replace(via=places.handled_error() or place.via)
         if not self.is_owner():
             forked = self._owner[0] != os.getpid()
             source = "a process that the rank forked" if forked else "a second thread"
@@ -107,8 +109,8 @@ class Client:
     def fail_with_last_error(self, site: int) -> NoReturn:
         self._end(site)
 
-    def refuse(self, feature: str) -> NoReturn:
-        site = self._number("", places.find(places.stack())[0]._replace(via=None))
+    def refuse(self, feature: str, place: places.Place | None = None) -> NoReturn:
+        site = self._number("", place or places.find(places.stack())[0]._replace(via=None))
         message = f"ranklab does not support {feature}, so it cannot check this script"
         self.fail(site, "unsupported", message)
 

@@ -8,7 +8,7 @@ from typing import Any, Callable
 from torch import Tensor
 from torch.distributed import ReduceOp
 
-from . import client, tensors
+from . import client, places, tensors
 from .messages import Link
 from .tensors import describe
 from .work import Work
@@ -49,8 +49,13 @@ class Collectives:
         readers = self.size if pattern in ("allgather", "broadcast") else 1
         packed = [[tensors.pack(tensor, readers) for tensor in each] for each in inputs or ()]
         value: Any = packed if pattern in ("scatter", "alltoall") else packed and packed[0]
+        own = (places.find(places.stack(), name)[0].via or name).startswith("dist.")
+        watched = [tensors.watch(tensor) for each in inputs or () for tensor in each if own]
 
         def finish(results: list[Any]) -> None:
+            if any(changed() for changed in watched):
+                message = f"the tensor of {name} was changed before its wait"
+                rank.fail(site, "buffer_in_use", message + "\n\n  next: wait for it first")
             if not results:
                 return
             lists = [results[0]] if pattern in ("broadcast", "scatter") else results[0]
@@ -67,9 +72,10 @@ class Collectives:
 
         work = Work(site, link.policy, finish, outputs)
         options = {**terms, "value": value or None, "async": True, "synchronous": True}
-        work.request = link.start(site, "collective", pattern, options)
-        if work.place.via:
-            rank.call(site, work.request, "detach")  # PyTorch leaves some of its own unwaited
+        request = link.start(site, "collective", pattern, options)
+        work.begin(request)
+        if not own:
+            rank.call(site, request, "detach")  # PyTorch leaves some of its own unwaited
         work.queue = link.collectives
         work.queue.append(work)
         return work

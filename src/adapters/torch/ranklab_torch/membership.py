@@ -7,11 +7,14 @@ from typing import Any
 
 import torch.distributed as dist
 
-from . import client, cuda
+from . import client, clock, cuda
 from .collectives import Collectives
 from .group import ProcessGroup
 from .messages import Link
+from .store import Store
 from .work import Policy, Work
+
+POLLS = 1000  # in one timeout
 
 
 class Membership:
@@ -28,6 +31,8 @@ class Membership:
         self._check_claim(claim, size)
         scripted = set(rank.welcome.get("scripted", ()))
         programs = [each for each in range(size) if each not in scripted]
+        if self.number > 1 and rank.welcome.get("faulted"):
+            self.number = self._rejoin(programs)
         link = self._link(programs, f"init_process_group {self.number}", False, self.policy)
         self.setup = Collectives(link, programs.index(rank.rank))
         self.world_ranks = list(range(size))  # by the rank that each claimed
@@ -46,12 +51,39 @@ class Membership:
             message = f"init_process_group has rank {claim}, outside a world of size {size}"
             rank.fail(self.site, "rank_out_of_range", message, rank=claim, size=size)
 
+    def _rejoin(self, programs: list[int]) -> int:
+        """Returns the number of the first meeting that lacks a rank, once all have come to it.
+
+        Ranks may have had different numbers of lives, and some may still be down, which would fail
+        a collective at once.
+        """
+        rank, arrivals, number = client.current(), Store("arrivals"), 2
+
+        def have_come(ranks: list[int]) -> bool:
+            return arrivals.check([f"{number} {each}" for each in ranks])
+
+        def seems_dead(peer: int) -> bool:
+            return bool(rank.call(self.site, client.WORLD, "seems_dead", peer)[0])
+
+        while have_come(programs):
+            number += 1
+        arrivals.set(f"{number} {rank.rank}", "")
+        for _ in range(POLLS):
+            if have_come(programs) and not any(map(seems_dead, programs)):
+                return number
+            rank.call(self.site, client.WORLD, "sleep", self.policy.timeout / POLLS)
+            clock.skip(self.policy.timeout / POLLS)
+        missing = [each for each in programs if not have_come([each])]
+        if missing:
+            raise dist.DistStoreError(f"Timed out: ranks {missing} did not join again")
+        return number
+
     def _meet(self, claim: int, programs: list[int]) -> None:
         rank = client.current()
         claims: dict[int, int] = {}
         work = Work(self.site, self.policy, lambda got: claims.update(zip(programs, got[0])))
         options = {"value": claim, "async": True}
-        work.request = self.setup.link.start(self.site, "collective", "allgather", options)
+        work.begin(self.setup.link.start(self.site, "collective", "allgather", options))
         work.settle()
         holders = {each: each for each in self.world_ranks if claims.get(each, each) == each}
         for process, claimed in claims.items():

@@ -50,19 +50,21 @@ class Link:
 
     def _post(self, work: Work, entry: dict[str, Any], method: str, *arguments: Any) -> Work:
         if self.batch is None:
-            work.request = self.start(work.site, method, *arguments)
+            work.begin(self.start(work.site, method, *arguments))
         else:
             self.batch.append((work, entry))
         return work
 
     def end_batch(self) -> list[Work]:
         batch, self.batch = self.batch or [], None
+        works = [work for work, _ in batch]
         if batch:
             site = client.current().site("dist.batch_isend_irecv")
             requests = self.start(site, "batch", [entry for _, entry in batch])
-            for (work, _), request in zip(batch, requests):
-                work.request, work.site = request, site
-        return [work for work, _ in batch]
+            for work, request in zip(works, requests):
+                work.site, work.batch = site, works
+                work.begin(request)
+        return works
 
     def _check_peer(self, site: int, call: str, peer: int) -> None:
         if not 0 <= peer < len(self.members):
@@ -74,10 +76,10 @@ class Link:
         site = rank.site(call)
         self._check_peer(site, call, peer)
         self.await_writers([tensor])
-        packed, version = tensors.pack(tensor), _version(tensor)
+        packed, version = tensors.pack(tensor), tensors.version(tensor)
 
         def finish(_: list[Any]) -> None:
-            if _version(tensor) != version and tensors.to_bytes(tensor) != packed["data"]:
+            if tensors.version(tensor) != version and tensors.to_bytes(tensor) != packed["data"]:
                 message = f"the tensor of {call} was changed before its wait"
                 advice = "\n\n  next: wait for the send first, or send a clone"
                 rank.fail(site, "buffer_in_use", message + advice)
@@ -101,7 +103,7 @@ class Link:
 
         work = Work(site, self.policy, finish, [tensor])
         if peer is None:
-            work.request = self.start(site, "irecv_any", {"tag": tag})
+            work.begin(self.start(site, "irecv_any", {"tag": tag}))
             return work
         return self._post(work, {"from": peer, "tag": tag}, "irecv", peer, tag)
 
@@ -126,7 +128,3 @@ class Link:
                 "a scripted rank sends ranklab.encode({ dtype = ..., shape = ..., data = ... })"
             )
             refuse("", f"{len(payload)} bytes that are no tensor", advice)
-
-
-def _version(tensor: Tensor) -> int:
-    return 0 if tensor.is_inference() else int(tensor._version)

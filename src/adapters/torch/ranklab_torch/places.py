@@ -6,13 +6,15 @@ import functools
 import os
 import sys
 import sysconfig
+import threading
+import traceback
 from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import NamedTuple
 
 ADAPTER = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
-MOST_CALLERS = 4
+MOST_CALLERS, LONGEST_ERROR = 4, 100
 
 Frame = tuple[FrameType, int]
 
@@ -31,6 +33,9 @@ def owner(file: str) -> str:
     torch = sys.modules.get("torch")
     if torch and file.startswith(os.path.dirname(str(torch.__file__)) + os.sep):
         return "torch"
+    generated = os.environ.get("TORCHINDUCTOR_CACHE_DIR")  # torch.compile sets it as it begins
+    if generated and file.startswith(os.path.join(os.path.abspath(generated), "")):
+        return "python"
     if "/site-packages/" in file or "/dist-packages/" in file:
         return "package"
     return "python" if file.startswith((STANDARD_LIBRARY, "<frozen")) else "script"
@@ -96,7 +101,24 @@ def find(frames: Iterable[Frame], call: str = "") -> list[Place]:
     for at, (frame, line) in enumerate([] if found else inner):
         if owner(frame.f_code.co_filename) == "package":
             return [Place(frame.f_code.co_filename, line, _via(inner[:at], call))]
-    return found or [Place("Python's exit", 0)]
+    in_main = threading.current_thread() is threading.main_thread()
+    return found or [Place("Python's exit" if in_main else "a thread", 0)]
+
+
+def handled_error() -> str | None:
+    """A `finally` or `except` that waits for other ranks hangs before the error is ever shown."""
+    error = sys.exc_info()[1]
+    if not (isinstance(error, Exception) and error.__traceback__):
+        return None
+    if owner(error.__traceback__.tb_frame.f_code.co_filename) != "script":
+        return None
+    place, value = raised_at(error), str(error).partition("\n")[0][:LONGEST_ERROR]
+    where = f"{os.path.basename(place.file)}:{place.line}"
+    return f"the handling of {type(error).__name__} from {where}" + (value and ": " + value)
+
+
+def raised_at(error: BaseException) -> Place:
+    return find(reversed(list(traceback.walk_tb(error.__traceback__))))[0]._replace(via=None)
 
 
 def public_call(usual: str) -> str:

@@ -75,8 +75,7 @@ def _clean_up() -> None:
 
 
 def _fail(rank: client.Client, error: BaseException) -> NoReturn:
-    frames = list(traceback.walk_tb(error.__traceback__))
-    place = places.find(reversed(frames))[0]._replace(via=None)
+    place = places.raised_at(error)
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         place = places.Place(error.filename, error.lineno)
     shown = traceback.TracebackException.from_exception(error)
@@ -93,7 +92,7 @@ def run(config: Table, calls: int, problem: str | None) -> NoReturn:
     rank = client.connect(calls)
     if problem:
         rank.fail(0, "unsupported", problem)
-    from . import tensors, work
+    from . import cuda, tensors, work
 
     if "folder" in config.fields:
         os.chdir(config.fields["folder"])
@@ -104,6 +103,9 @@ def run(config: Table, calls: int, problem: str | None) -> NoReturn:
     try:
         _start([os.fsdecode(word) for word in config.fields["script"]])
     except SystemExit as ending:
+        in_a_group = sys.modules["torch.distributed"].is_initialized()
+        if in_a_group and rank.is_owner() and not work.has_failed():
+            rank.call(rank.site("sys.exit", places.raised_at(ending)), client.WORLD, "mark")
         if isinstance(ending.code, int):
             status = ending.code
         elif ending.code is not None:
@@ -113,6 +115,7 @@ def run(config: Table, calls: int, problem: str | None) -> NoReturn:
         if rank.is_owner():
             _clean_up()
             work.fail_if_caused_by_a_wait(error)
+            cuda.refuse_if_it_needed_a_gpu(error)
             _fail(rank, error)
         traceback.print_exc()
         status = 1

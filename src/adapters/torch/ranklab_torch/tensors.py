@@ -16,7 +16,7 @@ from torch.distributed import ReduceOp
 from . import client
 from .values import Table
 
-LEAST_SHARED = 1 << 16
+LEAST_SHARED, SAMPLES = 1 << 16, 1024
 
 # A large tensor goes into a memory file that the runner holds, after a page that counts the readers
 # that have yet to take it. Each life of each rank has its own stretch. Ranks never run at once.
@@ -51,6 +51,20 @@ def _dense(tensor: Tensor) -> Tensor:
 def to_bytes(tensor: Tensor) -> bytes:
     tensor = _dense(tensor)
     return ctypes.string_at(tensor.data_ptr(), tensor.nbytes)
+
+
+def version(tensor: Tensor) -> int:
+    return 0 if tensor.is_inference() else int(tensor._version)
+
+
+def watch(tensor: Tensor) -> Callable[[], bool]:
+    """Returns a test of whether it has changed. Views share a version, so the values decide."""
+
+    def sample() -> bytes:
+        return to_bytes(_dense(tensor).view(-1)[:: tensor.numel() // SAMPLES + 1])
+
+    old_version, old_sample = version(tensor), sample()
+    return lambda: version(tensor) != old_version and sample() != old_sample
 
 
 def pack(tensor: Tensor, readers: int = 0) -> dict[str, Any]:

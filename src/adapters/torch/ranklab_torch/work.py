@@ -26,6 +26,7 @@ class _Failure(NamedTuple):
 
 _failure: _Failure | None = None
 _promised: list[Work] = []  # those whose futures are not done
+_on_gpu: dict[Work, None] = {}  # those under NCCL that are open, oldest first
 
 
 def has_failed() -> bool:
@@ -43,21 +44,25 @@ def exception(
     return kind(f"{MARK} {lead}: {str(error).splitlines()[0]}")
 
 
-def fail_if_caused_by_a_wait(error: BaseException | None) -> None:
-    """Ends the rank with the wait's own error, if the script died of that.
+def _wait_on(site: int, request: int) -> None:
+    """After a timeout. If this never ends, no timeout would have been long enough, and the runner
+    proves a deadlock. Where faults were injected, the timeout is the finding."""
+    rank = client.current()
+    if not rank.welcome.get("faulted"):
+        with contextlib.suppress(client.CallError):
+            rank.call(site, request, "wait")
 
-    After a timeout it first waits on. If that never ends, no timeout would have been long enough,
-    and the runner proves a deadlock. Where faults were injected, the timeout is the finding.
-    """
+
+def fail_if_caused_by_a_wait(error: BaseException | None) -> None:
+    """Ends the rank with the wait's own error, if the script died of that."""
     while error and MARK not in str(error):
         error = error.__cause__ or error.__context__
     if not (error and _failure):
         return
     rank = client.current()
-    if _failure.request is not None and not rank.welcome.get("faulted"):
+    if _failure.request is not None:
         rank.callers = _failure.callers
-        with contextlib.suppress(client.CallError):
-            rank.call(_failure.site, _failure.request, "wait")
+        _wait_on(_failure.site, _failure.request)
     rank.fail_with_last_error(_failure.site)
 
 
@@ -80,14 +85,21 @@ class Work(dist.Work):  # type: ignore[misc]
         self.site, self.policy, self.finish, self.outputs = site, policy, finish, list(outputs)
         self.request: int | None = None
         self.queue: list[Work] = []  # its group's open collectives, if it is one
+        self.batch: list[Work] = []  # NCCL has one Work for a whole batch
         self.source = -1
         self.done = False
         self.error: Exception | None = None
         self.future: torch.futures.Future[list[Tensor]] | None = None
         self.place = places.find(places.stack(), "wait")[0]
 
+    def begin(self, request: int) -> None:
+        self.request = request
+        if self.policy.error is dist.DistBackendError:
+            _on_gpu[self] = None
+
     def _complete(self, results: list[Any]) -> None:
         self.done = True
+        _on_gpu.pop(self, None)
         if self.request is not None:
             client.current().release(self.request)
         while self.queue and self.queue[0] is not self:
@@ -98,7 +110,7 @@ class Work(dist.Work):  # type: ignore[misc]
             _promised.remove(self)
             self.future.set_result(self.outputs)
 
-    def _ask(self, site: int, method: str, *arguments: Any) -> list[Any]:
+    def _ask(self, site: int, method: str, *arguments: Any, planned: bool = True) -> list[Any]:
         if self.error:
             raise self.error
         if self.request is None:
@@ -106,9 +118,13 @@ class Work(dist.Work):  # type: ignore[misc]
         try:
             return client.current().call(site, self.request, method, *arguments)
         except client.CallError as error:
-            clock.skip(arguments[0] if error.kind == "recv_timeout" else 0)
+            if error.kind == "recv_timeout":
+                clock.skip(arguments[0])
+                if not planned:
+                    _wait_on(site, self.request)  # or a handler would hide the hang
             client.current().call(site, self.request, "detach")
             self.error = exception(error, self.policy.error, site, self.request)
+        _on_gpu.pop(self, None)
         if self in self.queue:
             self.queue.remove(self)
         if self.future:
@@ -118,7 +134,10 @@ class Work(dist.Work):  # type: ignore[misc]
 
     def settle(self, site: int | None = None, timeout: float = 0) -> None:
         if not self.done:
-            self._complete(self._ask(site or self.site, "wait", timeout or self.policy.timeout))
+            # A wait may be meant to time out if it has its own limit, or a Lua rank is a peer.
+            planned = bool(timeout or client.current().welcome.get("scripted"))
+            limit = timeout or self.policy.timeout
+            self._complete(self._ask(site or self.site, "wait", limit, planned=planned))
 
     def _site(self, call: str) -> int:
         """A wait at the line that began the call is part of that call."""
@@ -126,8 +145,9 @@ class Work(dist.Work):  # type: ignore[misc]
         return self.site if place[:2] == self.place[:2] and rank.is_owner() else rank.site(call)
 
     def wait(self, timeout: timedelta = timedelta(0)) -> bool:
-        if not self.done:
-            self.settle(self._site("Work.wait"), timeout.total_seconds())
+        for work in (self, *self.batch):
+            if not work.done:
+                work.settle(work._site("Work.wait"), timeout.total_seconds())
         return True
 
     def synchronize(self) -> None:
@@ -176,6 +196,12 @@ class Work(dist.Work):  # type: ignore[misc]
         if in_backward:
             torch.autograd.Variable._execution_engine.queue_callback(_keep_promises)
         return self.future
+
+
+def synchronize_gpu() -> None:
+    """NCCL's calls run on the GPU, so to wait for that is to wait for them."""
+    for work in list(_on_gpu):
+        work.settle(client.current().site("torch.cuda.synchronize"))
 
 
 def _keep_promises() -> None:
