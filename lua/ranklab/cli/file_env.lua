@@ -2,7 +2,7 @@
 ---
 ---Ranks copy their globals from the real `_G`, so a file cannot have a private `_ENV`. Its
 ---state is swapped in while its code runs instead.
-local Checkpoint = require("ranklab.base.checkpoint")
+local Baseline = require("ranklab.base.baseline")
 local execution = require("ranklab.world.execution")
 local lfs = require("lfs")
 
@@ -12,7 +12,7 @@ local _G, setmetatable, chdir, currentdir = _G, setmetatable, lfs.chdir, lfs.cur
 local RUNNERS_LIBRARIES = { "argparse", "dkjson", "lfs", "luaunit" }
 
 ---@class ranklab.cli.FileState
----@field checkpoint ranklab.Checkpoint
+---@field baseline ranklab.Baseline
 ---@field globals table
 ---@field folder string?
 
@@ -23,13 +23,13 @@ FileEnv.__index = FileEnv
 
 ---@return ranklab.cli.FileState
 local function capture()
-  return { checkpoint = Checkpoint.take(), globals = Checkpoint.copy(_G), folder = currentdir() }
+  return { baseline = Baseline.take(), globals = Baseline.copy(_G), folder = currentdir() }
 end
 
 ---@param state ranklab.cli.FileState
 local function restore(state)
-  Checkpoint.refill(_G, state.globals)
-  state.checkpoint:restore()
+  Baseline.refill(_G, state.globals)
+  state.baseline:restore()
   if state.folder then
     chdir(state.folder)
   end
@@ -52,7 +52,7 @@ function FileEnv.load(path, interpreter, fn, ...)
   local env, outside = setmetatable({}, FileEnv), capture()
   local _ <close> = finally(function()
     env.saved = capture()
-    env.saved.checkpoint:clean_up()
+    env.saved.baseline:clean_up()
     restore(outside)
   end)
   if path then
@@ -64,7 +64,7 @@ function FileEnv.load(path, interpreter, fn, ...)
     package.loaded[name] = nil
   end
   rawset(_G, "arg", { [-1] = interpreter, [0] = path })
-  Checkpoint.take() -- or `outside` would take the file's modules for the runner's
+  Baseline.take() -- or `outside` would take the file's modules for the runner's
   return env, fn(...)
 end
 
@@ -77,11 +77,11 @@ function FileEnv:call(fn, ...)
   local outside, saved = capture(), self.saved
   local _ <close> = finally(function()
     execution.start_from(nil)
-    Checkpoint.refill(saved.globals, _G)
+    Baseline.refill(saved.globals, _G)
     restore(outside)
   end)
   restore(saved)
-  execution.start_from(saved.checkpoint, saved.folder and function()
+  execution.start_from(saved.baseline, saved.folder and function()
     if currentdir() ~= saved.folder then
       chdir(saved.folder)
     end

@@ -1,5 +1,5 @@
 ---Gives a file a LuaUnit of its own, and notes what the file asks it to run instead of running it.
-local Checkpoint = require("ranklab.base.checkpoint")
+local Baseline = require("ranklab.base.baseline")
 local core = require("ranklab.core")
 local execution = require("ranklab.world.execution")
 
@@ -86,7 +86,7 @@ end
 function LuaUnitRuns.intercept()
   local self = setmetatable({ originals = {} }, LuaUnitRuns)
   package.preload.luaunit = fresh_luaunit
-  function Checkpoint.on_require(name, module)
+  function Baseline.on_require(name, module)
     local class = type(module) == "table" and rawget(module, "LuaUnit")
     if type(class) == "table" and rawget(class, "runSuite") then
       self.module = module
@@ -100,7 +100,7 @@ function LuaUnitRuns.intercept()
 end
 
 function LuaUnitRuns:__close()
-  Checkpoint.on_require = nil
+  Baseline.on_require = nil
   for class, methods in next, self.originals do
     for name, method in next, methods do
       class[name] = method

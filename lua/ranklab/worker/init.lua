@@ -1,5 +1,5 @@
 ---A worker thread's side of the conversation with the coordinator; see world/coordinator.lua.
-local Checkpoint = require("ranklab.base.checkpoint")
+local Baseline = require("ranklab.base.baseline")
 local LocalWorld = require("ranklab.worker.local_world")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
@@ -17,8 +17,8 @@ local QUIT = {}
 local DRAIN_SECONDS = 30
 local LARGE_HEAP_KIB = 16 * 1024
 
----@type ranklab.Checkpoint the state that every world finds
-local checkpoint
+---@type ranklab.Baseline the state that every world finds
+local baseline
 
 ---@type table? a command that was read before its time
 local put_back
@@ -182,7 +182,7 @@ local function answer(config)
   -- Before the report, so that finalizers take their own world's time and act before the next.
   if report and core.values.expects_finalizers() then
     reply("finalizing", true)
-    checkpoint:clean_up()
+    baseline:clean_up()
   end
   if report then
     if (report.failure or report.failures) and collectgarbage("count") > LARGE_HEAP_KIB then
@@ -211,7 +211,7 @@ end
 local function serve_all()
   while true do
     serve_one()
-    checkpoint:clean_up()
+    baseline:clean_up()
     -- An idle worker should not sit on a large heap.
     if collectgarbage("count") > LARGE_HEAP_KIB then
       collectgarbage()
@@ -222,7 +222,7 @@ end
 ---Runs worlds until the coordinator says to quit.
 function worker.serve()
   ranks.install()
-  checkpoint = Checkpoint.take(true)
+  baseline = Baseline.take(true)
   local _, problem = pcall(serve_all)
   if problem ~= QUIT then
     error(problem, 0)

@@ -1,6 +1,6 @@
 ---The handles and requests of a rank that the script drives by hand. Each call is made by the
 ---rank itself, in a step of the world; see worker/driven.lua.
-local Checkpoint = require("ranklab.base.checkpoint")
+local Baseline = require("ranklab.base.baseline")
 local check = require("ranklab.base.check")
 local check_arguments = require("ranklab.remote.arguments")
 local collective_calls = require("ranklab.collectives.calls")
@@ -220,7 +220,7 @@ function driven.handle(world, rank)
   return new_object({ world = world, rank = rank }, 0, { rank = rank, size = world.size }, Handle)
 end
 
-Checkpoint.include(Handle)
-Checkpoint.include(Request)
+Baseline.include(Handle)
+Baseline.include(Request)
 
 return driven

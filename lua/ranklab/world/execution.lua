@@ -1,5 +1,5 @@
 ---Runs a scenario once, and says what came of it.
-local Checkpoint = require("ranklab.base.checkpoint")
+local Baseline = require("ranklab.base.baseline")
 local backend = require("ranklab.world.backend")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
@@ -87,14 +87,14 @@ function execution.install()
   values.make_deterministic()
 end
 
----@type ranklab.Checkpoint?, function?
+---@type ranklab.Baseline?, function?
 local start, after_each
 
----Spares each run the taking of its own checkpoint, until it is called with nil.
----@param checkpoint ranklab.Checkpoint? that this state is at, and to which each run returns it
+---Spares each run the taking of its own baseline, until it is called with nil.
+---@param baseline ranklab.Baseline? that this state is at, and to which each run returns it
 ---@param restore_more function? is called after each run
-function execution.start_from(checkpoint, restore_more)
-  start, after_each = checkpoint, restore_more
+function execution.start_from(baseline, restore_more)
+  start, after_each = baseline, restore_more
 end
 
 ---@param value any that was raised
@@ -107,7 +107,7 @@ end
 ---@param run ranklab.Run
 ---@return ranklab.Caught?
 local function call(fn, run)
-  local checkpoint, exit = start or Checkpoint.current(), os.exit
+  local baseline, exit = start or Baseline.current(), os.exit
   rawset(os, "exit", refuse_exit)
   in_progress, attempted_exit = run, nil
   core.set_handle_scope(SCENARIO_SCOPE)
@@ -137,7 +137,7 @@ local function call(fn, run)
   core.close_handles(SCENARIO_SCOPE)
   in_progress = nil
   rawset(os, "exit", exit)
-  checkpoint:clean_up()
+  baseline:clean_up()
   if after_each then
     after_each()
   end

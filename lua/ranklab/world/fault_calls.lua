@@ -1,5 +1,5 @@
 ---A world's methods that add a fault.
-local Checkpoint = require("ranklab.base.checkpoint")
+local Baseline = require("ranklab.base.baseline")
 local chaos = require("ranklab.world.chaos")
 local check = require("ranklab.base.check")
 local core = require("ranklab.core")
@@ -188,7 +188,7 @@ function World:chaos(options)
   return handle
 end
 
-Checkpoint.include(FaultHandle)
-Checkpoint.include(ChaosHandle)
+Baseline.include(FaultHandle)
+Baseline.include(ChaosHandle)
 
 return World

@@ -1,5 +1,5 @@
 ---A world as scripts see it. It gathers a plan, which a Launch or a Stepper carries out.
-local Checkpoint = require("ranklab.base.checkpoint")
+local Baseline = require("ranklab.base.baseline")
 local Driven = require("ranklab.worker.driven")
 local Launch = require("ranklab.world.launch")
 local Stepper = require("ranklab.world.stepper")
@@ -312,6 +312,6 @@ local function new(size, options)
   return world
 end
 
-Checkpoint.include(World)
+Baseline.include(World)
 
 return { new = new, World = World, plan_of = plan_of, observers = observers }

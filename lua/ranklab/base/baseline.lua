@@ -32,7 +32,7 @@ end
 -- A value of each type that has one metatable for all, then the globals. The last is nil.
 local SAMPLES, SAMPLE_COUNT = { false, 0, "", print, (coroutine.running()), globals }, 7
 
----@class ranklab.Checkpoint
+---@class ranklab.Baseline
 ---@field package tables table[]
 ---@field package copies table<table, {fields: table, metatable: table?}>
 ---@field package digest integer? of the tables, when they were last as their copies
@@ -40,27 +40,27 @@ local SAMPLES, SAMPLE_COUNT = { false, 0, "", print, (coroutine.running()), glob
 ---@field package metatables table
 ---@field package required table<string, any> modules that have loaded since the last `restore`
 ---@field package settings table
-local Checkpoint = {}
-Checkpoint.__index = Checkpoint
+local Baseline = {}
+Baseline.__index = Baseline
 
 ---Is told of each module as `require` finishes loading it.
 ---@type fun(name: string, module: any)?
-Checkpoint.on_require = nil
+Baseline.on_require = nil
 
----The checkpoint that this state was last at.
----@type ranklab.Checkpoint?
+---The baseline that this state was last at.
+---@type ranklab.Baseline?
 local latest
 
----Adds one of ranklab's own tables that scripts can reach to all later checkpoints.
+---Adds one of ranklab's own tables that scripts can reach to all later baselines.
 ---@param shared table
-function Checkpoint.include(shared)
+function Baseline.include(shared)
   LIBRARIES[#LIBRARIES + 1] = shared
   if latest then
     latest:watch(shared)
   end
 end
 
-Checkpoint.copy, Checkpoint.refill = values.raw_copy, values.raw_refill
+Baseline.copy, Baseline.refill = values.raw_copy, values.raw_refill
 
 -- The collector tells its mode only when it is given one, and a change costs a full collection.
 local likely_mode = "incremental"
@@ -117,10 +117,10 @@ end
 
 ---@package
 ---@param target any
-function Checkpoint:watch(target)
+function Baseline:watch(target)
   if type(target) == "table" and not self.copies[target] then
     self.tables[#self.tables + 1] = target
-    self.copies[target] = { fields = Checkpoint.copy(target), metatable = get_metatable(target) }
+    self.copies[target] = { fields = Baseline.copy(target), metatable = get_metatable(target) }
     self.digest = nil
   end
 end
@@ -128,7 +128,7 @@ end
 ---@package
 ---@param name any
 ---@param module any
-function Checkpoint:watch_module(name, module)
+function Baseline:watch_module(name, module)
   if name == "luaunit" or name == "ranklab" then
     self:watch(module)
     self:watch(type(module) == "table" and rawget(module, "LuaUnit"))
@@ -137,7 +137,7 @@ function Checkpoint:watch_module(name, module)
   end
 end
 
--- ranklab loads its own modules late, whichever checkpoint is in force, and only once.
+-- ranklab loads its own modules late, whichever baseline is in force, and only once.
 local own_modules = {}
 
 ---Tells a module that loads, which may stay, from a stub that is put in its place.
@@ -147,8 +147,8 @@ local LOADED_EVENTS = {
     local caller = getinfo(2, "f")
     if not (latest and caller and caller.func == require) then
       return
-    elseif Checkpoint.on_require then
-      Checkpoint.on_require(name, module)
+    elseif Baseline.on_require then
+      Baseline.on_require(name, module)
     end
     if find(name, "^ranklab%.") or name == "ranklab" then
       own_modules[name] = module
@@ -162,12 +162,12 @@ local LOADED_EVENTS = {
 }
 
 ---@param of_worker boolean?
----@return ranklab.Checkpoint
-function Checkpoint.take(of_worker)
+---@return ranklab.Baseline
+function Baseline.take(of_worker)
   set_metatable(loaded, get_metatable(loaded) or LOADED_EVENTS)
   local self = { tables = {}, copies = {}, globals = {}, metatables = {}, required = {} }
   self.settings = read_settings(of_worker)
-  setmetatable(self, Checkpoint)
+  setmetatable(self, Baseline)
   for at = 1, #LIBRARIES do
     self:watch(LIBRARIES[at])
   end
@@ -187,10 +187,10 @@ end
 
 ---@package
 ---@param changed boolean whether anything else had been
-function Checkpoint:restore_tables(changed)
+function Baseline:restore_tables(changed)
   for target, copy in next, self.copies do
     if target ~= loaded then
-      changed = Checkpoint.refill(target, copy.fields) or changed
+      changed = Baseline.refill(target, copy.fields) or changed
     end
     set_metatable(target, copy.metatable)
   end
@@ -204,13 +204,13 @@ function Checkpoint:restore_tables(changed)
   for name, module in next, own_modules do
     modules[name] = module
   end
-  Checkpoint.refill(loaded, modules)
+  Baseline.refill(loaded, modules)
   self.required, self.digest = {}, digest(self.tables)
 end
 
 ---@package
 ---@return boolean same the standard globals and the metatables of types are as they were
-function Checkpoint:has_same_globals()
+function Baseline:has_same_globals()
   local saved, metatables = self.globals, self.metatables
   for at = 1, #STANDARD_GLOBALS do
     if not rawequal(rawget(globals, STANDARD_GLOBALS[at]), saved[at]) then
@@ -225,19 +225,19 @@ function Checkpoint:has_same_globals()
   return true
 end
 
----As `take`, but cheap if the state has stayed at its latest checkpoint.
----@return ranklab.Checkpoint
-function Checkpoint.current()
+---As `take`, but cheap if the state has stayed at its latest baseline.
+---@return ranklab.Baseline
+function Baseline.current()
   local self = latest
   if not (self and digest(self.tables) == self.digest and self:has_same_globals()) then
-    return Checkpoint.take()
+    return Baseline.take()
   end
   self.settings = read_settings()
   return self
 end
 
 ---Copies nothing when nothing has changed.
-function Checkpoint:restore()
+function Baseline:restore()
   latest = self
   local changed = apply_settings(self.settings)
   if not self:has_same_globals() then
@@ -255,7 +255,7 @@ function Checkpoint:restore()
 end
 
 ---Ends a run: restores, and runs the finalizers of what the run has left behind.
-function Checkpoint:clean_up()
+function Baseline:clean_up()
   local redirected = output() ~= self.settings.output
   self:restore()
   if run_finalizers(redirected) then
@@ -263,4 +263,4 @@ function Checkpoint:clean_up()
   end
 end
 
-return Checkpoint
+return Baseline
