@@ -91,9 +91,10 @@ static void wrong_communicator(void)
 
 static void broadcast_first(void)
 {
+    const char *root = getenv("ROOT");
     if (rank == 1)
         MPI_Recv(&value, 1, MPI_INT, 0, 7, WORLD, IGNORE);
-    MPI_Bcast(&value, 1, MPI_INT, atoi(getenv("ROOT")), WORLD);
+    MPI_Bcast(&value, 1, MPI_INT, root ? atoi(root) : 0, WORLD);
     if (rank == 0)
         MPI_Send(&value, 1, MPI_INT, 1, 7, WORLD);
 }

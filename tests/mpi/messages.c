@@ -10,11 +10,11 @@ static int rank, peer, data[512], into[512];
 static MPI_Request requests[2];
 static MPI_Status status;
 
-static unsigned draw(unsigned below)
+static int draw(unsigned below)
 {
     static unsigned state = 1;
     state = state * 1103515245 + 12345;
-    return (state >> 16) % below;
+    return (int)((state >> 16) % below);
 }
 
 static void show(const char *title)

@@ -3,8 +3,10 @@
 if ... == "support.lua_program" then
   local path = package.searchpath(..., package.path)
   local module = package.searchpath("ranklab.core", package.cpath)
+  -- Only this interpreter can load a module that was built with a sanitizer.
+  local interpreter = require("lfs").symlinkattributes("/proc/self/exe", "target")
   return function(source, ...)
-    return { "lua5.4", "-E", path, module, source, ... }
+    return { interpreter, "-E", path, module, source, ... }
   end
 end
 
