@@ -141,6 +141,18 @@ function test_a_client_that_never_ends_meets_the_time_limit()
   end
 end
 
+function test_a_process_whose_rank_was_stopped_as_it_forked_is_still_ended()
+  local forkserver, streams = require("ranklab.remote.forkserver"), require("ranklab.core").streams
+  shell.write(NUMBERS, "")
+  local near, far <close> = streams.pair()
+  local _ <close> = near
+  local words = { "sh", "-c", 'sleep 1000 & echo $$ $! >"$0"; wait', NUMBERS }
+  forkserver.fork("program_child", { command = words, variables = {} }, far, far, near)
+  processes.await("it has begun", function() return shell.read(NUMBERS):find("\n") end)
+  forkserver.reap_all()
+  check_none_is_left()
+end
+
 function test_ctrl_c_names_the_last_call()
   local folder = command.project(([[
 ranklab.scenario("endless", function()

@@ -96,12 +96,13 @@ local children = {}
 ---@return string? reason
 function children.spawn(channel, ...) end
 
+---@param keeper table gets the child as its `handle`, before any Lua code can run
 ---@param channel ranklab.core.Stream to a forkserver
 ---@param config string
 ---@param ... ranklab.core.Stream
 ---@return ranklab.core.Child? child
 ---@return string? reason
-function children.fork(channel, config, ...) end
+function children.fork(keeper, channel, config, ...) end
 
 ---For the processes that `children` starts.
 ---@class ranklab.core.child

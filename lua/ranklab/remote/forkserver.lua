@@ -23,6 +23,10 @@ local forkserver = {}
 ---@type table<string, ranklab.Forkserver> by main program
 local running = {}
 
+---A rank can be stopped at any instruction, even before it has kept the child that it forked.
+---@type table<ranklab.Child, true>
+local unreaped = {}
+
 ---@param old ranklab.Forkserver
 local function stop(old)
   old.channel:close()
@@ -73,8 +77,10 @@ end
 ---@param ... ranklab.core.Stream
 ---@return ranklab.Child
 function forkserver.fork_from(server, config, ...)
-  local handle = forkserver.need(core.children.fork(server.channel, config, ...))
-  return { handle = handle, forkserver = server }
+  local child = { forkserver = server }
+  unreaped[child] = true
+  forkserver.need(core.children.fork(child, server.channel, config, ...))
+  return child
 end
 
 ---Kills whatever is left of the child and its group.
@@ -88,7 +94,17 @@ function forkserver.reap(child)
     child.drew_random = child.handle:drew_random()
     child.handle:close()
   end
+  unreaped[child] = nil
   return child.ending
+end
+
+function forkserver.reap_all()
+  for child in core.values.raw_next, unreaped do
+    if child.handle then
+      forkserver.reap(child)
+    end
+  end
+  unreaped = {}
 end
 
 ---@param ending ranklab.Ending

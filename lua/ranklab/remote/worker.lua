@@ -1,6 +1,7 @@
 ---The worker plug-in that gives programs, and functions on the processes backend, their runners.
 local ChildRunner = require("ranklab.remote.child_runner")
 local ProgramRunner = require("ranklab.remote.program_runner")
+local forkserver = require("ranklab.remote.forkserver")
 local python_servers = require("ranklab.remote.python_servers")
 
 local worker = {}
@@ -23,6 +24,7 @@ function worker.attach(world)
     close = function()
       children:kill_all()
       programs:kill_all()
+      forkserver.reap_all()
       python_servers.release(config)
     end,
   }

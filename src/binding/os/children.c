@@ -96,12 +96,15 @@ static int write_config(struct child *child, int file, const char *config, size_
 
 static int fork_child(lua_State *L)
 {
-    int channel = stream_check(L, 1), fds[MOST_FDS];
+    luaL_checktype(L, 1, LUA_TTABLE);
+    int channel = stream_check(L, 2), fds[MOST_FDS];
     size_t length = 0, count = FD_FIRST_STREAM;
-    const char *config = luaL_checklstring(L, 2, &length);
-    for (int at = 3; at <= lua_gettop(L) && count < MOST_FDS; at++)
+    const char *config = luaL_checklstring(L, 3, &length);
+    for (int at = 4; at <= lua_gettop(L) && count < MOST_FDS; at++)
         fds[count++] = stream_check(L, at);
     struct child *child = push_child(L);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, 1, "handle");
 
     fds[FD_CONFIG] = memfd_create("ranklab-config", MFD_CLOEXEC);
     if (fds[FD_CONFIG] < 0)
