@@ -3,6 +3,7 @@
 #include "python.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -31,25 +32,28 @@ static bool find(void *function, const char *name)
     return found;
 }
 
+static bool is_loaded;
+
+static void look_up(void)
+{
+    is_loaded =
+        find(&python.is_initialized, "Py_IsInitialized") &&
+        find(&python.lock, "PyGILState_Ensure") && find(&python.unlock, "PyGILState_Release") &&
+        find(&python.current_frame, "PyEval_GetFrame") && find(&python.caller, "PyFrame_GetBack") &&
+        find(&python.code, "PyFrame_GetCode") && find(&python.line, "PyFrame_GetLineNumber") &&
+        find(&python.attribute, "PyObject_GetAttrString") &&
+        find(&python.path_bytes, "PyUnicode_EncodeFSDefault") &&
+        find(&python.text, "PyBytes_AsString") && find(&python.retain, "Py_IncRef") &&
+        find(&python.release, "Py_DecRef") && find(&python.interpreter, "PyInterpreterState_Get") &&
+        find(&python.first_thread, "PyInterpreterState_ThreadHead") &&
+        find(&python.next_thread, "PyThreadState_Next") && python.is_initialized();
+}
+
 bool python_is_loaded(void)
 {
-    static bool looked, found;
-    if (!looked)
-        found = find(&python.is_initialized, "Py_IsInitialized") &&
-                find(&python.lock, "PyGILState_Ensure") &&
-                find(&python.unlock, "PyGILState_Release") &&
-                find(&python.current_frame, "PyEval_GetFrame") &&
-                find(&python.caller, "PyFrame_GetBack") && find(&python.code, "PyFrame_GetCode") &&
-                find(&python.line, "PyFrame_GetLineNumber") &&
-                find(&python.attribute, "PyObject_GetAttrString") &&
-                find(&python.path_bytes, "PyUnicode_EncodeFSDefault") &&
-                find(&python.text, "PyBytes_AsString") && find(&python.retain, "Py_IncRef") &&
-                find(&python.release, "Py_DecRef") &&
-                find(&python.interpreter, "PyInterpreterState_Get") &&
-                find(&python.first_thread, "PyInterpreterState_ThreadHead") &&
-                find(&python.next_thread, "PyThreadState_Next") && python.is_initialized();
-    looked = true;
-    return found;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, look_up);
+    return is_loaded;
 }
 
 int python_lock(void)
