@@ -196,6 +196,7 @@ struct engine {
     struct link *spare_links;
     uint32_t serial;
     bool drew_from_seed;
+    bool clock_was_read; /* by a rank's code */
     uint64_t requests_made;
     uint64_t queued_bytes;
     uint64_t progress;        /* counts the receives that got their message */

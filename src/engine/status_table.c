@@ -14,6 +14,7 @@ const char *const ACTIVITY_NAMES[] = {
 struct status_table {
     atomic_uint references;
     uint32_t size, workers;
+    _Atomic uint64_t clearings;
     atomic_bool *behind; /* by worker; it follows the entries */
     struct rank_status entries[];
 };
@@ -43,6 +44,21 @@ void status_table_release(struct status_table *status_table)
 {
     if (status_table && atomic_fetch_sub(&status_table->references, 1) == 1)
         free(status_table);
+}
+
+void status_table_clear(struct status_table *status_table)
+{
+    struct rank_status *entry = status_table_entry(status_table, 0);
+    for (uint32_t rank = 0; rank < status_table->size; rank++, entry++) {
+        status_set_site(entry, NO_SITE);
+        atomic_store_explicit(&entry->mark, 0, memory_order_relaxed);
+    }
+    status_table->clearings++;
+}
+
+uint64_t status_table_clearings(const struct status_table *status_table)
+{
+    return status_table->clearings;
 }
 
 uint32_t status_table_size(const struct status_table *status_table)

@@ -58,6 +58,10 @@ struct status_table *status_table_create(uint32_t size, uint32_t workers);
 struct status_table *status_table_retain(struct status_table *status_table);
 void status_table_release(struct status_table *status_table);
 
+/* For another run of its world, on its one worker. */
+void status_table_clear(struct status_table *status_table);
+uint64_t status_table_clearings(const struct status_table *status_table);
+
 uint32_t status_table_size(const struct status_table *status_table);
 uint32_t status_table_workers(const struct status_table *status_table);
 

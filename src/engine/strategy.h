@@ -61,6 +61,27 @@ enum tie_kind {
     TIE_LOOK,    /* the count of waits */
 };
 
+enum call_kind {
+    CALL_CHECKPOINT,
+    CALL_RECORD,
+    CALL_PUBLISH,
+    CALL_RESULT,
+    CALL_COLLECTIVE,
+    CALL_SEND,
+    CALL_WAIT,
+    CALL_POST,
+    CALL_CHOOSE,
+    CALL_END,
+};
+
+/* Something that a rank does, in enough detail to tell it from any other. */
+struct rank_call {
+    enum call_kind kind;
+    uint64_t facts[3];
+    const void *bytes;
+    size_t length;
+};
+
 struct fault;
 struct task;
 
@@ -90,8 +111,6 @@ struct timekeeper {
     /* The script has added or stopped it. */
     void (*change_fault)(struct engine *engine, struct fault *fault);
     void (*end_life)(struct rank *rank);
-    /* The rank has put something in the world's report. */
-    void (*note_output)(struct rank *rank);
 };
 
 /* Only `choose` and `advance` are required. */
@@ -104,6 +123,8 @@ struct strategy {
     /* Orders a timer among those that are due with it. */
     int64_t (*tie)(struct engine *engine, enum tie_kind kind, uint32_t rank, uint64_t which);
     void (*note)(struct engine *engine, enum step step, const struct envelope *envelope);
+    /* Of what no other function here is told. */
+    void (*note_call)(struct rank *rank, const struct rank_call *call);
     /* For a sleep too. */
     void (*begin_wait)(struct rank *rank);
     /* Replaces what a receive found. With nothing, it parks until the strategy wakes it. */
@@ -133,6 +154,12 @@ static inline void strategy_note(struct engine *engine, enum step step,
 {
     if (engine->strategy->note)
         engine->strategy->note(engine, step, envelope);
+}
+
+static inline void strategy_note_call(struct rank *rank, const struct rank_call *call)
+{
+    if (rank->engine->strategy->note_call)
+        rank->engine->strategy->note_call(rank, call);
 }
 
 static inline int64_t strategy_tie(struct engine *engine, enum tie_kind kind, uint32_t rank,

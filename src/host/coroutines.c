@@ -59,6 +59,7 @@ static void start(struct rank *rank)
     coroutine->determinism = (struct determinism){
         .random = hash_combine(hash_scramble(engine->settings.seed), life),
         .clock = engine->settings.virtual_time ? &engine->now : NULL,
+        .clock_was_read = &engine->clock_was_read,
     };
     if (engine->settings.shuffle_keys)
         coroutine->determinism.key_shuffle = hash_scramble(~coroutine->determinism.random) | 1;

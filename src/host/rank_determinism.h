@@ -11,6 +11,7 @@ struct determinism {
     uint64_t random;      /* the generator's state; any value is a seed */
     uint64_t key_shuffle; /* picks the order of string keys; 0 is by their bytes */
     const nanos *clock;   /* virtual time, or NULL for the real clocks */
+    bool *clock_was_read; /* may be NULL */
     uint32_t identities;  /* serial numbers handed out */
     bool drew_random;     /* the seed mattered: to math.random, or to an order of keys */
     bool seeded;          /* math.randomseed was called; starts false */

@@ -4,11 +4,16 @@
 # can add a program as a prerequisite of `bench`.
 BENCH_PROGRAMS := $(BUILD)/bench/transport_bench $(BUILD)/bench/floor_bench \
   $(BUILD)/bench/usage_bench $(BUILD)/bench/round_trip_bench
+FIRST_RELEASE := d20cb41
 ifneq ($(filter bench,$(MAKECMDGOALS)),)
 BENCH_PROGRAMS += $(if $(shell $(PKG_CONFIG) --exists ompi-c && echo y),$(BUILD)/bench/mpi_bench)
 BENCH_PROGRAMS += $(foreach mpi,mpich ompi-c, \
   $(if $(shell $(PKG_CONFIG) --exists $(mpi) && echo y),$(BUILD)/bench/ranks_$(mpi)))
 BENCH_PROGRAMS += $(if $(shell $(PKG_CONFIG) --exists simgrid && echo y),$(BUILD)/bench/simgrid_bench)
+BENCH_PROGRAMS += $(if $(shell command -v spin), \
+  $(BUILD)/bench/spin_senders_13/pan $(BUILD)/bench/spin_commit_6/pan)
+BENCH_PROGRAMS += $(if $(shell git cat-file -t $(FIRST_RELEASE) 2>/dev/null), \
+  $(BUILD)/bench/released/.build/bin/ranklab)
 endif
 .SECONDARY: $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/bench/*_bench.c))
 
@@ -26,6 +31,16 @@ $(BUILD)/bench/ranks_%: tests/bench/mpi_ranks.c $(BUILD)/flags
 $(BUILD)/bench/simgrid_bench: tests/bench/simgrid_bench.cpp
 	$(call say,CXX) $(CXX) -std=c++17 -O2 -Wall -Wextra $< \
 	  $$($(PKG_CONFIG) --cflags --libs simgrid) -o $@
+
+# spin_MODEL_SIZE. A model takes the arms of its receiving loop from arms.h.
+$(BUILD)/bench/spin_%/pan: $(wildcard tests/bench/*.pml)
+	$(call say,SPIN) set -- $(subst _, ,$*) && cp tests/bench/$$1.pml $(@D) && cd $(@D) && \
+	  seq -f 'FROM(%g)' 0 $$(($$2 - 1)) >arms.h && spin -DN=$$2 -a $$1.pml && \
+	  $(CC) -O2 -w -DSAFETY -DMEMLIM=4000 pan.c -o pan
+
+$(BUILD)/bench/released/.build/bin/ranklab:
+	@mkdir -p $(BUILD)/bench/released && git archive $(FIRST_RELEASE) | tar -xC $(BUILD)/bench/released
+	@$(MAKE) -C $(BUILD)/bench/released BUILD=.build all
 
 .PHONY: bench
 ## bench: time ranklab beside its peers; ONLY=TEXT picks rows, ROUNDS=N sets the runs of each

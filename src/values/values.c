@@ -1,7 +1,5 @@
 #include "parts.h"
 
-#include "base/hash.h"
-
 #include <lauxlib.h>
 #include <lualib.h>
 
@@ -63,19 +61,6 @@ static int raw_refill(lua_State *L)
     return 1;
 }
 
-/* fingerprint(table) changes when a key does, or a value that is an object. Keep those alive
- * between two calls, since it is made of their addresses. */
-static int fingerprint(lua_State *L)
-{
-    luaL_checktype(L, 1, LUA_TTABLE);
-    lua_settop(L, 1);
-    uint64_t sum = 0;
-    for (lua_pushnil(L); lua_next(L, 1); lua_settop(L, 2))
-        sum += hash_combine((uintptr_t)lua_topointer(L, 2), (uintptr_t)lua_topointer(L, 3));
-    lua_pushinteger(L, (lua_Integer)sum);
-    return 1;
-}
-
 /* Pushes a table of the C functions that a loaded module has now. */
 static void push_functions(lua_State *L, const char *module)
 {
@@ -129,8 +114,6 @@ int values_open(lua_State *L)
     instance_register(L);
     changes_register(L);
     loaders_register(L);
-    lua_pushcfunction(L, fingerprint);
-    lua_setfield(L, -2, "fingerprint");
     push_stock(L);
     lua_setfield(L, -2, "stock");
     lua_setfield(L, -2, "snapshots");

@@ -19,6 +19,15 @@ static const struct script POSTED_RACE = {
         {{SEND_TO, 0, 0, 0}, {SEND_IN_TASK, 3, 0, 0}},
         {{POST, ANY, 0, 0}, {WAIT, ANY, 0, 0}, {SEND_TO, 0, 0, 0}}}};
 
+static const struct script DECLARED_RACE = {.calls = {{{RECV_FROM, ANY, 0, 0},
+                                                       {CHECKPOINT, 0, 1, 0},
+                                                       {RECV_FROM, ANY, 0, 0},
+                                                       {CHECKPOINT, 0, 2, 0},
+                                                       {RECV_FROM, ANY, 0, 0}},
+                                                      {{SEND_TO, 0, 0, 0}},
+                                                      {{SEND_TO, 0, 0, 0}},
+                                                      {{SEND_TO, 0, 0, 0}}}};
+
 static const struct script TROUBLE = {
     .calls = {{{POST, 1, 5, 0},
                {RECV_FROM, 2, 1, 1},
@@ -89,7 +98,6 @@ static uint64_t search(const struct script *script)
     struct schedule *schedule = schedule_create();
     uint64_t outcomes = 0;
     for (bool more = schedule; more; more = outcomes && schedule_advance(schedule)) {
-        schedule->max_departures = UINT64_MAX;
         schedule_begin_run(schedule, MODE_EXPLORE);
         struct result result = run_script(script, schedule);
         schedule_end_run(schedule);
@@ -107,8 +115,8 @@ static void a_search_survives_each_failed_allocation(void)
 {
     CHECK(__builtin_popcountll(search(&RACE) >> 1) == 6);
     CHECK(__builtin_popcountll(search(&POSTED_RACE) >> 1) == 6);
-    const struct script *scripts[] = {&RACE, &POSTED_RACE, &TROUBLE};
-    for (int at = 0; at < 3; at++) {
+    const struct script *scripts[] = {&RACE, &POSTED_RACE, &DECLARED_RACE, &TROUBLE};
+    for (int at = 0; at < 4; at++) {
         uint64_t expected = search(scripts[at]);
         long nth = 0;
         for (bool failed = true; failed; nth++) {

@@ -66,6 +66,8 @@ static bool make_call(struct rank *rank, const struct call *call)
         run.task_calls[rank->id] = call;
         CHECK(requests_open(rank, &task->request));
         task_add(task, NULL);
+    } else if (call->op == CHECKPOINT) {
+        strategy_note_call(rank, &(struct rank_call){CALL_CHECKPOINT, .facts = {call->tag}});
     } else if (call->op == POST) {
         struct request *request = &run.requests[rank->id];
         *request = (struct request){.match = {0, call->tag, call->peer, call->peer == ANY, false}};

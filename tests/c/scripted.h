@@ -9,7 +9,7 @@
 enum { MOST_RANKS = 4, MOST_CALLS = 8, ANY = -1 };
 
 struct call {
-    enum { END, SEND_TO, RECV_FROM, POST, WAIT, SLEEP, SEND_IN_TASK } op;
+    enum { END, SEND_TO, RECV_FROM, POST, WAIT, SLEEP, SEND_IN_TASK, CHECKPOINT } op;
     int peer;
     int tag;
     double seconds; /* 0: no timeout */

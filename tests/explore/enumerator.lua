@@ -270,6 +270,9 @@ local function proceed(state, id, value)
   until not steps[rank.at] or (steps[rank.at].mood or rank.mood) == rank.mood
   rank.begun, rank.expired, rank.alarm, rank.looking = false, false, false, false
   rank.has_published = false
+  if state.program.forgetful then
+    rank.seen = steps[rank.at] and "" or tostring(rank.mood)
+  end
   state.ranks[id] = rank
   return steps[rank.at] and state or finish(state, id, "returned")
 end

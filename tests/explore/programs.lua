@@ -36,6 +36,8 @@ end
 --   barrier                  "barrier" or "async_barrier", after the second message
 --   publishes                how many; with `invariant`, one is shown each state
 --   actions, rounds, leaves  see scripts.lua
+--   fan_in                   messages tend to go to rank 0
+--   forgetful                a rank keeps only its mood, and declares that in checkpoints
 --   late_starts, daemon, eager_limit, self_send
 function programs.generate(family, seed)
   local below = generator(seed)
@@ -53,7 +55,7 @@ function programs.generate(family, seed)
   program.latency = pick(family.latencies or { 0, 1, 2 })
   program.least_latency = program.latency and pick({ 0, program.latency // 2, program.latency })
   program.bandwidth = family.bandwidths and pick(family.bandwidths) or nil
-  program.self_send = family.self_send
+  program.self_send, program.forgetful = family.self_send, family.forgetful
   program.daemon = family.daemon and size - 1 or nil
   for rank = 0, size - 1 do
     program[rank] = { after = family.late_starts and below(3) == 0 and ticks() or nil }
@@ -121,6 +123,9 @@ function programs.generate(family, seed)
       from = messages[at - 1].to
       to = (from + 1 + below(size - 1)) % size
     end
+    if family.fan_in and from > 0 and below(4) > 0 then
+      to = 0
+    end
     from = family.self_send and below(3) == 0 and to or from
     messages[at] = { from = from, to = to }
     add(from, pick(family.sends or { "send" }), { peer = to, tag = tag })
@@ -185,13 +190,15 @@ local function seconds(ticks)
 end
 
 local PRELUDE = [[
-local mood, requests, given, me, is_daemon = 0, {}, {}, ...
+local mood, requests, given, me, is_daemon, is_forgetful = 0, {}, {}, ...
+local memory = ""
 local function see(value)
   if type(value) == "table" and value.kind then
     value = (value.index and value.index .. ":" or "") .. value.kind
   end
   value = type(value) == "table" and value.from .. "/" .. value.tag or tostring(value)
-  if not is_daemon then me:record(value) end
+  if not is_daemon and not is_forgetful then me:record(value) end
+  memory = memory .. value .. ";"
   mood = (mood + value:byte(1) + value:byte(-1)) % 2
 end
 local function check(_, value) see(value) end
@@ -252,6 +259,18 @@ function programs.payload(rank, at)
   return at .. " of " .. rank .. "." .. at * rank
 end
 
+-- While a request is in use, what the rank has seen since it made that is part of its state.
+local function checkpoint_before(steps, at)
+  for later = at, #steps do
+    for _, request in ipairs(steps[later].requests or { steps[later].request }) do
+      if request.at < at then
+        return "me:checkpoint({ mood, memory }) "
+      end
+    end
+  end
+  return "memory = tostring(mood) me:checkpoint(mood) "
+end
+
 local function source_of(program, rank)
   local lines = {}
   for at, step in ipairs(program[rank]) do
@@ -265,6 +284,12 @@ local function source_of(program, rank)
       return tostring(known[name] or step[name])
     end)
     lines[at] = step.mood and ("if mood == %d then %s end"):format(step.mood, call) or call
+    if program.forgetful then
+      lines[at] = checkpoint_before(program[rank], at) .. lines[at]
+    end
+  end
+  if program.forgetful and rank ~= program.daemon then
+    lines[#lines + 1] = "me:checkpoint(mood) me:record(mood)"
   end
   return table.concat(lines, "\n")
 end
@@ -344,7 +369,8 @@ function programs.compile(program, forbidden, command_of)
       local after = seconds(program[rank].after)
       local is_daemon = rank == program.daemon
       local start = command_of and world.exec or world.spawn
-      start(world, { rank = rank, daemon = is_daemon, after = after }, mains[rank], is_daemon)
+      local who = { rank = rank, daemon = is_daemon, after = after }
+      start(world, who, mains[rank], is_daemon, program.forgetful)
     end
     for rank = 0, program.size - 1 do
       if not program[rank].late then
@@ -356,9 +382,14 @@ function programs.compile(program, forbidden, command_of)
     end
     local shown, script = {}, program.script or { { op = "run" } }
     if program.invariant then
+      local size, state_text = program.size, scripts.state_text
+      local list = not forbidden and shown -- without it, the invariant remembers nothing
       world:invariant("is not forbidden", function(state)
-        shown[#shown + 1] = "shown " .. scripts.state_text(program.size, state)
-        return shown[#shown] ~= forbidden
+        local text = "shown " .. state_text(size, state)
+        if list then
+          list[#list + 1] = text
+        end
+        return text ~= forbidden
       end)
     end
     local noted, failure = "", nil

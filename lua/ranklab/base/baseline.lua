@@ -20,7 +20,7 @@ local LIBRARIES = {
   getmetatable(""), getmetatable(io.stdout), getmetatable(io.stdout).__index,
 }
 
-local STANDARD_GLOBALS = {}
+local ONLY_GLOBALS, STANDARD_GLOBALS = { globals }, {}
 for name in ([[
   _G _VERSION assert collectgarbage coroutine debug dofile error getmetatable io ipairs load
   loadfile math next os package pairs pcall print rawequal rawget rawlen rawset require select
@@ -37,6 +37,7 @@ local SAMPLES, SAMPLE_COUNT = { false, 0, "", print, (coroutine.running()), glob
 ---@field package copies table<table, {fields: table, metatable: table?}>
 ---@field package digest integer? of the tables, when they were last as their copies
 ---@field package globals any[]
+---@field package globals_digest integer? of all globals, when the standard ones were last as saved
 ---@field package metatables table
 ---@field package required table<string, any> modules that have loaded since the last `restore`
 ---@field package settings table
@@ -212,11 +213,13 @@ end
 ---@return boolean same the standard globals and the metatables of types are as they were
 function Baseline:has_same_globals()
   local saved, metatables = self.globals, self.metatables
-  for at = 1, #STANDARD_GLOBALS do
+  local present = digest(ONLY_GLOBALS)
+  for at = 1, present == self.globals_digest and 0 or #STANDARD_GLOBALS do
     if not rawequal(rawget(globals, STANDARD_GLOBALS[at]), saved[at]) then
       return false
     end
   end
+  self.globals_digest = present
   for at = 1, SAMPLE_COUNT do
     if not rawequal(get_metatable(SAMPLES[at]), metatables[at]) then
       return false

@@ -14,9 +14,15 @@ local installation = {
 }
 
 ---@param source string a chunk's, as `debug.getinfo` gives it
+---@return boolean
+function installation.is_own(source)
+  return source:sub(2, #folder + 1) == folder
+end
+
+---@param source string
 ---@return boolean whether it is ranklab's or LuaUnit's
 function installation.is_library(source)
-  return source:sub(2, #folder + 1) == folder or source:find("[@/]luaunit%.lua$") ~= nil
+  return installation.is_own(source) or source:find("[@/]luaunit%.lua$") ~= nil
 end
 
 return installation

@@ -35,6 +35,7 @@ plan.DEFAULT_SEED = 1
 ---@field scenario ranklab.cli.Scenario
 ---@field mode ranklab.cli.Mode
 ---@field seeds ranklab.cli.Seeds
+---@field search ranklab.SearchTask? the share of it that a job is to do
 
 ---@alias ranklab.cli.Selected {file: ranklab.cli.File, scenario: ranklab.cli.Scenario}
 

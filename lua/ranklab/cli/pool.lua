@@ -41,7 +41,7 @@ local function send_task(worker)
   end
   local case = batch.state.case
   local task = { path = case.file.path, name = case.scenario.name, mode = case.mode }
-  task.seeds, task.program = batch.seeds, case.file.program
+  task.seeds, task.program, task.search = batch.seeds, case.file.program, batch.search
   -- A worker that has died shows as a closed channel at the next poll.
   worker.channel:send(task)
 end
@@ -66,7 +66,7 @@ function Pool:fill(batches)
   for index = 1, self.size do
     local worker = self.workers[index]
     if not (worker and worker.batch) then
-      local batch = batches:next()
+      local batch = batches:next(self.size - #self:busy())
       if not batch then
         return
       end

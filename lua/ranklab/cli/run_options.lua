@@ -102,7 +102,7 @@ function run_options.define_shared(command)
     "Running",
     number("--seed", ("The first seed (default: %d)."):format(plan.DEFAULT_SEED), 0),
     number("--runs", "Run each scenario with N seeds, up to the first that fails.", 1),
-    number("--jobs", "Spread scenarios and seeds over N processes.", 1, MOST_JOBS),
+    number("--jobs", "Spread scenarios, seeds and schedules over N processes.", 1, MOST_JOBS),
     command:flag("--debug", "Open the debugger's prompt at each failure."),
     command:flag("--strict", "Fail a scenario that has a warning."),
     command:flag("--fail-fast", "Stop at the first failure.")

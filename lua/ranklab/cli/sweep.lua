@@ -1,4 +1,5 @@
 ---Runs one case over its seeds, in this process.
+local Repeats = require("ranklab.world.repeats")
 local choices = require("ranklab.cli.choices")
 local core = require("ranklab.core")
 local describe = require("ranklab.cli.describe")
@@ -28,6 +29,7 @@ local sweep = {}
 ---@field replay string?
 ---@field trace string? rendered, until it is written
 ---@field trace_file string?
+---@field progress ranklab.SearchProgress? in place of all else, of a search that is not decided
 ---@field runs integer
 ---@field seconds number
 
@@ -113,18 +115,19 @@ end
 
 ---Every run of a scenario goes through here.
 ---@param case ranklab.cli.Case
----@param seed integer
----@param plugins ranklab.Plugin[]?
+---@param settings {seed: integer, plugins: ranklab.Plugin[]?, repeats: ranklab.Repeats}
 ---@param on_schedules fun(schedules: integer)
----@return table outcome
-local function run_once(case, seed, plugins, on_schedules)
-  local scenario, mode = case.scenario, case.mode
+---@return table? outcome
+---@return ranklab.SearchProgress? progress if the case is a task that does not decide its search
+local function run_once(case, settings, on_schedules)
+  local scenario, mode, plugins = case.scenario, case.mode, settings.plugins
   if mode.replay then
-    local settings = { expect = scenario.expect, plugins = plugins }
-    return require("ranklab.explore").replay(scenario.fn, mode.replay, settings)
+    local given = { expect = scenario.expect, plugins = plugins }
+    return require("ranklab.explore").replay(scenario.fn, mode.replay, given)
   elseif mode.explore then
-    return require("ranklab.explore").run(scenario.fn, {
-      seed = seed,
+    local explore = require("ranklab.explore")
+    return (case.search and explore.run_task or explore.run)(scenario.fn, {
+      seed = settings.seed,
       expect = scenario.expect,
       early_timeouts = mode.explore.early_timeouts,
       crashes = mode.explore.crashes,
@@ -132,14 +135,15 @@ local function run_once(case, seed, plugins, on_schedules)
       max_schedules = mode.explore.max_schedules,
       plugins = plugins,
       on_progress = on_schedules,
-    })
+    }, case.search)
   end
   return needed_faults.run(scenario.fn, {
     backend = mode.backend,
     job = case.job,
-    seed = seed,
+    seed = settings.seed,
     expect = scenario.expect,
     plugins = plugins,
+    repeats = not case.job and settings.repeats or nil,
   })
 end
 
@@ -163,7 +167,8 @@ end
 ---@return ranklab.cli.Result
 local function run_seeds(case, progress, debugger)
   local total ---@type ranklab.cli.Result
-  for done = 0, case.seeds.count - 1 do
+  local repeats, done = Repeats.new(case.scenario.fn, case.seeds.step), 0
+  while done < case.seeds.count do
     local seed = case.seeds.first + done * case.seeds.step
     local started = core.now()
     local recorder = case.mode.trace and trace.recorder(case.mode.trace)
@@ -171,16 +176,22 @@ local function run_seeds(case, progress, debugger)
     plugins[#plugins + 1] = recorder and recorder.plugin or nil
     local chosen = choices.none()
     local _ <close> = choices.watch(chosen)
-    local outcome = run_once(case, seed, plugins[1] and plugins, function(schedules)
+    local settings = { seed = seed, plugins = plugins[1] and plugins, repeats = repeats }
+    repeats.most = case.seeds.count - done - 1
+    local outcome, part_done = run_once(case, settings, function(schedules)
       progress(done, schedules + (total and total.schedules or 0))
     end)
+    if not outcome then
+      return { progress = part_done } ---@diagnostic disable-line: missing-fields
+    end
+    done, seed = done + 1 + repeats.count, seed + repeats.count * case.seeds.step
     if case.mode.strict then
       fail_on_warnings(case, outcome)
     end
     if case.job then
       require("ranklab.cli.launched").agree_on_outcome(case.job, outcome)
     end
-    local result = sweep.result(outcome, 1, core.now() - started)
+    local result = sweep.result(outcome, 1 + repeats.count, core.now() - started)
     local token = case.mode.replay
     result.seed = token and require("ranklab.explore").parse_token(token).seed or seed
     result.choices = chosen
@@ -194,10 +205,10 @@ local function run_seeds(case, progress, debugger)
     end
     if total.status == "failed" then
       break
-    elseif core.interrupted() and done + 1 < case.seeds.count then
+    elseif core.interrupted() and done < case.seeds.count then
       return sweep.merge(total, sweep.cut_short())
     end
-    progress(done + 1, total.schedules)
+    progress(done, total.schedules)
   end
   return total
 end

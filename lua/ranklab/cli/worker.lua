@@ -13,6 +13,7 @@ local worker = {}
 ---@field name string
 ---@field mode ranklab.cli.Mode
 ---@field seeds ranklab.cli.Seeds
+---@field search ranklab.SearchTask?
 
 local SECONDS_BETWEEN_PROGRESS = 0.1
 
@@ -33,6 +34,7 @@ local function perform(task, progress)
   local scenario = file and file.by_name[task.name]
   if scenario then
     local case = { file = file, scenario = scenario, mode = task.mode, seeds = task.seeds }
+    case.search = task.search
     return sweep.run(case, progress)
   end
   local message = problem or "the file did not declare this scenario when a job loaded it again"

@@ -198,7 +198,7 @@ function collectives.method(method, submit)
     end
     local synchronises = collective.synchronises or synchronous
     local position, tag, sites = exchange:enter(packed, site, synchronises)
-    runtime.show_mark(stragglers.mark(context, position))
+    runtime.show_mark(stragglers.mark(context, position), packed)
     local needs = (synchronises or root == exchange.index) and "all"
       or collective.spreads and world_root
       or nil

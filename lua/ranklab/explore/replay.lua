@@ -12,7 +12,7 @@ local replay = {}
 ---@field recall? ranklab.Recall of the runs before it
 ---@field changed? boolean the debugger has changed the run by hand
 
----@param bounds {early_timeouts: integer, crashes: integer, restarts: integer?}
+---@param bounds ranklab.Replay|ranklab.Searcher
 ---@param departures? {position: integer, option: integer}[] without them it searches
 ---@return ranklab.core.Schedule
 function replay.new_schedule(bounds, departures)
@@ -20,6 +20,7 @@ function replay.new_schedule(bounds, departures)
     early_timeouts = bounds.early_timeouts,
     crashes = bounds.crashes,
     restarts = bounds.restarts,
+    most_states = bounds.most_states,
     departures = departures,
   })
 end

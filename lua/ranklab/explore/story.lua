@@ -158,6 +158,25 @@ function story.of_gap(gap, site)
   return gap and GAPS[gap]:format(words.place(site))
 end
 
+local OMISSION = "stopped after %%s, since the checkpoint at %s leaves something out: given the "
+  .. "same value and the same answers after it, rank %d did something else at %s\n"
+  .. "next: add what that depends on to the checkpoint's value, or remove the checkpoint"
+
+---@param overflowed boolean
+---@param rank integer? these three, of a checkpoint that left something out
+---@param checkpoint ranklab.Site
+---@param site ranklab.Site
+---@return string? format why a search cannot go on, for the number of its schedules
+function story.of_stop(overflowed, rank, checkpoint, site)
+  if rank then
+    local first, second = words.place(checkpoint), words.place(site)
+    return OMISSION:format(first:gsub("%%", "%%%%"), rank, (second:gsub("%%", "%%%%")))
+  end
+  return overflowed
+    and "a run had over a million choices, so it stopped after %s; none failed, but others remain"
+    or nil
+end
+
 ---@param bounds {seed: integer, early_timeouts: integer, crashes: integer, restarts: integer}
 ---@return string
 function story.of_bounds(bounds)

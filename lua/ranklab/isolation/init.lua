@@ -9,6 +9,7 @@ local values = require("ranklab.core").values
 
 local snapshots, raw_next = values.snapshots, values.raw_next
 local globals, package = _G, package
+local ONLY_GLOBALS = { globals }
 local standard_name = library.standard_name
 
 -- The keys of `enum hidden_global`.
@@ -40,7 +41,7 @@ local isolation = {
 }
 
 ---@class (private) ranklab.GlobalsSurvey
----@field fingerprint? integer
+---@field digest? integer
 ---@field names string[] of the globals that are not standard, and the standard ones that are nil
 ---@field replaced string[] the standard names among those
 ---@field kept table every name and standard value, so that no other gets its address
@@ -62,8 +63,8 @@ end
 ---The globals that differ from a fresh state's. Every spawn asks, and the answer seldom changes.
 ---@return string[] names sorted
 local function unusual_names()
-  local fingerprint = snapshots.fingerprint(globals)
-  if fingerprint ~= survey.fingerprint or replacement_became_standard() then
+  local digest = values.digest(ONLY_GLOBALS)
+  if digest ~= survey.digest or replacement_became_standard() then
     local unusual, replaced, kept = {}, {}, {}
     for name, value in raw_next, globals do
       kept[name] = standard_name[value] == name and value
@@ -75,7 +76,7 @@ local function unusual_names()
       end
     end
     local names = snapshots.sort_names(unusual)
-    survey = { fingerprint = fingerprint, names = names, replaced = replaced, kept = kept }
+    survey = { digest = digest, names = names, replaced = replaced, kept = kept }
   end
   return survey.names
 end

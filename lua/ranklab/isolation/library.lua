@@ -7,8 +7,8 @@ local members = require("ranklab.isolation.members")
 local values = require("ranklab.core").values
 
 local raw_next, is_library_code = values.raw_next, values.snapshots.is_library_code
-local fingerprint = values.snapshots.fingerprint
 local globals, package, loaded = _G, package, package.loaded
+local digest, ONLY_LOADED = values.digest, { loaded }
 
 local library = {}
 
@@ -192,7 +192,7 @@ function library.watch_modules()
 end
 
 -- What package.loaded and the paths were at the last look.
-local known, known_fingerprint, known_path, known_cpath = {}, nil, nil, nil
+local known, known_digest, known_path, known_cpath = {}, nil, nil, nil
 
 local function add_module(name, module)
   local shared = library.is_built_in(name)
@@ -239,7 +239,7 @@ local function update()
     end
   end
   local added = {}
-  known_fingerprint, known_path, known_cpath = fingerprint(loaded), package.path, package.cpath
+  known_digest, known_path, known_cpath = digest(ONLY_LOADED), package.path, package.cpath
   for name, module in raw_next, loaded do
     if not known[name] and type(name) == "string" and has_identity(module) then
       added[#added + 1] = not is_standard_module[name] and name or nil
@@ -259,7 +259,7 @@ end
 ---Brings `references` up to date with the modules that are loaded now.
 function library.refresh()
   local moved = package.path ~= known_path or package.cpath ~= known_cpath
-  if moved or fingerprint(loaded) ~= known_fingerprint then
+  if moved or digest(ONLY_LOADED) ~= known_digest then
     update()
   end
 end

@@ -4,6 +4,8 @@
 ---@class ranklab.core.StatusTable: ranklab.Handle
 ---@field read fun(self, rank: integer): ranklab.Entry
 ---@field chain_end fun(self, rank: integer): integer?, integer? of named waits, and its length
+---@field clear fun(self) for another run of its world
+---@field clearings fun(self): integer
 ---@field block fun(self, worker: integer): integer, integer its first and last rank; from worker 0
 
 ---The choices of one run, and the search over them.
@@ -12,8 +14,12 @@
 ---@field end_run fun(self): ranklab.core.ScheduleState
 ---@field state fun(self): ranklab.core.ScheduleState
 ---@field advance fun(self): boolean false when every schedule has been run
+---@field enter fun(self, part: ranklab.SearchPart) confines the search to it
+---@field rest fun(self, more: boolean): ranklab.SearchPart[] given what `advance` returned
 ---@field restart fun(self, max_departures: integer)
----@field fraction_done fun(self): number an estimate, from 0 to 1
+---@field checkpoints fun(self): {states: integer, repeats: integer, full: boolean}? if any was made
+---@field omission fun(self): integer?, ranklab.Site, ranklab.Site a rank, its checkpoint, its call
+---@field note_script_remembers fun(self) the order of this world's changes is part of its state
 ---@field overflowed fun(self): boolean some run had more choices than can be varied
 ---@field gap fun(self): string?, ranklab.Site what no run could vary, and where
 ---@field departures fun(self): ranklab.Departure[], integer of the last run, and its fingerprint

@@ -122,6 +122,10 @@ function Rank:record(value) end
 ---@param value any plain data
 function Rank:publish(value) end
 
+---Tells a search that the rank's future depends only on this plain value and this line.
+---@param value any
+function Rank:checkpoint(value) end
+
 ---@return any[] journal
 function Rank:records() end
 

@@ -103,10 +103,13 @@ function rank.note_loss(peer) end
 
 ---Shows on the status table which collective the running rank has entered.
 ---@param mark integer
-function rank.show_mark(mark) end
+---@param signature string
+function rank.show_mark(mark, signature) end
 
----The running rank has put something in the report, which exploration must know of a daemon.
-function rank.note_output() end
+---Tells a search what the running rank has declared, or put in the report.
+---@param kind "checkpoint"|"record"|"publish"|"result"
+---@param bytes string
+function rank.note_call(kind, bytes) end
 
 ---The world's clock.
 ---@return number

@@ -24,6 +24,10 @@ function values.make_deterministic() end
 ---@param virtual? boolean makes the clocks stand still at the epoch
 function values.reset_determinism(seed, virtual) end
 
+---Changes that seed, from which nothing has been drawn, unless math.randomseed has replaced it.
+---@param seed integer
+function values.reseed(seed) end
+
 ---@return boolean drew_random whether math.random was used before any math.randomseed
 ---@return string? where the first loop over keys that only an address could order
 function values.read_determinism() end
@@ -97,7 +101,6 @@ function values.raw_refill(target, fields) end
 ---@field stock table<string, table<string, function>> the standard library before any patch
 ---@field set_policy fun(policy: ranklab.IsolationPolicy)
 ---@field is_library_code fun(fn: function): boolean whether it is C, ranklab's or LuaUnit's
----@field fingerprint fun(table: table): integer changes with a key, or a value that is an object
 ---@field sort_names fun(set: table<string, true>): string[]
 ---@field capture fun(names: string[], hidden: table, ...: any): string, ranklab.SharedHandles
 ---@field load fun(bytes: string, revive?: fun(text: string): any): ranklab.Program

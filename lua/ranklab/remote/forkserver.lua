@@ -100,7 +100,7 @@ end
 
 function forkserver.reap_all()
   for child in core.values.raw_next, unreaped do
-    if child.handle then
+    if child.handle and child.handle:pid() > 0 then
       forkserver.reap(child)
     end
   end

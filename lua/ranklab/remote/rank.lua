@@ -201,6 +201,9 @@ function OWN_METHODS.close(site, can_wait, handle)
   closed[handle] = true
 end
 
+---No search compares the states of a world that has processes.
+function OWN_METHODS.checkpoint() end
+
 function OWN_METHODS.log(site, can_wait, handle, ...)
   local words = table.pack(...)
   for at = 1, words.n do

@@ -80,6 +80,7 @@ me:choose(n)                           1 to n, from the seed
 me:publish(value)                      sets state[rank], for invariants, run_until and the report
 me:record(value)                       appends to a journal that survives a crash
 me:records()                           reads it back
+me:checkpoint(value)                   tells a search all that the rank's future depends on
 me:barrier([{async, label, timeout}])  waits for every rank; all collectives take these options
 me:broadcast(value, root)              the root's value, on every rank
 me:reduce(value, op, root)             op is "sum", "prod", "min" or "max"

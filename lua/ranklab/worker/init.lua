@@ -1,6 +1,7 @@
 ---A worker thread's side of the conversation with the coordinator; see world/coordinator.lua.
 local Baseline = require("ranklab.base.baseline")
 local LocalWorld = require("ranklab.worker.local_world")
+local Repeater = require("ranklab.worker.repeats")
 local core = require("ranklab.core")
 local errors = require("ranklab.base.errors")
 local ranks = require("ranklab.worker.ranks")
@@ -162,11 +163,36 @@ local function send_report(report)
 end
 
 ---@param config ranklab.WorkerConfig
+---@return ranklab.WorkerReport report of the last run
+local function carry_out_repeatedly(config)
+  local repeater <close> = Repeater.new(config)
+  local programs = {}
+  while true do
+    do
+      local world <close> = LocalWorld.new(config, programs)
+      world:open()
+      local ending = work_alone(world)
+      local key = repeater:key_of(nil)
+      local report = not key and world:conclude(ending) or nil
+      key = key or repeater:key_of(report)
+      if not repeater:moves_on(key) then
+        report = report or world:conclude(ending)
+        report.key, report.changed = key, ranks.find_changed_copy()
+        return report
+      end
+    end
+    baseline:clean_up()
+    repeater:begin_run()
+  end
+end
+
+---@param config ranklab.WorkerConfig
 ---@return ranklab.WorkerReport? report unless it has been sent
 local function carry_out(config)
-  local world <close> = LocalWorld.new(config)
+  local world <close> = LocalWorld.new(config, {})
   world:open()
   local report = world:conclude(config.workers == 1 and work_alone(world) or work_together(world))
+  report.changed = report.changed or ranks.find_changed_copy()
   if not world.answer then
     return report
   end
@@ -178,7 +204,7 @@ end
 ---@param config ranklab.WorkerConfig
 ---@return nil
 local function answer(config)
-  local report = carry_out(config)
+  local report = (config.repeats and carry_out_repeatedly or carry_out)(config)
   -- Before the report, so that finalizers take their own world's time and act before the next.
   if report and core.values.expects_finalizers() then
     reply("finalizing", true)

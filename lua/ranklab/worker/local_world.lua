@@ -129,10 +129,17 @@ local HOOKS = {
 }
 
 ---@param config ranklab.WorkerConfig
+---@param programs table<integer, ranklab.Program> those that have been loaded for this config
 ---@return ranklab.LocalWorld
-function LocalWorld.new(config)
-  local world = { config = config, programs = {}, watched = {}, log_count = 0, observers = {} }
-  world.runners = { coroutine_runner }
+function LocalWorld.new(config, programs)
+  local world = {
+    config = config,
+    programs = programs,
+    watched = {},
+    log_count = 0,
+    observers = {},
+    runners = { coroutine_runner },
+  }
   return setmetatable(world, LocalWorld)
 end
 

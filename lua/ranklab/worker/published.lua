@@ -48,7 +48,7 @@ function Published:add(value)
   local rank = assert(runtime.current())
   local bytes = encode(value, "the published state")
   local watched = runtime.note_publish()
-  runtime.note_output()
+  runtime.note_call("publish", bytes)
   local shown = self.traced and for_the_record(bytes) or nil
   if not watched then
     self:set(rank, bytes)

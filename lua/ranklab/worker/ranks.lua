@@ -122,8 +122,8 @@ end
 local function give_result(rank, result)
   if result ~= nil then
     ranks.keep_result(rank, result)
-    if runtime.current() then
-      runtime.note_output()
+    if world.config.schedule and runtime.current() then
+      runtime.note_call("result", encode(result))
     end
   end
 end
@@ -374,7 +374,7 @@ local function record(_, _, value)
     check.refuse(value, "a record", "plain data")
   end
   local rank, bytes = assert(runtime.current()), encode(value, "the record")
-  runtime.note_output()
+  runtime.note_call("record", bytes)
   world.records = world.records or {}
   world.records[rank] = world.records[rank] or {}
   table.insert(world.records[rank], bytes)
@@ -416,6 +416,11 @@ function ranks.install(own_host)
   runtime.methods.record = runtime.method(record)
   runtime.methods.publish = runtime.method(function(_, _, value)
     Published.of(world):add(value)
+  end)
+  runtime.methods.checkpoint = runtime.method(function(_, _, value)
+    if world.config.schedule then
+      runtime.note_call("checkpoint", encode(value, "the checkpoint"))
+    end
   end)
   runtime.methods.records = runtime.method(function()
     return ranks.records(runtime.current() --[[@as integer]])

@@ -27,7 +27,5 @@ return {
   end,
   pause = leave_to_the_engine,
   kill = leave_to_the_engine,
-  final_status = function(_, report)
-    report.changed = ranks.find_changed_copy()
-  end,
+  final_status = leave_to_the_engine,
 }

@@ -22,7 +22,8 @@ local driven = {}
 local objects = setmetatable({}, { __mode = "k" })
 
 local HANDLE_METHODS = [[send recv recv_any try_recv try_recv_any pending with_timeout close sleep
-  now log choose record records publish isend irecv irecv_any batch ssend issend probe try_probe
+  now log choose checkpoint record records publish isend irecv irecv_any batch ssend issend probe
+  try_probe
   wait_any wait_all leave group]]
 
 local Handle = { methods = {}, __uncopyable = "a rank that is driven by hand" }

@@ -18,6 +18,8 @@ local execution = { DEFAULT_SEED = 1 }
 ---@field seed integer
 ---@field schedule? ranklab.core.Schedule answers the choices, when exploring or replaying
 ---@field recall? ranklab.Recall compares its programs with those of other runs
+---@field repeats? ranklab.Repeats
+---@field drew? boolean the script itself used the seed
 ---@field job? ranklab.Job under `--launched`
 ---@field brief? boolean one of many, so hints are not worth finding
 ---@field plugins? ranklab.Plugin[]
@@ -42,6 +44,7 @@ local execution = { DEFAULT_SEED = 1 }
 ---@field expect? ranklab.Expectation
 ---@field schedule? ranklab.core.Schedule
 ---@field recall? ranklab.Recall
+---@field repeats? ranklab.Repeats made for this function
 ---@field job? ranklab.Job
 ---@field brief? boolean
 ---@field kept_faults? table<string, true>
@@ -142,7 +145,7 @@ local function call(fn, run)
     after_each()
   end
 
-  run.seeded = run.seeded or drew
+  run.seeded, run.drew = run.seeded or drew, drew
   if unordered_at and run.backend == "sim" then
     table.insert(run.warnings, warnings.unordered_keys(unordered_at))
   end
@@ -204,6 +207,7 @@ function execution.run(fn, settings)
     seed = settings.seed or execution.DEFAULT_SEED,
     schedule = settings.schedule,
     recall = settings.recall,
+    repeats = settings.repeats,
     job = settings.job,
     brief = settings.brief,
     kept_faults = settings.kept_faults,
@@ -213,7 +217,11 @@ function execution.run(fn, settings)
     logs = {},
     unrun = {},
   }
-  local caught = call(fn, run)
+  local caught = call(run.repeats and run.repeats:begin_run() or fn, run)
+  if run.repeats then
+    local pruned = run.schedule and run.schedule:state() == "pruned"
+    run.repeats:end_run(pruned or not caught and (run.schedule ~= nil or not run.drew))
+  end
   ---@type ranklab.Outcome
   local outcome = {
     status = "passed",

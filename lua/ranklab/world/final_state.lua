@@ -76,6 +76,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---One worker's last reply.
 ---@class ranklab.WorkerReport
 ---@field ending string
+---@field key? string see worker/repeats.lua
 ---@field time number
 ---@field seeded? boolean
 ---@field ranks table<integer, ranklab.Entry> those that did not return

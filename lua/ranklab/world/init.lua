@@ -60,6 +60,8 @@ local plan_of = lookup.plan_of
 ---@field spawns ranklab.Spawn[]
 ---@field plugins ranklab.Plugin[]
 ---@field recall? ranklab.RecallSettings
+---@field repeats? ranklab.RepeatSettings
+---@field results_only? boolean the script is given nothing else of a world that passes
 ---@field faults_by_hand? integer how many of its faults the debugger added
 ---@field on_pause? fun(value: any, worker: ranklab.WorkerHandle): any see `worker.pause`
 ---@field bases? table<integer, ranklab.Snapshot> see isolation/delta.lua
@@ -288,6 +290,9 @@ end
 ---Runs the world to its end, and raises the first cause of a failure, with `.report`.
 ---@return table<integer, any> results each rank's first return value
 function World:run()
+  if plans[self] then
+    plans[self].results_only = true
+  end
   local report = World.try_run(self)
   if report.error then
     report.error.report = report

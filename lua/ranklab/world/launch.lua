@@ -47,6 +47,7 @@ local text = require("ranklab.base.text")
 ---@field schedule? string
 ---@field brief? boolean
 ---@field recall? ranklab.RecallSettings
+---@field repeats? ranklab.RepeatSettings
 ---@field plugins? {module: string, settings: any}[]
 
 ---@class ranklab.ConfigBlock
@@ -139,6 +140,7 @@ local function make_configs(plan, blocks, status_table, shared)
       schedule = shared:add(run and run.schedule),
       brief = run and run.brief,
       recall = plan.recall,
+      repeats = plan.repeats,
       plugins = plugins,
     }
     add_blocks(configs[worker], blocks, status_table:block(worker - 1))
@@ -222,6 +224,7 @@ Launch.__index = Launch
 function Launch.new(plan)
   leave_if_pruned(plan.run)
   adapt(plan, plan.run)
+  plan.repeats = plan.run and plan.run.repeats and plan.run.repeats:settings_for(plan)
   local self = setmetatable({ plan = plan }, Launch)
   self.blocks, self.refusals = claims.resolve(plan)
   self.status_table = core.status_table(plan.size, plan.workers)
@@ -256,6 +259,9 @@ function Launch:conclude(result)
   plan.shared:__close()
   if plan.recall then
     assert(run and run.recall):note(result)
+  end
+  if plan.repeats then
+    assert(run and run.repeats):catch_up(plan, result.workers[1].report, self.status_table)
   end
   if result.ending ~= "interrupted" then
     leave_if_pruned(run)

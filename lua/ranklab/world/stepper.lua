@@ -5,6 +5,7 @@ local Launch = require("ranklab.world.launch")
 local ThreadChannel = require("ranklab.world.thread_channel")
 local claims = require("ranklab.world.claims")
 local core = require("ranklab.core")
+local effects = require("ranklab.base.effects")
 local errors = require("ranklab.base.errors")
 local raised = require("ranklab.base.raised")
 local stalls = require("ranklab.diagnosis.stalls")
@@ -138,6 +139,20 @@ function Stepper:check_invariants(change, before)
   end
 end
 
+---What an invariant remembers is part of the states that a search compares.
+---@param command table
+---@return ranklab.core.Schedule? schedule nil if none will be compared
+---@return ranklab.Reach?
+function Stepper:survey_invariants(command)
+  local schedule, functions = self.plan.run and self.plan.run.schedule, {}
+  if command.op == "finish" and self.plan.invariants and schedule and schedule:checkpoints() then
+    for at, invariant in ipairs(self.plan.invariants) do
+      functions[at] = invariant.holds
+    end
+    return schedule, effects.reach(functions)
+  end
+end
+
 ---@param command table
 ---@param stops? fun(change: ranklab.Standstill): boolean is asked after each change
 ---@return ranklab.Standstill? still nil if the worker ended the world
@@ -146,6 +161,7 @@ function Stepper:converse(command, stops)
   self.breakable = command.op == "step" and command.seconds > 0 and not self.plan.run
   self.coordinator.patient = command.op ~= "finish" and not self.plan.run
   self.coordinator:restart_clock()
+  local schedule, reach = self:survey_invariants(command)
   while true do
     local before = self.state
     self.threads:send(self.worker, command)
@@ -155,6 +171,9 @@ function Stepper:converse(command, stops)
     end
     if self.state ~= before then
       self.broken = self.broken or self:check_invariants(still, before)
+      if schedule and not effects.is_unchanged(reach) then
+        schedule:note_script_remembers()
+      end
     end
     local op = stops and not self.broken and stops(still) and "stop" or self:must_break() and "cut"
     command = { op = self.broken and "stop_for_good" or op or "go" }

@@ -218,6 +218,19 @@ static int read_status_table(lua_State *L)
     return 1;
 }
 
+static int clear_status_table(lua_State *L)
+{
+    status_table_clear(handle_check(L, 1, HANDLE_STATUS_TABLE)->object);
+    return 0;
+}
+
+static int count_clearings(lua_State *L)
+{
+    const struct status_table *status_table = handle_check(L, 1, HANDLE_STATUS_TABLE)->object;
+    lua_pushinteger(L, (lua_Integer)status_table_clearings(status_table));
+    return 1;
+}
+
 /* chain_end(rank) returns the end and the number of links to it, or nothing. */
 static int chain_end(lua_State *L)
 {
@@ -247,10 +260,9 @@ void engine_register(lua_State *L)
         {"close", close_engine},  {NULL, NULL}};
     static const luaL_Reg events[] = {
         {"__gc", close_engine}, {"__close", close_engine}, {NULL, NULL}};
-    static const luaL_Reg status_table_methods[] = {{"read", read_status_table},
-                                                    {"block", status_table_block},
-                                                    {"chain_end", chain_end},
-                                                    {NULL, NULL}};
+    static const luaL_Reg status_table_methods[] = {
+        {"read", read_status_table},   {"block", status_table_block},  {"chain_end", chain_end},
+        {"clear", clear_status_table}, {"clearings", count_clearings}, {NULL, NULL}};
     static const luaL_Reg functions[] = {
         {"engine", create_engine}, {"status_table", create_status_table}, {NULL, NULL}};
     luaL_newmetatable(L, METATABLE);

@@ -43,6 +43,12 @@ static int world_now(lua_State *L)
     return 1;
 }
 
+static int rank_now(lua_State *L)
+{
+    view_running_rank(L)->engine->clock_was_read = true;
+    return world_now(L);
+}
+
 static int rank_choose(lua_State *L)
 {
     const struct view *view = NULL;
@@ -138,18 +144,27 @@ static int has_left(lua_State *L)
     return 1;
 }
 
+/* show_mark(mark, signature) */
 static int show_mark(lua_State *L)
 {
-    atomic_store_explicit(&view_running_rank(L)->entry->mark, (uint64_t)luaL_checkinteger(L, 1),
-                          memory_order_relaxed);
+    struct rank *rank = view_running_rank(L);
+    struct rank_call call = {.kind = CALL_COLLECTIVE, .facts = {(uint64_t)luaL_checkinteger(L, 1)}};
+    call.bytes = luaL_checklstring(L, 2, &call.length);
+    atomic_store_explicit(&rank->entry->mark, call.facts[0], memory_order_relaxed);
+    strategy_note_call(rank, &call);
     return 0;
 }
 
-static int note_output(lua_State *L)
+/* note_call(kind, bytes) */
+static int note_call(lua_State *L)
 {
+    static const char *const kinds[] = {"checkpoint", "record", "publish", "result", NULL};
     struct rank *rank = view_running_rank(L);
-    if (rank->engine->strategy->timekeeper)
-        rank->engine->strategy->timekeeper->note_output(rank);
+    struct rank_call call = {.kind = luaL_checkoption(L, 1, NULL, kinds)};
+    call.bytes = luaL_checklstring(L, 2, &call.length);
+    if (call.kind == CALL_CHECKPOINT)
+        call.facts[0] = coroutine_of(rank->owner)->determinism.random;
+    strategy_note_call(rank, &call);
     return 0;
 }
 
@@ -253,7 +268,7 @@ static int rank_tostring(lua_State *L)
 void rank_register(lua_State *L)
 {
     static const luaL_Reg methods[] = {
-        {"sleep", rank_sleep}, {"now", world_now}, {"choose", rank_choose}, {NULL, NULL}};
+        {"sleep", rank_sleep}, {"now", rank_now}, {"choose", rank_choose}, {NULL, NULL}};
     static const luaL_Reg primitives[] = {{"method", wrap_method},
                                           {"current", current},
                                           {"note_loss", note_loss},
@@ -264,7 +279,7 @@ void rank_register(lua_State *L)
                                           {"leave", parking_leave},
                                           {"note", note},
                                           {"show_mark", show_mark},
-                                          {"note_output", note_output},
+                                          {"note_call", note_call},
                                           {"halted", halted},
                                           {"thread", own_thread},
                                           {"watch_wraps", watch_wraps},

@@ -28,7 +28,7 @@ static void prescribe(lua_State *L, struct schedule *schedule, int list)
     }
 }
 
-/* schedule{early_timeouts, crashes, restarts, departures} */
+/* schedule{early_timeouts, crashes, restarts, most_states, departures} */
 static int create_schedule(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
@@ -41,7 +41,7 @@ static int create_schedule(lua_State *L)
     schedule->early_timeouts = (uint64_t)field_integer(L, 1, "early_timeouts", 0);
     schedule->crashes = (uint64_t)field_integer(L, 1, "crashes", 0);
     schedule->restarts = (uint64_t)field_integer(L, 1, "restarts", 0);
-    schedule->max_departures = UINT64_MAX;
+    schedule->visits.most_states = (size_t)field_integer(L, 1, "most_states", MOST_STATES);
     if (lua_istable(L, 2))
         prescribe(L, schedule, 2);
     return 1;
@@ -79,6 +79,69 @@ static int restart(lua_State *L)
     return 0;
 }
 
+static int enter(lua_State *L)
+{
+    struct schedule *schedule = check_schedule(L);
+    schedule_restart(schedule, UINT64_MAX);
+    lua_getfield(L, 2, "departures");
+    prescribe(L, schedule, lua_gettop(L));
+    if (schedule->prescribed_count)
+        schedule->part_length = schedule->prescribed[schedule->prescribed_count - 1].position + 1;
+    return 0;
+}
+
+static void append_departure(lua_State *L, size_t position, uint64_t option)
+{
+    lua_createtable(L, 0, 2);
+    set_integer(L, "position", (lua_Integer)position);
+    set_integer(L, "option", (lua_Integer)option);
+    lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+}
+
+/* The list is on top of the stack, above the departures before `position`. */
+static void append_part(lua_State *L, size_t position, uint64_t option, double share, bool extra)
+{
+    lua_Integer count = (lua_Integer)lua_rawlen(L, -2);
+    lua_createtable(L, 0, 3);
+    lua_createtable(L, (int)count + 1, 0);
+    for (lua_Integer at = 1; at <= count; at++) {
+        lua_rawgeti(L, -4, at);
+        lua_rawseti(L, -2, at);
+    }
+    append_departure(L, position, option);
+    lua_setfield(L, -2, "departures");
+    lua_pushnumber(L, share);
+    lua_setfield(L, -2, "share");
+    set_flag(L, "extra", extra);
+    lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+}
+
+/* rest(more) lists what is left of the present part, outermost first. With `more`, the trail
+ * itself has yet to be run. Shares are estimated as if each choice's options led to equally many
+ * schedules (Knuth, "Estimating the efficiency of backtrack programs", 1975). */
+static int rest(lua_State *L)
+{
+    const struct schedule *schedule = check_schedule(L);
+    bool more = lua_toboolean(L, 2);
+    double share = 1;
+    lua_newtable(L);
+    lua_newtable(L);
+    for (size_t at = 0; at < schedule->length; at++) {
+        const struct choice *choice = &schedule->trail[at];
+        uint64_t next = choice->chosen + !(more && at + 1 == schedule->length);
+        share /= (double)(choice->options + choice->extra_wanted);
+        if (choice->extra_wanted && next <= choice->options)
+            append_part(L, at, choice->options, share, true);
+        if (at + 1 >= schedule->part_length && next < choice->options)
+            append_part(L, at, next, share * (double)(choice->options - next), false);
+        lua_pushvalue(L, -2);
+        if (choice->chosen)
+            append_departure(L, at, choice->chosen);
+        lua_pop(L, 1);
+    }
+    return 1;
+}
+
 static int overflowed(lua_State *L)
 {
     lua_pushboolean(L, check_schedule(L)->overflowed);
@@ -97,10 +160,33 @@ static int gap(lua_State *L)
     return 2;
 }
 
-static int fraction_done(lua_State *L)
+/* Returns nothing unless a rank has made a checkpoint. */
+static int checkpoints(lua_State *L)
 {
-    lua_pushnumber(L, schedule_fraction_done(check_schedule(L)));
+    const struct schedule *schedule = check_schedule(L);
+    if (!schedule->visits.wanted)
+        return 0;
+    lua_createtable(L, 0, 3);
+    set_integer(L, "states", (lua_Integer)schedule->visits.explored.count);
+    set_integer(L, "repeats", (lua_Integer)schedule->visits.repeats);
+    set_flag(L, "full", schedule->visits.full);
     return 1;
+}
+
+/* Returns the rank, its checkpoint's site, and where it did something else; or nothing. */
+static int omission(lua_State *L)
+{
+    const struct omission *found = &check_schedule(L)->omission;
+    lua_pushinteger(L, found->rank);
+    lua_pushinteger(L, (lua_Integer)found->checkpoint);
+    lua_pushinteger(L, (lua_Integer)found->where);
+    return found->checkpoint ? 3 : 0;
+}
+
+static int note_script_remembers(lua_State *L)
+{
+    check_schedule(L)->script_remembers = true;
+    return 0;
 }
 
 static void push_departure(lua_State *L, const struct choice *choice, size_t position)
@@ -155,9 +241,15 @@ void search_register(lua_State *L)
                                        {"advance", advance},
                                        {"departures", departures},
                                        {"restart", restart},
-                                       {"fraction_done", fraction_done},
+
                                        {"overflowed", overflowed},
                                        {"gap", gap},
+                                       {"enter", enter},
+                                       {"rest", rest},
+
+                                       {"checkpoints", checkpoints},
+                                       {"omission", omission},
+                                       {"note_script_remembers", note_script_remembers},
                                        {NULL, NULL}};
     handle_define(L, HANDLE_SCHEDULE, methods, NULL);
     lua_pushcfunction(L, create_schedule);

@@ -32,7 +32,7 @@ static struct announcement departure_of(struct engine *engine, const struct enve
 {
     if (envelope->kind != ENVELOPE_DATA)
         return *announcement_of(engine, envelope);
-    return (struct announcement){explorer_of(engine)->running->clock, engine->now};
+    return (struct announcement){explorer_of(engine)->running->clock, engine->now, envelope->from};
 }
 
 static struct choice offer_about(const struct envelope *envelope)
@@ -264,6 +264,7 @@ bool arrivals_carry(struct engine *engine, ranklab_message *message)
         waits_mark_all_stale(rank);
         return true;
     }
+    arrival.life = engine->ranks[envelope->from].restarts;
     *arrival_of(engine, envelope) = arrival;
     deliver(rank, message);
     return true;
@@ -364,8 +365,8 @@ void arrivals_note(struct engine *engine, enum step step, const struct envelope 
     } else if (step == STEP_SENT && envelope->kind != ENVELOPE_DATA) {
         struct explored_rank *state = &explorer->ranks[envelope->from];
         bool died = envelope->kind == ENVELOPE_DEATH;
-        *announcement_of(engine, envelope) =
-            (struct announcement){died ? state->clock : state->deadline, engine->now};
+        *announcement_of(engine, envelope) = (struct announcement){
+            died ? state->clock : state->deadline, engine->now, envelope->from};
         if (!died)
             return;
         state->died = state->clock;

@@ -1,7 +1,10 @@
 /* The ways in which a blocked rank could go on, and the choice between them. */
 #include "explorer.h"
 
+#include "base/hash.h"
 #include "engine/net/deaths.h"
+
+#include <limits.h>
 
 bool wait_receives(const struct rank *rank)
 {
@@ -30,10 +33,10 @@ static struct ending ending_of(const struct arrival *arrival, uint32_t peer)
 
 static void add_message(struct rank *rank, ranklab_message *message)
 {
-    struct ending ending =
-        ending_of(arrival_of(rank->engine, envelope_of(message)), message->source);
+    const struct arrival *arrival = arrival_of(rank->engine, envelope_of(message));
+    struct ending ending = ending_of(arrival, message->source);
     ending.message = message;
-    if (!arrival_of(rank->engine, envelope_of(message))->held_for_ever)
+    if (!arrival->held_for_ever)
         add(rank, ending);
 }
 
@@ -286,7 +289,8 @@ static struct moment last_chance(const struct ending *ending)
     return moment_plus(ending->moment, ending->yields ? LATE_STEP : 0);
 }
 
-/* Trying each of many messages would cost more than pruning the few runs that cannot happen. */
+/* Trying each of many messages would cost more than pruning the few runs that cannot happen. So
+ * would trying any after a checkpoint, where most runs are short and end at a known state. */
 enum { MOST_TRIED = 16 };
 
 static bool is_option(struct rank *rank, const struct ending *ending, const struct ending *earliest,
@@ -297,8 +301,8 @@ static bool is_option(struct rank *rank, const struct ending *ending, const stru
         return false;
     if (surely || !is_arrival(ending))
         return can_be_first(explorer, ending, earliest);
-    return timeline_earliest(&explorer->timeline, ending->moment) <=
-           timeline_latest(&explorer->timeline, last_chance(earliest));
+    return timeline_might_order(&explorer->timeline, moment_or_tie(ending->moment),
+                                last_chance(earliest));
 }
 
 /* Sets `offered` on the endings that are options, and counts them. */
@@ -309,12 +313,14 @@ static uint64_t offer_endings(struct rank *rank)
     bool may_miss = false;
     uint64_t count = 0;
     size_t first = 0, endings = explorer->endings.count;
-    while (endings > MOST_TRIED && first < endings &&
+    bool tries_each =
+        endings <= MOST_TRIED && (!explorer->timeline.epoch || wait_is_poll(&rank->wait));
+    while (!tries_each && first < endings &&
            !is_option(rank, &explorer->endings.items[first], earliest, true))
         first++;
     for (size_t at = endings; at-- > 0;) {
         struct ending *ending = &explorer->endings.items[at];
-        ending->possible = at >= first && is_option(rank, ending, earliest, endings <= MOST_TRIED);
+        ending->possible = at >= first && is_option(rank, ending, earliest, tries_each);
         may_miss |=
             ending->possible && ending->outcome == OUTCOME_TIMER && wait_is_poll(&rank->wait);
         ending->offered = ending->possible && !(may_miss && is_arrival(ending) &&
@@ -323,6 +329,41 @@ static uint64_t offer_endings(struct rank *rank)
         count += ending->offered;
     }
     return count;
+}
+
+static uint64_t hash_of_endings(const struct explorer *explorer)
+{
+    uint64_t hash = explorer->steps;
+    for (size_t at = 0; at < explorer->endings.count; at++) {
+        const struct ending *ending = &explorer->endings.items[at];
+        instant time = timeline_latest(&explorer->timeline, ending->moment);
+        hash = hash_combine(hash, (uint64_t)time + (uint64_t)(time >> 64) + ending->serial);
+    }
+    return hash | 1;
+}
+
+/* Finding the options is most of a search's work, so a run that repeats a choice reuses them. */
+static struct choice offer_of(struct rank *rank)
+{
+    struct explorer *explorer = explorer_of(rank->engine);
+    const struct schedule *schedule = rank->engine->schedule;
+    struct ending *endings = explorer->endings.items;
+    size_t count = explorer->endings.count;
+    struct choice offer = explore_offer(rank, CHOICE_MATCH, 0);
+    if (count > 1 && count <= sizeof offer.offered * CHAR_BIT && !wait_is_poll(&rank->wait))
+        offer.endings = hash_of_endings(explorer);
+    const struct choice *known =
+        schedule->position < schedule->length ? &schedule->trail[schedule->position] : NULL;
+    if (known && offer.endings && known->endings == offer.endings) {
+        for (size_t at = 0; at < count; at++)
+            endings[at].offered = known->offered >> at & 1;
+        offer.options = known->options;
+        return offer;
+    }
+    offer.options = offer_endings(rank);
+    for (size_t at = 0; offer.endings && at < count; at++)
+        offer.offered |= (uint64_t)endings[at].offered << at;
+    return offer;
 }
 
 static const struct ending *option(const struct explorer *explorer, uint64_t number)
@@ -394,15 +435,14 @@ const struct ending *endings_decide(struct rank *rank, size_t *position)
     if (!explorer->endings.count)
         return NULL;
     struct moment bound = last_chance(earliest_ending(explorer));
-    struct choice offer = explore_offer(rank, CHOICE_MATCH, offer_endings(rank)), *choice = &offer;
+    struct choice offer = offer_of(rank), *choice = &offer;
     if (!offer.options) {
         if (!explored(rank)->deferred)
             explorer_prune(engine);
         explored(rank)->deferred_stamp = explorer->stamps;
         return NULL;
     }
-    offer.has_extra = explorer->open_ended &&
-                      races_are_possible(rank, timeline_latest(&explorer->timeline, bound));
+    offer.has_extra = explorer->open_ended && races_are_possible(rank, bound);
     offer.detail = explored(rank)->blocked == WAITING ? rank->wait.activity : ACTIVITY_UNSTARTED;
     if (rank == &explorer->script.monitor)
         offer.kind = CHOICE_CHANGE;

@@ -15,6 +15,11 @@ static uint64_t answer(struct engine *engine, const struct question *question)
     if (question->kind == CHOICE_DELAY || question->kind == CHOICE_LATENCY)
         return 0;
     uint64_t chosen = explore_answer(engine, question, question->options);
+    if (question->kind == CHOICE_CHOOSE && engine->current) {
+        struct rank_call call = {.kind = CALL_CHOOSE, .facts = {question->options}};
+        checkpoints_note_call(engine->current, &call);
+        checkpoints_note_answer(engine->current, chosen);
+    }
     if (engine->schedule->mode == MODE_RECORD)
         recording_put(engine, question_key(engine, &explorer->counts, question), chosen);
     return chosen;
@@ -76,20 +81,6 @@ static void note_end(struct engine *engine)
     explorer->work_before_end = explorer->timeline.work;
 }
 
-/* Whether an ordinary rank's wait was decided without what a daemon may yet send. */
-static const struct rank *find_watcher(struct engine *engine)
-{
-    for (const struct rank *rank = engine->ranks; rank < engine->ranks + engine->size; rank++) {
-        const struct explored_rank *state = explored(rank);
-        for (size_t at = 0; !rank->daemon && at < state->watches.count; at++) {
-            const struct match *match = &state->watches.items[at].match;
-            if (match->any_source || engine->ranks[match->source].daemon)
-                return rank;
-        }
-    }
-    return NULL;
-}
-
 /* Daemons do all that they could have done by the time that the last other rank ends. */
 static bool lingers(struct engine *engine)
 {
@@ -99,7 +90,7 @@ static bool lingers(struct engine *engine)
     while (!engine->ready && !engine->steps.changes.count && !engine->failed &&
            !explore_gave_up(engine)) {
         if (explorer->steps_after_end++ == MOST_STEPS_AFTER_END) {
-            const struct rank *watcher = find_watcher(engine);
+            const struct rank *watcher = races_find_watcher(engine);
             if (watcher)
                 schedule_note_gap(engine->schedule, GAP_ENDLESS, watcher->where);
             return false;
@@ -137,9 +128,12 @@ static void record(struct engine *engine)
     }
 }
 
-static void note_output(struct rank *rank)
+static void note_call(struct rank *rank, const struct rank_call *call)
 {
     struct explored_rank *state = explored(rank);
+    checkpoints_note_call(rank, call);
+    if (call->kind != CALL_RECORD && call->kind != CALL_PUBLISH && call->kind != CALL_RESULT)
+        return;
     state->output = state->unsure;
     state->output_where = rank->where;
     state->clock_is_own = false;
@@ -253,7 +247,6 @@ bool explorer_attach(struct engine *engine)
                                                  .add_task = helpers_add_task,
                                                  .end_task = helpers_end_task,
                                                  .end_life = helpers_end_life,
-                                                 .note_output = note_output,
                                                  .begin_step = explored_steps_begin,
                                                  .stop_step = explored_steps_stop,
                                                  .end_step = explored_steps_end,
@@ -265,6 +258,7 @@ bool explorer_attach(struct engine *engine)
                                              .choose = answer,
                                              .advance = advance,
                                              .note = arrivals_note,
+                                             .note_call = note_call,
                                              .begin_wait = waits_begin,
                                              .arbitrate = waits_arbitrate,
                                              .gave_up = explore_gave_up,
@@ -278,6 +272,7 @@ bool explorer_attach(struct engine *engine)
     engine->strategy = &strategy;
     explorer->running = explorer->ranks;
     explored_steps_open(engine);
+    checkpoints_open(engine);
     for (uint32_t at = 0; at <= engine->size; at++) { /* with the registry */
         explorer->ranks[at].rank = &engine->ranks[at];
         engine->ranks[at].strategy_state = &explorer->ranks[at];

@@ -43,6 +43,7 @@ struct arrival {
     uint64_t lane;
     site where;
     uint32_t from, to;
+    uint32_t life;            /* of its sender */
     bool held_for_ever, gone; /* gone: received, or lost */
     uint64_t holder;          /* 1 + the number of the wildcard that it was last held for */
     bool is_news;
@@ -55,6 +56,7 @@ struct arrival {
 struct announcement {
     struct moment moment;
     nanos shown;
+    uint32_t rank;
 };
 
 struct explored_link {
@@ -86,6 +88,7 @@ struct watch {
     uint64_t postings;    /* those with lower numbers match first */
     uint64_t chooses_for; /* as in the explored_rank that waited */
     uint32_t life;
+    uint32_t epoch; /* the timeline's, when it was decided */
     enum { WATCH_RECEIVE, WATCH_POSTING, WATCH_COMPLETION } kind;
     bool yields; /* to the ending that was chosen, if both are there when the rank looks */
     bool heeds_deaths, beatable;
@@ -102,6 +105,14 @@ struct ending {
     bool yields;      /* to those listed before it, if both are there when the rank looks */
     bool looks_later; /* the rank sees it at any later moment of that instant */
     bool possible, offered;
+};
+
+/* All that a rank's code has to go on. Kept only in a search that has met a checkpoint. */
+struct past {
+    struct digest recent;  /* its last checkpoint, and its calls and their answers since */
+    struct digest lasting; /* what no checkpoint covers: records, a result, collectives */
+    struct digest published, shown_to_script;
+    site checkpoint;
 };
 
 struct explored_rank {
@@ -129,6 +140,7 @@ struct explored_rank {
     struct moment deadline, pause_end, crash_moment, collective_deadline, deferred_bound;
 
     /* The rest is used only in a rank itself. */
+    struct past past;
     bool had_helpers;
     size_t helpers; /* its tasks and choosers that have not ended */
     struct moment tasks_end;
@@ -165,6 +177,7 @@ struct step_event {
 struct pending_change {
     struct change change;
     struct arrival arrival;
+    struct digest published;
 };
 
 struct explored_steps {
@@ -178,6 +191,7 @@ struct explored_steps {
     struct explored_rank monitor_state;
     VECTOR(struct pending_change) changes;
     uint64_t changes_made;
+    struct digest changes_shown;
 };
 
 struct explorer {
@@ -203,6 +217,9 @@ struct explorer {
     bool ended; /* only daemons are left, since `end` */
     struct moment end;
     nanos shown_end;
+    bool keeps_pasts, had_tasks, had_failure;
+    struct digest script_past; /* the choices that the script could have learnt of: */
+    size_t script_position;    /* those before this one */
     struct explored_rank ranks[];
 };
 
@@ -361,13 +378,33 @@ void races_check_message(struct rank *rank, const ranklab_message *message, uint
                          bool held);
 void races_check_completion(struct rank *rank, const struct arrival *completion);
 void races_check_change(struct rank *monitor, const struct arrival *change);
+/* An ordinary rank that has decided a wait without what a daemon may yet send, or NULL. */
+const struct rank *races_find_watcher(const struct engine *engine);
 void races_check_deaths(struct engine *engine);
 /* Whether anything that is yet to be sent could end the rank's wait before `bound`. */
-bool races_are_possible(struct rank *rank, instant bound);
+bool races_are_possible(struct rank *rank, struct moment bound);
 /* Prunes the run if a rank waits for a later message that can no longer be in time. */
 void races_prune_hopeless(struct engine *engine);
 /* How often the polls at a site have missed a message that they could have seen. */
 uint64_t *races_misses(struct engine *engine, uint64_t serial, site poll);
+
+/* checkpoints.c */
+
+void checkpoints_open(struct engine *engine);
+/* The script has had the world, and so may depend on every choice so far. */
+void checkpoints_note_script(struct engine *engine);
+/* A checkpoint may prune the run. */
+void checkpoints_note_call(struct rank *rank, const struct rank_call *call);
+void checkpoints_note_wait(struct rank *rank, enum call_kind kind, const struct match *match,
+                           double timeout);
+void checkpoints_note_answer(struct rank *rank, uint64_t answer);
+void checkpoints_note_finding(struct rank *rank, const struct finding *found);
+void checkpoints_end_life(struct rank *rank);
+
+/* state_key.c */
+
+/* False if the state cannot be compared. `width` is that of its least certain moment. */
+bool state_key(struct engine *engine, struct digest *key, nanos *width);
 
 /* One line's polls may take a message after this many such misses, and else only when they must. */
 enum { MOST_FREE_MISSES = 1 };

@@ -105,6 +105,7 @@ void helpers_add_task(struct task *task, const struct task *after)
     struct rank *rank = &task->rank;
     struct engine *engine = rank->engine;
     bool of_registry = rank->owner == engine_registry(engine);
+    explorer_of(engine)->had_tasks = true;
     if (!of_registry && rank->owner->tasks_made == 1 &&
         (engine->settings.bandwidth > 0 || find_unvaried_fault(rank)))
         schedule_note_gap(engine->schedule, GAP_TASKS, task->request.where);
@@ -144,5 +145,6 @@ void helpers_end_life(struct rank *rank)
         (rank->newest_task ||
          timeline_can_order(timeline_of(engine), state->clock, state->tasks_end)))
         schedule_note_gap(engine->schedule, GAP_TASKS, rank->where);
+    checkpoints_end_life(rank);
     postings_abandon(rank);
 }

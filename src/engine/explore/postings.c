@@ -223,6 +223,7 @@ void postings_add(struct request *request)
     struct match match = request_match(request);
     ranklab_message *message = match.any_source ? NULL : mailbox_take(&rank->inbox, &match);
     poster->clock_is_own = false;
+    checkpoints_note_wait(request->rank, CALL_POST, &match, 0);
     if (message) {
         struct arrival *arrival = arrival_of(rank->engine, envelope_of(message));
         arrival->posted = true;

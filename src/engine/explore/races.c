@@ -44,6 +44,7 @@ void races_watch(struct rank *rank, const struct ending *ending, size_t position
                               state->chooses_for ? state->chooses_for : rank->engine->requests_made,
                           .chooses_for = state->chooses_for,
                           .life = rank->restarts,
+                          .epoch = timeline_of(rank->engine)->epoch,
                           .heeds_deaths = receive_heeds_deaths(wait, NULL)};
     if (wait->activity == ACTIVITY_WAIT_ANY) {
         for (uint32_t at = 0; at < wait->count; at++) {
@@ -116,33 +117,52 @@ static void require_later(struct engine *engine, const struct watch *watch, stru
 
 typedef bool concern(struct rank *rank, const struct watch *watch, const void *subject);
 
+/* The visits after a wait do not hold it, so they must not depend on what it does to the run. */
+static void spoil_visits_after(struct engine *engine, const struct watch *watch)
+{
+    struct visits *visits = &engine->schedule->visits;
+    visits_note_proof(visits, visits->made, watch->epoch);
+}
+
 /* Offers the extra option to each wait that the arrival could have ended, and then requires
- * that in this run it ended none. */
+ * that in this run it ended none. All this is dated as the wait is. */
 static void check(struct rank *rank, struct arrival arrival, concern *concerns, const void *subject)
 {
     struct engine *engine = rank->engine;
     struct timeline *timeline = timeline_of(engine);
     struct watch *watches = explored(rank)->watches.items;
     size_t count = explored(rank)->watches.count, first = count;
+    uint32_t epoch = timeline->epoch;
     if (arrival.held_for_ever)
         return;
-    while (first && timeline_can_order(timeline, arrival.moment, watches[first - 1].end))
-        first--;
+    visits_note_receivers(&engine->schedule->visits, visits_bit_of(rank->id));
+    for (; first; first--) {
+        timeline->epoch = watches[first - 1].epoch;
+        if (!timeline_can_order(timeline, arrival.moment, watches[first - 1].end))
+            break;
+    }
     for (size_t at = first; at < count; at++) {
         struct watch *watch = &watches[at];
+        timeline->epoch = watch->epoch;
         watch->beatable =
             concerns(rank, watch, subject) &&
             timeline_can_order(timeline, as_seen(engine, watch, arrival.moment), watch->bound);
         if (!watch->beatable || watch->position == NO_POSITION || engine->failed)
             continue;
+        if (watch->poll)
+            spoil_visits_after(engine, watch);
         if (!watch->poll ||
             (*races_misses(engine, arrival.serial, watch->poll))++ <= MOST_FREE_MISSES)
             engine->schedule->trail[watch->position].extra_wanted = true;
     }
-    for (size_t at = count; at-- > first;) {
+    for (size_t at = count; at-- > first && !explore_gave_up(engine);) {
+        timeline->epoch = watches[at].epoch;
         if (watches[at].beatable)
             require_later(engine, &watches[at], arrival);
+        if (explore_gave_up(engine))
+            spoil_visits_after(engine, &watches[at]);
     }
+    timeline->epoch = epoch;
 }
 
 struct delivery {
@@ -211,6 +231,7 @@ void races_check_deaths(struct engine *engine)
     struct explorer *explorer = explorer_of(engine);
     for (size_t at = 0; at < explorer->died.count; at++) {
         uint32_t peer = explorer->died.items[at];
+        visits_note_receivers(&engine->schedule->visits, ALL_RECEIVERS);
         for (struct rank *rank = engine->ranks; rank < engine->ranks + engine->size; rank++) {
             if (!explored(rank)->watches.count || !engine->deaths)
                 continue;
@@ -224,25 +245,38 @@ void races_check_deaths(struct engine *engine)
     explorer->died.count = 0;
 }
 
-static bool may_act_before(const struct rank *rank, instant bound)
+const struct rank *races_find_watcher(const struct engine *engine)
 {
-    const struct timeline *timeline = timeline_of(rank->engine);
+    for (const struct rank *rank = engine->ranks; rank < engine->ranks + engine->size; rank++) {
+        const struct explored_rank *state = explored(rank);
+        for (size_t at = 0; !rank->daemon && at < state->watches.count; at++) {
+            const struct match *match = &state->watches.items[at].match;
+            if (match->any_source || engine->ranks[match->source].daemon)
+                return rank;
+        }
+    }
+    return NULL;
+}
+
+static bool may_act_before(const struct rank *rank, struct moment bound)
+{
+    struct timeline *timeline = timeline_of(rank->engine);
     const struct explored_rank *state = explored(rank);
     if (state->helpers)
         return true;
     if (!state->blocked)
         return rank->state == RANK_READY;
     if (rank->restarting || wait_receives(rank))
-        return timeline_earliest(timeline, state->clock) < bound;
-    if (state->crash && timeline_earliest(timeline, state->crash_moment) < bound)
+        return timeline_might_order(timeline, state->clock, bound);
+    if (state->crash && timeline_might_order(timeline, state->crash_moment, bound))
         return true;
     if (state->paused)
         return state->shown_pause_end != NEVER &&
-               timeline_earliest(timeline, state->pause_end) < bound;
-    return state->has_deadline && timeline_earliest(timeline, state->deadline) < bound;
+               timeline_might_order(timeline, state->pause_end, bound);
+    return state->has_deadline && timeline_might_order(timeline, state->deadline, bound);
 }
 
-bool races_are_possible(struct rank *rank, instant bound)
+bool races_are_possible(struct rank *rank, struct moment bound)
 {
     struct engine *engine = rank->engine;
     if (explored(rank->owner)->helpers)
@@ -272,17 +306,18 @@ static bool can_move_before(struct rank *rank, struct moment bound)
 void races_prune_hopeless(struct engine *engine)
 {
     struct explorer *explorer = explorer_of(engine);
-    if (!explorer->deferred.count || explorer->steps % STEPS_BETWEEN_LOOKS)
+    if (!explorer->deferred.count)
         return;
     const struct explored_rank *state = explorer->deferred.items[0];
     const struct rank *rank = state->rank;
-    if (!rank)
+    uint64_t steps = explorer->steps - state->deferred_step;
+    if (!rank || (steps > STEPS_BETWEEN_LOOKS && steps % STEPS_BETWEEN_LOOKS))
         return;
     bool hopeful = rank->timer.slot;
     for (size_t at = 0; at < engine->timers.count && !hopeful; at++)
         hopeful = can_move_before(TIMER_OWNER(engine->timers.heap[at].timer, struct rank),
                                   state->deferred_bound);
-    if (hopeful && explorer->steps - state->deferred_step < MOST_STEPS_DEFERRED)
+    if (hopeful && steps < MOST_STEPS_DEFERRED)
         return;
     if (hopeful)
         schedule_note_gap(engine->schedule, GAP_ENDLESS, rank->where);

@@ -6,8 +6,11 @@
 struct schedule *schedule_create(void)
 {
     struct schedule *schedule = calloc(1, sizeof *schedule);
-    if (schedule)
-        atomic_init(&schedule->references, 1);
+    if (!schedule)
+        return NULL;
+    atomic_init(&schedule->references, 1);
+    schedule->max_departures = UINT64_MAX;
+    schedule->visits.most_states = MOST_STATES;
     return schedule;
 }
 
@@ -22,6 +25,8 @@ void schedule_release(struct schedule *schedule)
     if (!schedule || atomic_fetch_sub(&schedule->references, 1) != 1)
         return;
     pair_map_clear(&schedule->recording);
+    visits_forget(&schedule->visits);
+    free(schedule->visits.path.items);
     free(schedule->trail);
     free(schedule->prescribed);
     free(schedule);
@@ -37,8 +42,10 @@ void schedule_begin_run(struct schedule *schedule, enum schedule_mode mode)
     pair_map_clear(&schedule->recording);
     schedule->position = schedule->next_prescribed = 0;
     schedule->early_timeouts_used = schedule->crashes_used = schedule->restarts_used = 0;
+    schedule->visits.made = 0;
+    schedule->varied = SIZE_MAX;
     if (schedule->prescribed)
-        schedule->length = 0;
+        schedule->length = schedule->visits.path.count = 0;
 }
 
 void schedule_note_gap(struct schedule *schedule, enum gap gap, site where)
@@ -105,38 +112,53 @@ void schedule_end_run(struct schedule *schedule)
         schedule->state = SCHEDULE_DIVERGED;
 }
 
-bool schedule_advance(struct schedule *schedule)
+static uint64_t count_departures(const struct schedule *schedule)
 {
     uint64_t departures = 0;
     for (size_t at = 0; at < schedule->length; at++)
         departures += schedule->trail[at].chosen != 0;
+    return departures;
+}
+
+uint64_t schedule_departures_left(const struct schedule *schedule)
+{
+    return schedule->max_departures == UINT64_MAX
+               ? UINT64_MAX
+               : schedule->max_departures - count_departures(schedule);
+}
+
+static void drop_prescribed(struct schedule *schedule)
+{
+    free(schedule->prescribed);
+    schedule->prescribed = NULL;
+    schedule->prescribed_count = schedule->next_prescribed = 0;
+}
+
+bool schedule_advance(struct schedule *schedule)
+{
+    drop_prescribed(schedule);
+    uint64_t departures = count_departures(schedule);
+    bool more = false;
     for (; schedule->length; schedule->length--) {
         struct choice *last = &schedule->trail[schedule->length - 1];
+        bool is_outermost = schedule->length <= schedule->part_length;
         departures -= last->chosen != 0;
-        if (departures < schedule->max_departures &&
-            last->chosen + 1 < last->options + last->extra_wanted) {
-            last->chosen++;
-            return true;
-        }
+        more = schedule->length <= schedule->varied && departures < schedule->max_departures &&
+               last->chosen + 1 < last->options + (last->extra_wanted && !is_outermost);
+        last->chosen += more;
+        if (more || is_outermost)
+            break;
     }
-    return false;
+    visits_leave(&schedule->visits, schedule->length, true);
+    return more;
 }
 
 void schedule_restart(struct schedule *schedule, uint64_t max_departures)
 {
-    schedule->length = 0;
+    drop_prescribed(schedule);
+    schedule->length = schedule->part_length = 0;
     schedule->max_departures = max_departures;
-}
-
-double schedule_fraction_done(const struct schedule *schedule)
-{
-    double done = 0, weight = 1;
-    for (size_t at = 0; at < schedule->length; at++) {
-        const struct choice *choice = &schedule->trail[at];
-        weight /= (double)(choice->options + choice->extra_wanted);
-        done += weight * (double)choice->chosen;
-    }
-    return done;
+    visits_leave(&schedule->visits, 0, false);
 }
 
 uint64_t schedule_fingerprint(const struct schedule *schedule)

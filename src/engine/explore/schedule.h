@@ -1,6 +1,6 @@
 /* The choices of one run of a scenario, and the depth-first search over them.
  *
- * The search is stateless, as in VeriSoft (Godefroid, POPL 1997): each run starts
+ * As in VeriSoft (Godefroid, POPL 1997), each run starts
  * afresh, repeats the choices on the trail, and takes option 0 from there on. A
  * departure is any other option. The coordinator and one worker use a schedule in
  * turn, never at once. */
@@ -8,6 +8,7 @@
 #define RANKLAB_SCHEDULE_H
 
 #include "engine/strategy.h"
+#include "visits.h"
 
 #include <stdatomic.h>
 #include <stddef.h>
@@ -25,6 +26,8 @@ enum outcome {
 struct choice {
     site where;
     uint64_t options;
+    /* Of a wait: a hash of its endings, and a bit for each that is an option. */
+    uint64_t endings, offered;
     uint64_t chosen; /* `options` itself is the extra one */
     uint32_t rank;
     uint32_t peer;       /* whose message was taken, or is affected */
@@ -73,6 +76,12 @@ enum schedule_mode {
     MODE_VERSION_1,
 };
 
+/* With the same past since a checkpoint, a rank has done two things. */
+struct omission {
+    site checkpoint, where;
+    uint32_t rank;
+};
+
 struct schedule {
     atomic_uint references;
     enum schedule_mode mode;
@@ -88,8 +97,16 @@ struct schedule {
     size_t length, capacity;
     struct departure *prescribed; /* by position; owned */
     size_t prescribed_count;
+    /* Of a part of a search: its prescribed choices stay, but for the last one's later options.
+     * The extra options of them all are other parts. */
+    size_t part_length;
+
+    struct visits visits;
+    struct omission omission; /* the first */
 
     /* Of the run under way. */
+    size_t varied;         /* no choice from here on will be taken another way */
+    bool script_remembers; /* its invariants keep something of the changes that they see */
     enum schedule_state state;
     size_t position, next_prescribed;
     uint32_t worlds;
@@ -117,12 +134,11 @@ void schedule_end_run(struct schedule *schedule);
 /* Moves to the next schedule; false when all have been run. */
 bool schedule_advance(struct schedule *schedule);
 
+/* How many more the run under way may make. */
+uint64_t schedule_departures_left(const struct schedule *schedule);
+
 /* Starts the search again, over the schedules with at most that many departures. */
 void schedule_restart(struct schedule *schedule, uint64_t max_departures);
-
-/* Estimates the share of schedules before the next one, as if each choice's options led to
- * equally many (Knuth, "Estimating the efficiency of backtrack programs", 1975). */
-double schedule_fraction_done(const struct schedule *schedule);
 
 /* Identifies the choices offered up to the last departure. Lines are left out, so
  * that an edit elsewhere in the script does not change it. */

@@ -46,6 +46,7 @@ void explored_steps_begin(struct engine *engine, nanos span, bool may_stop)
 {
     struct explored_steps *steps = steps_of(engine);
     steps->has_limit = nanos_add(steps->shown, span) != NEVER;
+    checkpoints_note_script(engine);
     steps->may_stop = may_stop;
     steps->stopped = false;
     if (steps->has_limit) {
@@ -243,8 +244,9 @@ void explored_steps_order(struct engine *engine, struct change change)
     struct explored_rank *state = &explorer->ranks[change.rank];
     struct arrival arrival = {
         .moment = state->clock, .serial = steps->changes_made++, .stamp = explorer->stamps++};
+    struct digest published = change.crashed ? (struct digest){0} : state->past.published;
     state->clock_is_own = false;
-    APPEND(engine, steps->changes, (struct pending_change){change, arrival});
+    APPEND(engine, steps->changes, (struct pending_change){change, arrival, published});
     races_check_change(&steps->monitor, &arrival);
     waits_mark_stale(&steps->monitor);
 }
@@ -256,6 +258,9 @@ void explored_steps_take(struct engine *engine, uint32_t rank)
     while (change->change.rank != rank)
         change++;
     steps_add_change(engine, change->change);
+    explorer_of(engine)->ranks[rank].past.shown_to_script = change->published;
+    digest_add(&steps->changes_shown, rank);
+    digest_add_digest(&steps->changes_shown, change->published);
     /* A rank that has crashed may be in its next life by now. */
     if (!change->change.crashed) {
         struct explored_rank *state = explorer_of(engine)->running =

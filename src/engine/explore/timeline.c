@@ -9,7 +9,7 @@ enum { MOST_CONSTRAINTS = 1 << 23, MOST_WORK = 1 << 27 };
 
 /* `left` is at most the later of the terms. */
 struct constraint {
-    uint32_t left, terms;
+    uint32_t left, terms, epoch;
     uint32_t right[2], next_use[2];
     instant offset[2];
 };
@@ -35,19 +35,20 @@ static instant later(instant one, instant other)
     return one > other ? one : other;
 }
 
-static uint32_t add_unknown(struct timeline *timeline, instant earliest, instant latest)
+static uint32_t add_unknown(struct timeline *timeline, instant earliest, instant latest,
+                            instant ceiling)
 {
     timeline->too_large |= latest >= NEVER * NANOSECOND;
     if (timeline->too_large || !EXTEND(timeline, unknowns, unknown))
         return 0;
-    timeline->unknowns[timeline->unknown_count] =
-        (struct unknown){.latest = latest, .earliest = earliest, .first_use = NONE};
+    timeline->unknowns[timeline->unknown_count] = (struct unknown){
+        .latest = latest, .earliest = earliest, .ceiling = ceiling, .first_use = NONE};
     return (uint32_t)timeline->unknown_count++;
 }
 
 bool timeline_open(struct timeline *timeline)
 {
-    add_unknown(timeline, 0, 0);
+    add_unknown(timeline, 0, 0, 0);
     return !timeline->out_of_memory;
 }
 
@@ -68,7 +69,8 @@ static void constrain(struct timeline *timeline, struct moment left, const struc
         return;
     uint32_t index = (uint32_t)timeline->constraint_count++;
     struct constraint *constraint = &timeline->constraints[index];
-    *constraint = (struct constraint){.left = left.unknown, .terms = count};
+    *constraint =
+        (struct constraint){.left = left.unknown, .terms = count, .epoch = timeline->epoch};
     for (uint32_t at = 0; at < count; at++) {
         struct unknown *right = &timeline->unknowns[terms[at].unknown];
         constraint->right[at] = terms[at].unknown;
@@ -78,12 +80,18 @@ static void constrain(struct timeline *timeline, struct moment left, const struc
     }
 }
 
+static instant ceiling_of(const struct timeline *timeline, struct moment moment)
+{
+    return timeline->unknowns[moment.unknown].ceiling + moment.offset;
+}
+
+/* After a visit, what is left out here must not depend on earlier constraints. */
 static bool is_plainly_at_most(const struct timeline *timeline, struct moment one,
                                struct moment other)
 {
-    return one.unknown == other.unknown
-               ? one.offset <= other.offset
-               : timeline_latest(timeline, one) <= timeline_earliest(timeline, other);
+    if (one.unknown == other.unknown)
+        return one.offset <= other.offset;
+    return !timeline->epoch && timeline_latest(timeline, one) <= timeline_earliest(timeline, other);
 }
 
 /* Moves the two so that the first `count` of them hold the later one, and returns `count`. */
@@ -104,7 +112,8 @@ struct moment timeline_within_later(struct timeline *timeline, struct interval o
     instant earliest =
         later(timeline_earliest(timeline, from[0]), timeline_earliest(timeline, from[1]));
     instant latest = later(timeline_latest(timeline, to[0]), timeline_latest(timeline, to[1]));
-    struct moment made = {add_unknown(timeline, earliest, latest), 0};
+    instant ceiling = later(ceiling_of(timeline, to[0]), ceiling_of(timeline, to[1]));
+    struct moment made = {add_unknown(timeline, earliest, latest, ceiling), 0};
     constrain(timeline, made, to, tos);
     for (uint32_t at = 0; at < froms; at++)
         constrain(timeline, from[at], &made, 1);
@@ -143,7 +152,7 @@ struct slack {
     instant lowered, fixed;
 };
 
-static struct slack slack_of(struct timeline *timeline, const struct constraint *constraint)
+static inline struct slack slack_of(struct timeline *timeline, const struct constraint *constraint)
 {
     struct slack slack = {-UNBOUNDED, -UNBOUNDED};
     for (uint32_t at = 0; at < constraint->terms; at++) {
@@ -191,8 +200,10 @@ static instant common_step(struct timeline *timeline, instant step)
         EACH_USE(use, timeline, unknown)
         {
             const struct constraint *constraint = &timeline->constraints[use];
+            if (is_lowering(timeline, constraint->left))
+                continue;
             struct slack slack = slack_of(timeline, constraint);
-            if (!is_lowering(timeline, constraint->left) && slack.fixed < 0 && slack.lowered < step)
+            if (slack.fixed < 0 && slack.lowered < step)
                 step = slack.lowered;
         }
     }
@@ -212,6 +223,40 @@ static bool lower_gathered(struct timeline *timeline, instant step)
     return true;
 }
 
+/* Every term of a reason was gathered before the unknown that it lowers. */
+static uint32_t oldest_reason(struct timeline *timeline, uint32_t wanted)
+{
+    for (size_t at = 0; at < timeline->lowering_count; at++) {
+        struct unknown *unknown = &timeline->unknowns[timeline->lowering[at]];
+        unknown->oldest = NONE;
+        if (unknown->reason == NONE)
+            continue;
+        const struct constraint *reason = &timeline->constraints[unknown->reason];
+        unknown->oldest = reason->epoch;
+        for (uint32_t term = 0; term < reason->terms; term++) {
+            uint32_t oldest = timeline->unknowns[reason->right[term]].oldest;
+            unknown->oldest = oldest < unknown->oldest ? oldest : unknown->oldest;
+        }
+    }
+    return timeline->unknowns[wanted].oldest;
+}
+
+/* Returns false. With `by_cycle`, `bound` has been gathered as following `moment` all the way. */
+static bool rule_out(struct timeline *timeline, struct moment moment, struct moment bound,
+                     bool by_cycle)
+{
+    if (!timeline->epoch || moment.unknown == bound.unknown)
+        return false;
+    nanos gap = instant_nanos(timeline_earliest(timeline, moment)) -
+                instant_nanos(ceiling_of(timeline, bound));
+    if (gap <= 0 && by_cycle)
+        visits_note_proof(timeline->visits, timeline->epoch,
+                          oldest_reason(timeline, bound.unknown));
+    else
+        visits_note_gap(timeline->visits, timeline->epoch, gap > 0 ? gap : 0);
+    return false;
+}
+
 /* Each step is one that every solution must take, so the result is again the latest. */
 static bool lower_to(struct timeline *timeline, struct moment moment, struct moment bound)
 {
@@ -222,17 +267,17 @@ static bool lower_to(struct timeline *timeline, struct moment moment, struct mom
             return true;
         if (timeline_earliest(timeline, moment) > timeline_latest(timeline, bound) ||
             timeline->too_large || timeline->out_of_memory)
-            return false;
+            return rule_out(timeline, moment, bound, false);
         timeline->mark++;
         timeline->lowering_count = 0;
         join_lowering(timeline, moment.unknown, NONE);
         gather(timeline, true);
         if (is_lowering(timeline, bound.unknown))
-            return false;
+            return rule_out(timeline, moment, bound, true);
         gather(timeline, false);
         instant most = is_lowering(timeline, bound.unknown) ? UNBOUNDED : excess;
         if (is_lowering(timeline, 0) || !lower_gathered(timeline, common_step(timeline, most)))
-            return false;
+            return rule_out(timeline, moment, bound, false);
     }
 }
 
@@ -253,6 +298,12 @@ bool timeline_can_order(struct timeline *timeline, struct moment first, struct m
     bool possible = lower_to(timeline, moment_plus(first, LEAST_STEP), second);
     timeline_roll_back(timeline, trial);
     return possible;
+}
+
+bool timeline_might_order(struct timeline *timeline, struct moment first, struct moment second)
+{
+    return timeline_earliest(timeline, first) < timeline_latest(timeline, second) ||
+           rule_out(timeline, first, second, false);
 }
 
 size_t timeline_begin_trial(struct timeline *timeline)

@@ -8,6 +8,7 @@
 #define RANKLAB_TIMELINE_H
 
 #include "base/clock.h"
+#include "visits.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -51,8 +52,9 @@ struct interval {
 struct unknown {
     instant latest;   /* its value in the latest solution */
     instant earliest; /* no solution has it lower */
-    uint32_t first_use, reason;
-    uint64_t mark;
+    instant ceiling;  /* none would have it higher, even if no moments had been ordered */
+    uint32_t first_use, reason, mark;
+    uint32_t oldest; /* the least epoch among the constraints behind `reason` */
 };
 
 struct timeline {
@@ -62,7 +64,10 @@ struct timeline {
     uint32_t *lowering;        /* the unknowns that are being lowered together */
     size_t unknown_count, constraint_count, change_count, lowering_count;
     size_t unknown_capacity, constraint_capacity, change_capacity, lowering_capacity;
-    uint64_t mark, work;
+    uint64_t work;
+    uint32_t mark;
+    uint32_t epoch;        /* how many visits came before what is being decided */
+    struct visits *visits; /* is told of each order that is ruled out */
     /* After either, answers are void. */
     bool out_of_memory, too_large;
 };
@@ -99,6 +104,9 @@ static inline struct moment moment_or_tie(struct moment moment)
 bool timeline_order(struct timeline *timeline, struct moment first, struct moment second);
 /* Whether timeline_order would succeed. */
 bool timeline_can_order(struct timeline *timeline, struct moment first, struct moment second);
+
+/* Cheaper, and sometimes true where that is false. */
+bool timeline_might_order(struct timeline *timeline, struct moment first, struct moment second);
 
 /* A trial may order moments but make none. Trials do not nest. */
 size_t timeline_begin_trial(struct timeline *timeline);

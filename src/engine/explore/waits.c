@@ -151,6 +151,8 @@ static void move_clock(struct rank *rank, const struct ending *ending)
                           explorer_of(rank->engine)->endings.count == 1;
     state->shown = shown > state->shown ? shown : state->shown;
     rank->engine->now = state->shown;
+    if (rank->engine->schedule->visits.include_clock)
+        checkpoints_note_answer(rank, (uint64_t)state->shown);
 }
 
 /* A wait for any takes no request that completes before this, so a death or a crash gets there. */
@@ -342,6 +344,10 @@ void waits_begin(struct rank *rank)
     struct engine *engine = rank->engine;
     struct explored_rank *state = explored(rank);
     struct recording_key key = tie_key(engine, TIE_WAIT, rank->id, rank->waits);
+    /* What is left of a collective's timeout is worked out from the clock. */
+    checkpoints_note_wait(rank, CALL_WAIT, &rank->wait.match,
+                          rank->wait.activity == ACTIVITY_COLLECTIVE ? 0 : rank->wait.timeout);
+    checkpoints_note_answer(rank, (uint64_t)rank->wait.count << 32 | rank->wait.activity);
     state->decided = false;
     state->early_position = NO_POSITION;
     state->start = state->clock;
@@ -367,7 +373,7 @@ void waits_park(struct rank *rank)
 }
 
 /* A named receive whose message has come, and that nothing else can end, need not park. */
-struct finding waits_arbitrate(struct rank *rank, struct finding found)
+static struct finding arbitrate(struct rank *rank, struct finding found)
 {
     struct engine *engine = rank->engine;
     struct explored_rank *state = explored(rank);
@@ -389,5 +395,12 @@ struct finding waits_arbitrate(struct rank *rank, struct finding found)
         return (struct finding){0};
     state->start = state->clock = timeline_later(timeline, state->clock, arrival);
     state->clock_is_own = false;
+    return found;
+}
+
+struct finding waits_arbitrate(struct rank *rank, struct finding found)
+{
+    found = arbitrate(rank, found);
+    checkpoints_note_finding(rank, &found);
     return found;
 }

@@ -6,6 +6,7 @@
 #ifndef RANKLAB_ABANDONED_RECEIVES_H
 #define RANKLAB_ABANDONED_RECEIVES_H
 
+#include "base/digest.h"
 #include "engine/engine.h"
 
 /* With `distinct` it stands for one more message even with no send since the last. */
@@ -17,5 +18,7 @@ void abandoned_receives_note_receive(struct rank *rank, const ranklab_message *m
 
 /* Uses up an abandoned receive that accounts for this unread message, if there is one. */
 bool abandoned_receives_excuse(struct rank *rank, const ranklab_message *message);
+
+struct digest abandoned_receives_digest(const struct engine *engine);
 
 #endif

@@ -58,6 +58,12 @@ void send_message(struct rank *rank, struct envelope *envelope, const void *payl
 {
     struct engine *engine = rank->engine;
     bool scripted = !(envelope->flags & ENVELOPE_COLLECTIVE);
+    if (engine->schedule) {
+        uint64_t peer = (uint64_t)envelope->to << 32 | envelope->flags;
+        struct rank_call call = {
+            CALL_SEND, {envelope->context, envelope->tag, peer}, payload, length};
+        strategy_note_call(rank, &call);
+    }
     envelope->from = rank->id;
     envelope->flags |=
         (rank->daemon ? ENVELOPE_FROM_DAEMON : 0) | (rank_is_task(rank) ? ENVELOPE_FROM_TASK : 0);

@@ -145,9 +145,17 @@ static int patched_randomseed(lua_State *L)
     return 2;
 }
 
+static const nanos *read_clock(lua_State *L)
+{
+    const struct determinism *determinism = patch_determinism(L);
+    if (determinism->clock_was_read)
+        *determinism->clock_was_read = true;
+    return determinism->clock;
+}
+
 static int patched_clock(lua_State *L)
 {
-    const nanos *clock = patch_determinism(L)->clock;
+    const nanos *clock = read_clock(L);
     if (!clock)
         return patch_delegate(L);
     lua_pushnumber(L, nanos_to_seconds(*clock));
@@ -156,7 +164,7 @@ static int patched_clock(lua_State *L)
 
 static int patched_time(lua_State *L)
 {
-    const nanos *clock = patch_determinism(L)->clock;
+    const nanos *clock = read_clock(L);
     if (!clock || !lua_isnoneornil(L, 1))
         return patch_delegate(L);
     lua_pushinteger(L, EPOCH + *clock / SECOND);
@@ -165,7 +173,7 @@ static int patched_time(lua_State *L)
 
 static int patched_date(lua_State *L)
 {
-    const nanos *clock = patch_determinism(L)->clock;
+    const nanos *clock = read_clock(L);
     if (clock && lua_isnoneornil(L, 2)) {
         lua_settop(L, 1);
         lua_pushinteger(L, EPOCH + *clock / SECOND);
@@ -198,6 +206,15 @@ static int reset_determinism(lua_State *L)
     const nanos *clock = lua_toboolean(L, 2) ? &STANDSTILL : NULL;
     push_library_state(L)->fallback =
         (struct determinism){.random = hash_scramble(seed), .clock = clock};
+    return 0;
+}
+
+static int reseed(lua_State *L)
+{
+    uint64_t seed = (uint64_t)luaL_checkinteger(L, 1);
+    struct determinism *determinism = &push_library_state(L)->fallback;
+    if (!determinism->seeded)
+        determinism->random = hash_scramble(seed);
     return 0;
 }
 
@@ -234,6 +251,7 @@ void determinism_register(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"make_deterministic", make_deterministic},
                                          {"reset_determinism", reset_determinism},
+                                         {"reseed", reseed},
                                          {"read_determinism", read_determinism},
                                          {"release_determinism", release_determinism},
                                          {"unobserved", unobserved},
