@@ -17,6 +17,16 @@ function test_the_manuals_example_hangs_only_under_nccl()
   lu.assertStrContains(output, "rank 1 got 0.0")
 end
 
+-- An installed command finds the adapter by such a path.
+function test_the_adapters_frames_are_hidden_under_a_path_with_dots()
+  local cpath = os.getenv("RANKLAB_BUILD") .. "/bin/../lib/lua/5.4/?.so;;"
+  local words = { "lua", "-e", ("package.cpath = %q .. package.cpath"):format(cpath) }
+  table.move({ "src/launcher.lua", "torch", "-n", "2", torch.PYTHON }, 1, 5, 4, words)
+  local output = shell.run(shell.join(words) .. " docs/examples/exchange.py").output
+  lu.assertStrContains(output, "exchange.py:10  dist.irecv from 1")
+  lu.assertNotStrContains(output, "called from")
+end
+
 function test_a_script_that_makes_no_call_is_no_pass()
   local output = run(2, { ["a.py"] = "print('no ranks here')" }, torch.PYTHON, "a.py")
   lu.assertStrContains(output, "nothing was checked")

@@ -28,7 +28,7 @@ class Place(NamedTuple):
 @functools.cache
 def owner(file: str) -> str:
     """One of "adapter", "torch", "package", "python" and "script"."""
-    if file.startswith(ADAPTER):
+    if os.path.normpath(file).startswith(ADAPTER):
         return "adapter"
     torch = sys.modules.get("torch")
     if torch and file.startswith(os.path.dirname(str(torch.__file__)) + os.sep):
