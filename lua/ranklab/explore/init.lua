@@ -23,7 +23,7 @@ local explore = { parse_token = token.parse, DEFAULT_MAX_SCHEDULES = 100000 }
 ---@field replay? string
 
 -- A task ends after this long, so that an idle process can have some of its parts.
-local SECONDS_A_TASK, LEAST_RUNS_A_TASK = 0.2, 8
+local SECONDS_A_TASK, LEAST_RUNS_A_TASK = 0.1, 8
 
 ---@param searcher ranklab.Searcher
 ---@param outcome ranklab.SearchOutcome

@@ -64,6 +64,24 @@ function Parts:spare()
   return (runs < in_order and in_order or budget) - runs - self.reserved
 end
 
+---@param parts ranklab.SearchPart[]
+---@param takers integer
+---@return ranklab.SearchPart[] taken about one taker's share, in their order
+---@return ranklab.SearchPart[] left
+local function deal(parts, takers)
+  local taken, left, room = {}, {}, 0
+  for _, part in ipairs(parts) do
+    room = room + part.share / takers
+  end
+  for at = #parts, 1, -1 do
+    local part = parts[at]
+    local fits = takers == 1 or not taken[1] or part.share <= room
+    room = room - (fits and part.share or 0)
+    table.insert(fits and taken or left, 1, part)
+  end
+  return taken, left
+end
+
 ---@param idle integer how many processes are asking for a task
 ---@param jobs integer how many there are
 ---@return ranklab.SearchTask? task nil until another has finished
@@ -75,15 +93,9 @@ function Parts:next(idle, jobs)
     self.concluding = true
     return { parts = waiting, most = self.budget - runs, earlier_runs = runs, tally = self.tally }
   end
-  local task = { parts = waiting, most = (spare + jobs - 1) // jobs, earlier_runs = runs }
-  self.waiting, self.reserved = {}, self.reserved + task.most
-  if idle > 1 and waiting[2] then
-    local largest = 1
-    for at, part in ipairs(waiting) do
-      largest = part.share > waiting[largest].share and at or largest
-    end
-    task.parts, self.waiting = { table.remove(waiting, largest) }, waiting
-  end
+  local task = { most = (spare + jobs - 1) // jobs, earlier_runs = runs }
+  self.reserved = self.reserved + task.most
+  task.parts, self.waiting = deal(waiting, idle)
   return task
 end
 

@@ -12,6 +12,7 @@ local tally = require("ranklab.explore.tally")
 ---The schedules that begin with these departures, or with a later option of the last one.
 ---@class ranklab.SearchPart
 ---@field departures {position: integer, option: integer}[] none for the whole search
+---@field last? integer the greatest such option
 ---@field share number an estimate of its size, as a fraction of the whole
 ---@field extra? boolean the last departure is an extra option, which several parts may ask for
 

@@ -83,6 +83,7 @@ static int enter(lua_State *L)
 {
     struct schedule *schedule = check_schedule(L);
     schedule_restart(schedule, UINT64_MAX);
+    schedule->last_of_part = (uint64_t)field_integer(L, 2, "last", 0);
     lua_getfield(L, 2, "departures");
     prescribe(L, schedule, lua_gettop(L));
     if (schedule->prescribed_count)
@@ -98,9 +99,17 @@ static void append_departure(lua_State *L, size_t position, uint64_t option)
     lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
 }
 
-/* The list is on top of the stack, above the departures before `position`. */
-static void append_part(lua_State *L, size_t position, uint64_t option, double share, bool extra)
+struct range {
+    uint64_t first, end;
+};
+
+/* The list is on top of the stack, above the departures before `position`. `share` is of one
+ * option. */
+static void append_part(lua_State *L, size_t position, struct range options, double share,
+                        bool extra)
 {
+    if (options.first >= options.end)
+        return;
     lua_Integer count = (lua_Integer)lua_rawlen(L, -2);
     lua_createtable(L, 0, 3);
     lua_createtable(L, (int)count + 1, 0);
@@ -108,10 +117,10 @@ static void append_part(lua_State *L, size_t position, uint64_t option, double s
         lua_rawgeti(L, -4, at);
         lua_rawseti(L, -2, at);
     }
-    append_departure(L, position, option);
+    append_departure(L, position, options.first);
     lua_setfield(L, -2, "departures");
-    lua_pushnumber(L, share);
-    lua_setfield(L, -2, "share");
+    set_integer(L, "last", (lua_Integer)options.end - 1);
+    set_number(L, "share", share * (double)(options.end - options.first));
     set_flag(L, "extra", extra);
     lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
 }
@@ -130,10 +139,16 @@ static int rest(lua_State *L)
         const struct choice *choice = &schedule->trail[at];
         uint64_t next = choice->chosen + !(more && at + 1 == schedule->length);
         share /= (double)(choice->options + choice->extra_wanted);
-        if (choice->extra_wanted && next <= choice->options)
-            append_part(L, at, choice->options, share, true);
-        if (at + 1 >= schedule->part_length && next < choice->options)
-            append_part(L, at, next, share * (double)(choice->options - next), false);
+        uint64_t end = choice->options;
+        if (choice->extra_wanted && next <= end)
+            append_part(L, at, (struct range){end, end + 1}, share, true);
+        if (at + 1 == schedule->part_length && schedule->last_of_part < end)
+            end = schedule->last_of_part + 1;
+        if (at + 1 >= schedule->part_length && next < end) {
+            uint64_t middle = next + (end - next) / 2;
+            append_part(L, at, (struct range){middle, end}, share, false);
+            append_part(L, at, (struct range){next, middle}, share, false);
+        }
         lua_pushvalue(L, -2);
         if (choice->chosen)
             append_departure(L, at, choice->chosen);

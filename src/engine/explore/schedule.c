@@ -144,7 +144,8 @@ bool schedule_advance(struct schedule *schedule)
         bool is_outermost = schedule->length <= schedule->part_length;
         departures -= last->chosen != 0;
         more = schedule->length <= schedule->varied && departures < schedule->max_departures &&
-               last->chosen + 1 < last->options + (last->extra_wanted && !is_outermost);
+               last->chosen <
+                   (is_outermost ? schedule->last_of_part : last->options + last->extra_wanted - 1);
         last->chosen += more;
         if (more || is_outermost)
             break;

@@ -97,9 +97,10 @@ struct schedule {
     size_t length, capacity;
     struct departure *prescribed; /* by position; owned */
     size_t prescribed_count;
-    /* Of a part of a search: its prescribed choices stay, but for the last one's later options.
+    /* Of a part of a search: its prescribed choices stay, but the last goes on up to an option.
      * The extra options of them all are other parts. */
     size_t part_length;
+    uint64_t last_of_part;
 
     struct visits visits;
     struct omission omission; /* the first */
