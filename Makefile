@@ -1,7 +1,10 @@
 # `make help` lists the targets. The rules for each topic are in src/make/.
 
 PREFIX ?= /usr/local
-LUA ?= lua5.4
+# Distributions differ in what they call Lua 5.4, both its interpreter and its pkg-config file.
+LUA_NAMES := lua5.4 lua-5.4 lua54 lua
+LUA ?= $(firstword $(foreach name,$(LUA_NAMES),$(if $(shell command -v $(name)),$(name))) lua5.4)
+LUA := $(LUA)
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 VERSION := $(shell sed -n 's/^version = "\(.*\)-[0-9]*"/\1/p' $(wildcard *.rockspec) /dev/null)

@@ -5,6 +5,7 @@ version = "0.1.0-1"
 source = { url = "file://.build/ranklab-0.1.0.tar.gz", dir = "ranklab-0.1.0" }
 description = {
   summary = "Test rank-based message passing on threads, sockets or a deterministic simulator",
+  license = "NOASSERTION",
 }
 supported_platforms = { "linux" }
 dependencies = {
@@ -17,7 +18,12 @@ dependencies = {
 external_dependencies = { SODIUM = { header = "sodium.h" }, DW = { header = "elfutils/libdwfl.h" } }
 build = {
   type = "make",
-  variables = { BUILD = ".build/rock", LUA_CFLAGS = "-I$(LUA_INCDIR)", CFLAGS = "$(CFLAGS)" },
+  variables = {
+    BUILD = ".build/rock",
+    CFLAGS = "$(CFLAGS)",
+    LUA = "$(LUA)",
+    LUA_CFLAGS = "-I$(LUA_INCDIR)",
+  },
   install_target = "install-module",
   install_variables = { LUADIR = "$(LUADIR)", LUA_LIBDIR = "$(LIBDIR)" },
   install = { bin = { ranklab = "src/launcher.lua" } },

@@ -1,7 +1,8 @@
 # The Lua module, the C library, and commands that run them from the checkout.
 
 OBJCOPY ?= objcopy
-LUA_CFLAGS ?= $(shell $(PKG_CONFIG) --cflags lua5.4)
+LUA_CFLAGS ?= $(shell for name in $(LUA_NAMES); do \
+  $(PKG_CONFIG) --exists "$$name >= 5.4 $$name < 5.5" && exec $(PKG_CONFIG) --cflags $$name; done)
 SODIUM_CFLAGS ?= $(shell $(PKG_CONFIG) --cflags libsodium)
 DW_LIBS ?= -ldw
 DEMANGLE_LIBS ?= -l:libstdc++.so.6
@@ -47,8 +48,11 @@ COMMANDS := $(BUILD)/bin/lua $(BUILD)/bin/ranklab
 ## all: build the module, the C library and .build/bin/ranklab (the default)
 all: $(MODULE) $(LIBRARIES) $(COMMANDS)
 
+$(BUILD)/checked: FORCE
+	@sh src/make/check-system.sh $(call quote,$(LUA)) $(CC) $(LUA_CFLAGS) $(CPPFLAGS)
+
 # A change of compiler, flags or the set of sources rebuilds what it affects.
-$(BUILD)/flags: FORCE
+$(BUILD)/flags: FORCE $(BUILD)/checked
 	$(call keep,$(call quote,$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS)))
 $(BUILD)/objects: FORCE
 	$(call keep,$(patsubst $(BUILD)/%,%,$(MODULE_OBJECTS) $(LIBRARY_OBJECTS)))

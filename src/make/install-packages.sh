@@ -8,10 +8,13 @@ if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
   exit 0
 fi
 
+# A package that has been renamed provides its old name, as libreadline8t64 does libreadline8.
+present=$(dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides}\n' |
+  while read -r status names; do [ "$status" != installed ] || printf ' %s,' "$names"; done)
 missing=
 for package; do
-  case $(dpkg-query -W -f '${db:Status-Status} ' "$package" 2>/dev/null) in
-    installed\ * | *\ installed\ *) ;;
+  case $present in
+    *" $package "* | *" $package,"*) ;;
     *) missing="$missing $package" ;;
   esac
 done

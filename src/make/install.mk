@@ -8,9 +8,17 @@ LUA_LIBDIR ?= $(PREFIX)/lib/lua/5.4
 # $(call staged,PATH) is where PATH is written, as one shell word.
 staged = $(call quote,$(DESTDIR)$(1))
 
+MAN_PAGE := share/man/man1/ranklab.1
+COMPLETION := share/bash-completion/completions/ranklab
+$(BUILD)/$(MAN_PAGE) $(BUILD)/$(COMPLETION): $(MODULE) $(BUILD)/bin/lua src/make/describe_command.lua \
+  $(call files,lua/ranklab/cli,*.lua)
+	$(call say,WRITE) $(BUILD)/bin/lua src/make/describe_command.lua $(if $(filter %.1,$@),man,bash) >$@
+
 .PHONY: install install-module install-library uninstall dist
-## install: install the command, the module and the C library under PREFIX (and DESTDIR)
-install: install-module install-library
+## install: install the command, its man page, the module and the C library under PREFIX (and DESTDIR)
+install: install-module install-library $(BUILD)/$(MAN_PAGE) $(BUILD)/$(COMPLETION)
+	install -D -m 644 $(BUILD)/$(MAN_PAGE) $(call staged,$(PREFIX)/$(MAN_PAGE))
+	install -D -m 644 $(BUILD)/$(COMPLETION) $(call staged,$(PREFIX)/$(COMPLETION))
 	install -D -m 755 src/launcher.lua $(call staged,$(PREFIX)/bin/ranklab)
 	sed -i "1s|.*|#!$$(command -v $(LUA))|" $(call staged,$(PREFIX)/bin/ranklab)
 
@@ -35,7 +43,8 @@ install-library: $(LIBRARIES)
 uninstall:
 	rm -rf $(call staged,$(LUADIR)/ranklab) $(call staged,$(LUA_LIBDIR)/ranklab)
 	rm -f $(call staged,$(LUADIR)/ranklab.lua) $(foreach file,bin/ranklab include/ranklab.h \
-	  lib/libranklab.a lib/libranklab.so lib/$(SONAME) lib/pkgconfig/ranklab.pc, \
+	  lib/libranklab.a lib/libranklab.so lib/$(SONAME) lib/pkgconfig/ranklab.pc $(MAN_PAGE) \
+	  $(COMPLETION), \
 	  $(call staged,$(PREFIX)/$(file)))
 
 DISTRIBUTED = Makefile src lua scenarios tests docs $(wildcard README.md *.rockspec) \

@@ -3,7 +3,8 @@ PACKAGES := gcc libc6-dev binutils pkg-config lua5.4 liblua5.4-dev libsodium-dev
   lua-unit lua-argparse lua-dkjson lua-filesystem libreadline8 libstdc++6
 
 # What a target needs as well, when it is named beside `setup`. Alone, `setup` prepares for `test`.
-PACKAGES_test := python3 mpich openmpi-bin
+PACKAGES_test := groff-base python3 mpich openmpi-bin
+PACKAGES_test-newest-lua := $(PACKAGES_test)
 PACKAGES_lint := clang-format clang-tidy lua-check libclang-rt-dev libopenmpi-dev
 PACKAGES_fuzz := clang libclang-rt-dev
 PACKAGES_bench := g++ git libmpich-dev libopenmpi-dev libsimgrid-dev mpich openmpi-bin spin

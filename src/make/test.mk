@@ -36,3 +36,21 @@ test: all $(if $(ONLY),$(filter $(patsubst %,$(BUILD)/%%,$(ONLY:.c=)),$(C_TESTS)
 test-browser test-hosts test-packaging test-soak: test-%: all
 	@LUALS=$(call quote,$(LUALS)) $(RUN_TESTS) tests/$*
 test-packaging: $(LUALS)
+
+# That Lua is given the modules that this one has.
+NEWEST_LUA := $(CURDIR)/.build/newest-lua
+$(NEWEST_LUA)/bin/lua:
+	@command -v micromamba >/dev/null || { echo "Install micromamba."; exit 1; }
+	micromamba create -q -y -p $(call quote,$(NEWEST_LUA)) -c conda-forge 'lua=5.4.*'
+	mkdir -p $(call quote,$(NEWEST_LUA))/share/lua/5.4 $(call quote,$(NEWEST_LUA))/lib/lua/5.4
+	for name in argparse dkjson luaunit; do \
+	  ln -sf "$$($(LUA) -e "print(package.searchpath('$$name', package.path))")" \
+	    $(call quote,$(NEWEST_LUA))/share/lua/5.4 || exit; done
+	ln -sf "$$($(LUA) -e "print(package.searchpath('lfs', package.cpath))")" \
+	  $(call quote,$(NEWEST_LUA))/lib/lua/5.4
+
+.PHONY: test-newest-lua
+## test-newest-lua: run the tests on conda-forge's newest Lua 5.4
+test-newest-lua: $(NEWEST_LUA)/bin/lua
+	@$(MAKE) test BUILD=.build/with-newest-lua LUA=$(call quote,$<) \
+	  LUA_CFLAGS=-I$(call quote,$(NEWEST_LUA))/include

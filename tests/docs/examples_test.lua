@@ -105,6 +105,16 @@ function TestLinks.test_every_link_leads_somewhere()
   lu.assertEquals(broken, {})
 end
 
+function TestLinks.test_the_api_lists_every_kind_of_error()
+  local page = shell.read("docs/api.md")
+  local declared = shell.read("lua/ranklab/base/errors.lua"):match("ErrorKind(\n%-%-%-|.-)\n\n")
+  local of_runner = shell.run([[grep -rhoE '(kind = |failure\()"\w+"' lua/ranklab/cli]]).stdout
+  lu.assertStrContains(of_runner, "job_died")
+  for kind in (declared .. of_runner):gmatch('"([%w_]+)"') do
+    lu.assertStrContains(page, ("\n| `%s` |"):format(kind))
+  end
+end
+
 function TestLinks.test_the_readme_lists_every_page()
   local readme = shell.read("README.md")
   for _, page in ipairs({ table.unpack(pages(), 2) }) do

@@ -28,7 +28,8 @@ end
 
 function test_luarocks()
   local folder = assert_installs(UNPACK .. [[
-cd source && luarocks --lua-version 5.4 --tree "$prefix" make --deps-mode=none]])
+cd source && luarocks lint *.rockspec
+luarocks --lua-version 5.4 --tree "$prefix" make --deps-mode=none]])
   local annotations = folder .. "/prefix/share/lua/5.4/ranklab/meta/process.lua"
   lu.assertStrContains(shell.read(annotations), "---@meta")
 end

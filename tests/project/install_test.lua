@@ -31,6 +31,26 @@ function test_uninstall_removes_all_of_ours_and_no_more()
   lu.assertEquals(installed.sh("find stage ! -type d", root), "stage/opt/x/bin/other\n")
 end
 
+local COMPLETE = [[
+bash -c '. moved/share/bash-completion/completions/ranklab
+COMP_WORDS=(ranklab %s) COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _ranklab; echo " ${COMPREPLY[*]} "']]
+
+function test_the_man_page_and_the_completion_know_every_option_of_the_help()
+  local page = installed.sh("groff -man -Tascii -ww -P-cbou moved/share/man/man1/* 2>&1", root)
+  lu.assertNotStrContains(page, "warning:")
+  for _, name in ipairs({ "run", "exec", "mpi", "torch", "debug", "repl" }) do
+    local section = page:match("\nRANKLAB " .. name:upper() .. "(\n.-)\n%u")
+    local offered = installed.sh(COMPLETE:format(name .. " -"), root)
+    local options = installed.sh("moved/bin/ranklab " .. name .. " --help", root)
+    lu.assertStrContains(options, "--help")
+    for option in options:gmatch("\n +(%-[%w-]+)") do
+      lu.assertStrContains(section, " " .. option)
+      lu.assertStrContains(offered, " " .. option .. " ")
+    end
+  end
+  lu.assertEquals(installed.sh(COMPLETE:format("to"), root), " torch \n")
+end
+
 function test_a_plain_script_finds_the_module_under_the_prefix()
   local modules = root .. "/moved/share/lua/5.4/"
   local script = ("LUA_PATH='%s?.lua;%s?/init.lua;;' LUA_CPATH='%s;;' lua5.4 ring.lua"):format(

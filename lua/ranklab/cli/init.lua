@@ -63,6 +63,11 @@ local function make_parser(names)
   return parser
 end
 
+---@return table parser that knows every command
+function cli.parser()
+  return make_parser(NAMES)
+end
+
 ---argparse takes a negative number for an option, unless `=` joins it to its own.
 ---@param arguments string[]
 ---@param word string? that it did not know
@@ -84,7 +89,7 @@ local function dispatch(arguments)
     return require("ranklab.cli.worker").serve()
   end
   if #arguments == 0 then
-    io.stderr:write(make_parser(NAMES):get_help(), "\n")
+    io.stderr:write(cli.parser():get_help(), "\n")
     return usage.STATUS
   end
   if arguments[1] == "help" then
