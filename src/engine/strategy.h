@@ -66,6 +66,7 @@ enum call_kind {
     CALL_RECORD,
     CALL_PUBLISH,
     CALL_RESULT,
+    CALL_MISHAP, /* ranklab's Lua code keeps a trace of what the rank has just met */
     CALL_COLLECTIVE,
     CALL_SEND,
     CALL_WAIT,

@@ -48,6 +48,19 @@ function test_a_script_that_keeps_count_runs_every_time()
   end
 end
 
+function test_a_count_is_seen_behind_the_wrappers_of_a_scenario()
+  local folder = command.project(GATHER .. [[
+local function counting()
+  local count = 0
+  return function() gather(5):run() count = count + 1 assert(count < 100) end
+end
+ranklab.scenario("ignoring", { ignore = { "unused_fault" } }, counting())
+test_function = counting()
+TestClass = { tearDown = function() end, test_method = counting() }]])
+  local result = shell.run("ranklab run a.lua --explore", { cwd = folder })
+  lu.assertStrContains(result.stdout, "3 failed")
+end
+
 function test_ranks_run_every_time_and_see_nothing_of_another_run()
   for _, options in ipairs(BOTH) do
     local result = run([[
@@ -79,6 +92,23 @@ function test_a_script_that_reads_the_time_or_the_seed_sees_each()
   lu.assertEquals(run("gather(2):run() assert(math.random(500) > 1)", "--runs 5000").status, 1)
 end
 
+function test_a_script_that_reads_the_wall_clock_has_an_effect()
+  local seen = false
+  require("ranklab.base.effects").watch_calls(function()
+    require("ranklab").now()
+  end, function() seen = true end)
+  lu.assertTrue(seen)
+end
+
+function test_a_world_that_was_made_before_the_first_ran_has_the_reported_seed()
+  local body = [[
+local second = gather(1, function() error("drew " .. math.random(1 << 40)) end)
+if gather(5, function(_, order) return order == "54321" end):run()[0] then second:run() end]]
+  local swept = run(body, "--runs 2000").stdout
+  local again = run(body, "--seed " .. swept:match("%-%-seed (%d+)")).stdout
+  lu.assertEquals(again:match("drew %d+"), (assert(swept:match("drew %d+"))))
+end
+
 -- Each run is slow enough that the first job must give some of the search back.
 local SLOW = [[
 gather(4, function(_, order)
@@ -95,4 +125,17 @@ function test_jobs_share_a_search_and_give_its_verdict()
   local failing = SLOW:format('assert(order ~= "4312")')
   local token = run(failing, "--explore --jobs 2").stdout:match("%-%-replay (%S+)")
   lu.assertEquals(run(failing, "--replay " .. token).status, 1)
+end
+
+function test_a_job_keeps_searches_of_one_function_apart()
+  local Parts, explore = require("ranklab.explore.parts"), require("ranklab.explore")
+  local function fn()
+    local world = require("ranklab").world(2)
+    world:spawn(0, function(me) me:recv(1, me:choose(2) * 0) end)
+    world:spawn(1, function(me) me:send(0, 0, "") end)
+    world:run()
+  end
+  lu.assertNil((explore.run_task(fn, {}, Parts.new(2):next(1, 2))))
+  local outcome = explore.run_task(fn, { crashes = 1 }, Parts.new(99):next(1, 1))
+  lu.assertEquals(outcome.status, "failed")
 end

@@ -235,3 +235,42 @@ function test_states_of_two_worlds_are_kept_apart()
   end)
   lu.assertEquals(found, { ["12 10"] = true, ["21 10"] = true })
 end
+
+-- Only the last of many paths leaves a trace, and no checkpoint has it.
+local function check_last_path_counts(fn)
+  local outcome = explore.run(fn, {})
+  lu.assertEquals(outcome.status, "failed", outcome.verdict)
+  lu.assertStrContains(outcome.error.message, "the last path")
+end
+
+function test_an_error_counts_though_a_crash_cuts_its_clean_up_short()
+  check_last_path_counts(function()
+    local world = ranklab.world(2)
+    world:crash(0, { after_sends = 1 })
+    world:spawn(0, function(me)
+      local _ <close> = setmetatable({}, { __close = function() me:send(1, 1, "") end })
+      assert(me:choose(40) < 40, "the last path")
+    end)
+    world:spawn(1, function(me)
+      me:recv(0, 1)
+      me:checkpoint(nil)
+    end)
+    world:run()
+  end)
+end
+
+-- Rank 1 may die before or after the barrier, or in it, and what follows need not declare which.
+function test_what_a_collective_has_met_need_not_be_declared()
+  for _, bounds in ipairs({ { crashes = 1 }, { restarts = 1 } }) do
+    outcomes(function()
+      local world = ranklab.world(2, { unread = "allow", timeout = 1 })
+      world:spawn_all(function(me)
+        for round = 1, 2 do
+          me:checkpoint(round)
+          pcall(me.barrier, me)
+        end
+      end)
+      return world:try_run().ok
+    end, bounds)
+  end
+end

@@ -55,10 +55,15 @@ function effects.reach(functions)
     end
   end
   add(functions)
+  local wrappers = {} -- ranklab's own, as around a LuaUnit test
+  for _, fn in ipairs(functions) do
+    wrappers[fn] = true
+  end
   for at = 1, MOST_REACHED do
     local value = waiting[at]
     local kind = type(value)
     local info = kind == "function" and getinfo(value, "Su")
+    local is_library = info and installation.is_library(info.source)
     if value == nil then
       return { tables = tables, digest = digest(tables), upvalues = upvalues, kept = kept }
     elseif kind == "table" then
@@ -68,11 +73,14 @@ function effects.reach(functions)
         add(key)
         add(field)
       end
-    elseif info and info.nups > 0 and not installation.is_library(info.source)
+    elseif info and info.nups > 0 and (not is_library or wrappers[value])
       and not (info.what == "C" and is_standard(value)) then
       for index = 1, info.nups do
         local _, held = getupvalue(value, index)
         upvalues[#upvalues + 1] = { fn = value, index = index, value = held }
+        if is_library and type(held) == "function" then
+          wrappers[held] = true
+        end
         add(held)
       end
     elseif kind == "thread" or kind == "userdata" and not file_type(value --[[@as any]]) then
@@ -110,6 +118,7 @@ local function find_harmless()
       harmless[value] = true
     end
   end
+  harmless[core.now] = nil -- it would show the time of all the runs that the worker adds
   return harmless
 end
 

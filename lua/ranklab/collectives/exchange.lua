@@ -190,6 +190,7 @@ function Exchange:keep_if_early(peer, tag, payload, sites)
     self.early = self.early or {}
     self.early[peer] = self.early[peer] or {}
     self.early[peer][tag] = { payload, sites }
+    runtime.note_call("mishap", "early message")
   end
 end
 

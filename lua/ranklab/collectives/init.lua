@@ -69,6 +69,7 @@ local function perform(line, exchange, collective, communicate)
     exchange.log.failed = not ok or nil
   end
   if not ok then
+    runtime.note_call("mishap", "failed collective")
     error(result, 0)
   end
   return result

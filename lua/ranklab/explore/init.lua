@@ -94,19 +94,19 @@ local function run_parts(searcher, task)
 end
 
 ---The searcher of the latest task, which knows the states that it has explored.
----@type {fn: function, searcher: ranklab.Searcher}?
+---@type {fn: function, search: integer, searcher: ranklab.Searcher}?
 local kept
 
 ---Does a process's share of a search; see parts.lua.
 ---@param fn function
----@param settings ranklab.SearchSettings the same for each task of a function
+---@param settings ranklab.SearchSettings the same for each task of a search
 ---@param task ranklab.SearchTask
 ---@return ranklab.SearchOutcome? outcome if the search is decided
 ---@return ranklab.SearchProgress?
 function explore.run_task(fn, settings, task)
-  if not kept or kept.fn ~= fn then
+  if not kept or kept.fn ~= fn or kept.search ~= task.search then
     local _ <close> = kept and kept.searcher
-    kept = { fn = fn, searcher = Searcher.new(fn, settings) }
+    kept = { fn = fn, search = task.search, searcher = Searcher.new(fn, settings) }
   end
   local searcher, final, left = kept.searcher, nil, task.parts
   searcher.settings, searcher.earlier_runs = settings, task.earlier_runs

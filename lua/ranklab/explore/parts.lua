@@ -4,6 +4,7 @@ local tally = require("ranklab.explore.tally")
 
 ---What a process is to do. Plain data.
 ---@class ranklab.SearchTask
+---@field search integer tells it from the tasks of other searches
 ---@field parts ranklab.SearchPart[] in the order to run them
 ---@field most integer runs
 ---@field earlier_runs integer
@@ -16,6 +17,7 @@ local tally = require("ranklab.explore.tally")
 
 ---@class ranklab.SearchParts
 ---@field tally ranklab.Tally
+---@field private number integer
 ---@field private budget integer
 ---@field private waiting ranklab.SearchPart[]
 ---@field private extras table<string, true> those that have been asked for
@@ -45,11 +47,14 @@ function Parts.is_hopeless(parts, runs, budget)
   return runs / HOPELESS > budget * done
 end
 
+local searches = 0
+
 ---@param budget integer
 ---@return ranklab.SearchParts
 function Parts.new(budget)
+  searches = searches + 1
   local self = { budget = budget, tally = tally.new(), extras = {}, reserved = 0 }
-  self.waiting = { { departures = {}, share = 1 } }
+  self.number, self.waiting = searches, { { departures = {}, share = 1 } }
   return setmetatable(self, Parts)
 end
 
@@ -87,13 +92,14 @@ end
 ---@return ranklab.SearchTask? task nil until another has finished
 function Parts:next(idle, jobs)
   local waiting, spare, runs = self.waiting, self:spare(), self.tally.runs
+  local task = { search = self.number, parts = waiting, earlier_runs = runs }
   if self.concluding or (self.reserved > 0 and not (waiting[1] and spare > 0)) then
     return nil
   elseif not waiting[1] or spare == 0 then
-    self.concluding = true
-    return { parts = waiting, most = self.budget - runs, earlier_runs = runs, tally = self.tally }
+    self.concluding, task.most, task.tally = true, self.budget - runs, self.tally
+    return task
   end
-  local task = { most = (spare + jobs - 1) // jobs, earlier_runs = runs }
+  task.most = (spare + jobs - 1) // jobs
   self.reserved = self.reserved + task.most
   task.parts, self.waiting = deal(waiting, idle)
   return task

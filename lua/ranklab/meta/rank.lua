@@ -106,8 +106,9 @@ function rank.note_loss(peer) end
 ---@param signature string
 function rank.show_mark(mark, signature) end
 
----Tells a search what the running rank has declared, or put in the report.
----@param kind "checkpoint"|"record"|"publish"|"result"
+---Tells a search what the running rank has declared, or put in the report. A mishap is
+---something that it has met, of which ranklab keeps a trace that no checkpoint covers.
+---@param kind "checkpoint"|"record"|"publish"|"result"|"mishap"
 ---@param bytes string
 function rank.note_call(kind, bytes) end
 

@@ -84,6 +84,7 @@ function ranks.fail(rank, problem, skip)
   local culprits = problem.culprits
   local failure = { rank = rank, skip = skip, culprit_list = number_list(culprits) }
   failure.time = runtime.current() and runtime.now()
+  runtime.note_call("mishap", "failure")
   problem.culprits = not failure.culprit_list and culprits or nil
   failure.error = errors.flatten(problem)
   problem.culprits = culprits

@@ -87,6 +87,9 @@ end
 ---@return ranklab.RepeatSettings?
 function Repeats:settings_for(plan)
   self.worlds = self.worlds + 1
+  if self.count > 0 and not plan.own_seed then
+    plan.settings.seed = assert(plan.run).seed -- it may have been made before the seed moved on
+  end
   if self.worlds > 1 or not is_plain(plan) or (self.seed_step and plan.own_seed) then
     self.watched = self.worlds == 1 and MOST_WATCHED or self.watched
   elseif core.values.raw_next(self.known) or not self.effect then

@@ -158,9 +158,13 @@ static int show_mark(lua_State *L)
 /* note_call(kind, bytes) */
 static int note_call(lua_State *L)
 {
-    static const char *const kinds[] = {"checkpoint", "record", "publish", "result", NULL};
-    struct rank *rank = view_running_rank(L);
+    static const char *const kinds[] = {"checkpoint", "record", "publish",
+                                        "result",     "mishap", NULL};
     struct rank_call call = {.kind = luaL_checkoption(L, 1, NULL, kinds)};
+    /* A mishap must not keep a rank that is being stopped from handling its error. */
+    struct rank *rank = call.kind == CALL_MISHAP ? calling_rank(L) : view_running_rank(L);
+    if (!rank)
+        return 0;
     call.bytes = luaL_checklstring(L, 2, &call.length);
     if (call.kind == CALL_CHECKPOINT)
         call.facts[0] = coroutine_of(rank->owner)->determinism.random;

@@ -80,6 +80,7 @@ static void add_to_past(struct rank *rank, const struct rank_call *call)
     if (call->kind == CALL_CHECKPOINT) {
         past->recent = (struct digest){0};
         past->checkpoint = rank->where;
+        past->has_collective = false;
         if (engine->schedule->visits.include_clock)
             digest_add(&past->recent, (uint64_t)engine->now);
     } else if (call->kind == CALL_PUBLISH) {
@@ -87,7 +88,11 @@ static void add_to_past(struct rank *rank, const struct rank_call *call)
     } else if (call->kind == CALL_RECORD || call->kind == CALL_RESULT) {
         digest_add(&value, call->kind);
         digest_add_digest(&past->lasting, value);
+    } else if (call->kind == CALL_MISHAP) {
+        digest_add_digest(&past->lasting, past->recent);
+        digest_add_digest(&past->lasting, made);
     } else if (call->kind == CALL_COLLECTIVE) {
+        past->has_collective = true;
         digest_add_digest(&past->lasting, made);
     }
     digest_add_digest(&past->recent, made);
@@ -205,6 +210,11 @@ void checkpoints_end_life(struct rank *rank)
     explorer_of(rank->engine)->had_failure |= rank->state == RANK_FAILED;
     if (rank->state != RANK_CRASHED)
         checkpoints_note_call(rank, &(struct rank_call){.kind = CALL_END, .facts = {rank->state}});
-    explored(rank)->past.recent = (struct digest){0};
-    explored(rank)->past.checkpoint = NO_SITE;
+    struct past *past = &explored(rank)->past;
+    /* A crash inside a collective ends the group's collectives in the next life. */
+    if (rank->restarting && past->has_collective)
+        digest_add_digest(&past->lasting, past->recent);
+    past->recent = (struct digest){0};
+    past->checkpoint = NO_SITE;
+    past->has_collective = false;
 }

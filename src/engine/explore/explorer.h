@@ -110,9 +110,10 @@ struct ending {
 /* All that a rank's code has to go on. Kept only in a search that has met a checkpoint. */
 struct past {
     struct digest recent;  /* its last checkpoint, and its calls and their answers since */
-    struct digest lasting; /* what no checkpoint covers: records, a result, collectives */
+    struct digest lasting; /* what no checkpoint covers: records, a result, collectives, mishaps */
     struct digest published, shown_to_script;
     site checkpoint;
+    bool has_collective; /* in `recent` */
 };
 
 struct explored_rank {

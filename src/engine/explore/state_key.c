@@ -243,10 +243,10 @@ static void add_rank(struct writer *writer, const struct rank *rank)
         add(writer, rank->sends);
     digest_add_digest(&writer->key, state->past.recent);
     digest_add_digest(&writer->key, state->past.lasting);
-    if (rank->has_published || rank->restarts) {
+    if (rank->has_published)
         digest_add_digest(&writer->key, state->past.published);
+    if (rank->has_published || rank->restarts || rank_is_dead(rank))
         digest_add_digest(&writer->key, state->past.shown_to_script);
-    }
     add_clocks(writer, state);
     if (rank->restarts || rank_is_dead(rank)) {
         add_moment(writer, state->died);
