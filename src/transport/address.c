@@ -170,9 +170,13 @@ ranklab_status peer_table_format(int64_t size, const char *host, int64_t port, c
     if (problem)
         return error_with_reason(error, RANKLAB_INVALID_PEERS, "'%.280s' is not a host: %s", host,
                                  problem);
-    if (port < 1 || port > UINT16_MAX)
+    if (port == 0 && size > 1)
+        return error_with_reason(
+            error, RANKLAB_INVALID_PEERS,
+            "port 0 is only for a world of one, since no other rank could find it");
+    if (port < 0 || port > UINT16_MAX)
         return error_with_reason(error, RANKLAB_INVALID_PEERS,
-                                 "port %" PRId64 " is not between 1 and 65535", port);
+                                 "port %" PRId64 " is not between 0 and 65535", port);
     if (size - 1 > UINT16_MAX - port)
         return error_with_reason(error, RANKLAB_INVALID_PEERS,
                                  "%" PRId64 " ranks from port %" PRId64 " overflow the last port, "

@@ -125,7 +125,7 @@ typedef struct ranklab_tcp_options {
     int64_t size;            /* 0: as many as `peers` lists */
     const char *peers;       /* "host:port,host:port,...", by rank */
     const char *master_addr; /* rank r listens on master_port + r */
-    int64_t master_port;
+    int64_t master_port;     /* if torchrun's store holds it, the ranks start at the next */
     /* Used instead of binding the rank's own entry. On success the transport
      * takes its socket; the caller still releases the listener. */
     ranklab_listener *listener;

@@ -37,14 +37,22 @@ void socket_format(const struct sockaddr *name, socklen_t length, char text[ADDR
     address_format(&address, text);
 }
 
-int socket_open(const struct addrinfo *target)
-{
-    return socket(target->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-}
-
 static bool set_option(int fd, int level, int name, int value)
 {
     return setsockopt(fd, level, name, &value, sizeof value) == 0;
+}
+
+/* A dialler needs SO_REUSEADDR too: the kernel may give it the port that a rank is about to listen
+ * on, which it would then block until a minute after its end. */
+int socket_open(const struct addrinfo *target)
+{
+    int fd = socket(target->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1))
+        return fd;
+    int code = errno;
+    close(fd);
+    errno = code;
+    return -1;
 }
 
 int socket_tune(int fd, nanos silence)
@@ -136,8 +144,7 @@ static int bind_to(ranklab_listener *listener, const struct addrinfo *target)
     int fd = socket_open(target);
     if (fd < 0)
         return errno;
-    if (!set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
-        bind(fd, target->ai_addr, target->ai_addrlen) != 0 || listen(fd, SOMAXCONN) != 0 ||
+    if (bind(fd, target->ai_addr, target->ai_addrlen) != 0 || listen(fd, SOMAXCONN) != 0 ||
         getsockname(fd, (struct sockaddr *)&bound, &length) != 0) {
         int code = errno;
         close(fd);
@@ -151,9 +158,10 @@ static int bind_to(ranklab_listener *listener, const struct addrinfo *target)
 /* Takes the first of the name's addresses that this host has. One that is in use is an error,
  * or two claimants of a rank would each get an address of their own. */
 static ranklab_status bind_name(ranklab_listener *listener, const struct address *address,
-                                ranklab_error *error)
+                                struct bind_advice advice, ranklab_error *error)
 {
     char problem[PROBLEM_CAPACITY] = "";
+    const char *hint = NULL;
     struct addrinfo *list = socket_resolve(address, false, problem);
     int code = EADDRNOTAVAIL;
     for (const struct addrinfo *at = list; at && (code == EADDRNOTAVAIL || code == EAFNOSUPPORT);
@@ -163,22 +171,22 @@ static ranklab_status bind_name(ranklab_listener *listener, const struct address
         freeaddrinfo(list);
         if (code == 0)
             return RANKLAB_OK;
-        APPEND(problem, "%s%s", ERRNO_TEXT(code),
-               code == EADDRINUSE ? " (does another process hold this rank?)" : "");
+        APPEND(problem, "%s", ERRNO_TEXT(code));
+        if (code == EADDRINUSE || code == EADDRNOTAVAIL)
+            hint = code == EADDRINUSE ? advice.if_taken : advice.if_foreign;
     }
     char text[ADDRESS_CAPACITY];
     address_format(address, text);
-    error_with_reason(error, RANKLAB_IO, "cannot listen on %s: %s", text, problem);
+    error_with_reason(error, RANKLAB_IO, "cannot listen on %s: %s%s", text, problem,
+                      hint ? hint : "");
     if (error)
         APPEND(error->address, "%s", text);
     return RANKLAB_IO;
 }
 
-ranklab_status ranklab_listen(const char *address, ranklab_listener **listener,
-                              ranklab_error *error)
+ranklab_status socket_listen(const char *address, struct bind_advice advice,
+                             ranklab_listener **listener, ranklab_error *error)
 {
-    if (!address || !listener)
-        return error_null_argument(error, address ? "listener" : "address");
     struct address parsed;
     const char *problem = address_parse(address, strlen(address), &parsed);
     if (problem)
@@ -187,7 +195,7 @@ ranklab_status ranklab_listen(const char *address, ranklab_listener **listener,
     ranklab_listener *created = calloc(1, sizeof *created);
     if (!created)
         return error_no_memory(error, "a listener");
-    ranklab_status status = bind_name(created, &parsed, error);
+    ranklab_status status = bind_name(created, &parsed, advice, error);
     if (status != RANKLAB_OK) {
         free(created);
         return status;
@@ -195,6 +203,14 @@ ranklab_status ranklab_listen(const char *address, ranklab_listener **listener,
     atomic_init(&created->references, 1);
     *listener = created;
     return RANKLAB_OK;
+}
+
+ranklab_status ranklab_listen(const char *address, ranklab_listener **listener,
+                              ranklab_error *error)
+{
+    if (!address || !listener)
+        return error_null_argument(error, address ? "listener" : "address");
+    return socket_listen(address, (struct bind_advice){0}, listener, error);
 }
 
 const char *ranklab_listener_address(const ranklab_listener *listener)

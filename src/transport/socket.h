@@ -25,6 +25,15 @@ void socket_format(const struct sockaddr *name, socklen_t length, char text[ADDR
 /* A new socket, or -1 and errno. */
 int socket_open(const struct addrinfo *target);
 
+/* What to add to the error if the port is taken, and if the address is another host's. */
+struct bind_advice {
+    const char *if_taken, *if_foreign;
+};
+
+/* ranklab_listen, for a caller that knows where the address came from. */
+ranklab_status socket_listen(const char *address, struct bind_advice advice,
+                             ranklab_listener **listener, ranklab_error *error);
+
 /* No delay for small writes, and, while none is outstanding, an error once the other host has been
  * silent for `silence`. Returns 0 or an errno value. */
 int socket_tune(int fd, nanos silence);

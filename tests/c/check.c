@@ -61,8 +61,13 @@ static void run_and_audit(const struct test *test)
 int run_tests(const struct test *tests, size_t count, const char *filter)
 {
     setvbuf(stdout, NULL, _IONBF, 0);
-    const char *variables[] = {"RANK",        "WORLD_SIZE",    "MASTER_ADDR",
-                               "MASTER_PORT", "RANKLAB_PEERS", "RANKLAB_TOKEN"};
+    const char *variables[] = {"RANK",
+                               "WORLD_SIZE",
+                               "MASTER_ADDR",
+                               "MASTER_PORT",
+                               "RANKLAB_PEERS",
+                               "RANKLAB_TOKEN",
+                               "TORCHELASTIC_USE_AGENT_STORE"};
     for (size_t at = 0; at < sizeof variables / sizeof *variables; at++)
         unsetenv(variables[at]);
     bool passed = true;

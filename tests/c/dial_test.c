@@ -1,11 +1,12 @@
 /* Finding a peer: addresses, options, names, retries and refusals. */
 #include "faults.h"
 #include "mesh.h"
-#include "transport/address.h"
+#include "transport/socket.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static void peer_lists_are_read_as_people_write_them(void)
 {
@@ -248,9 +249,28 @@ static void a_table_that_points_at_the_wrong_rank_is_refused(void)
     mesh_close();
 }
 
+/* The dialler is bound here, since `connect` may share the port that it picks with other programs.
+ */
+static void a_diallers_port_is_still_free_to_listen_on(void)
+{
+    char problem[PROBLEM_CAPACITY], address[ADDRESS_CAPACITY];
+    struct addrinfo *any = socket_resolve(&(struct address){"127.0.0.4", 0}, true, problem);
+    CHECK(any);
+    int dialler = socket_open(any);
+    CHECK(dialler >= 0 && bind(dialler, any->ai_addr, any->ai_addrlen) == 0);
+    CHECK(getsockname(dialler, any->ai_addr, &any->ai_addrlen) == 0);
+    socket_format(any->ai_addr, any->ai_addrlen, address);
+    ranklab_listener *listener = NULL;
+    CHECK_OK(ranklab_listen(address, &listener, &error));
+    ranklab_listener_release(listener);
+    close(dialler);
+    freeaddrinfo(any);
+}
+
 RUN_TESTS(TEST(peer_lists_are_read_as_people_write_them),
           TEST(a_table_from_a_master_rises_by_one_port), TEST(bad_options_are_refused),
           TEST(the_environment_describes_a_rank), TEST(meshes_come_and_go), TEST(ipv6_works),
+          TEST(a_diallers_port_is_still_free_to_listen_on),
           TEST(a_dial_waits_for_a_late_peer_and_a_late_name),
           TEST(every_address_is_tried_and_a_failure_lists_each),
           TEST(absent_peers_and_slow_names_stall_no_other),

@@ -69,6 +69,36 @@ function test_a_rank_reads_a_master_address_from_its_variables()
   lu.assertEquals(child:read("a"), "1 3 " .. support.beside(reserved))
 end
 
+function test_port_0_is_for_a_world_of_one()
+  local options = { rank = 0, size = 1, master_addr = "127.0.0.1", master_port = 0 }
+  local alone <close> = ranklab.tcp(options)
+  lu.assertStrMatches(alone.address, "127%.0%.0%.1:[1-9]%d*")
+  local variables = { RANK = 0, WORLD_SIZE = 1, MASTER_ADDR = "127.0.0.1", MASTER_PORT = 0 }
+  variables.TORCHELASTIC_USE_AGENT_STORE = "True"
+  local child <close> = support.start_rank("io.write(t.address)", variables)
+  lu.assertStrMatches(child:read("a"), "127%.0%.0%.1:[1-9]%d+")
+  lu.assertEquals(ranklab.peer_table(1, "node", 0), { "node:0" })
+  options.size = 2
+  expect("invalid_peers", ranklab.tcp, options)
+  expect("invalid_peers", ranklab.peer_table, 2, "node", 0)
+end
+
+function test_ranks_take_the_ports_after_torchruns_store()
+  local taken <close> = listen()
+  local port = tonumber(taken.address:match("%d+$"))
+  local function open(rank, host, master_port, has_store)
+    local code = "local t, e = pcall(require('ranklab').tcp, {}) io.write(t and e.address or e.reason)"
+    local variables = { RANK = rank, WORLD_SIZE = 2, MASTER_ADDR = host, MASTER_PORT = master_port }
+    variables.TORCHELASTIC_USE_AGENT_STORE = has_store
+    local child <close> = support.start({ "lua", "-e", code }, variables)
+    return child:read("a")
+  end
+  lu.assertEquals(open(0, "127.0.0.2", port - 1, "True"), support.beside(taken))
+  lu.assertEquals(open(1, "127.0.0.2", port - 2, "True"), support.beside(taken))
+  lu.assertEquals(open(0, "127.0.0.2", port, "False"), support.beside(taken))
+  lu.assertStrContains(open(0, "127.0.0.1", port - 1, "True"), "give it a --master-port")
+end
+
 function test_the_first_send_dials_until_its_peer_listens()
   local t <close>, variables = rank_0_with_a_vacancy()
   local _ <close> = support.start_rank("t:send(0, 0, t:recv(0, 0):upper())", variables)

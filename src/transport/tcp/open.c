@@ -95,7 +95,8 @@ static ranklab_status configure_and_start(struct tcp *tcp, const ranklab_tcp_opt
 
     ranklab_listener *listener = ranklab_listener_retain(options.listener);
     if (!listener)
-        status = ranklab_listen(tcp->table.entries[options.rank], &listener, error);
+        status = socket_listen(tcp->table.entries[options.rank], tcp_options_advice(&options),
+                               &listener, error);
     if (status == RANKLAB_OK)
         status = start_on(tcp, listener, error);
     ranklab_listener_release(listener);

@@ -53,6 +53,30 @@ static ranklab_status read_environment(ranklab_tcp_options *options, ranklab_err
     return status;
 }
 
+/* torchrun's own store listens on MASTER_PORT, at every address, and says so. */
+static bool is_held_by_torchrun(int64_t port)
+{
+    const char *has_store = variable("TORCHELASTIC_USE_AGENT_STORE");
+    int64_t held = 0;
+    return has_store && strcmp(has_store, "True") == 0 &&
+           read_number("MASTER_PORT", &held, NULL) == RANKLAB_OK && port == held && port > 0 &&
+           port <= UINT16_MAX;
+}
+
+struct bind_advice tcp_options_advice(const ranklab_tcp_options *resolved)
+{
+    struct bind_advice advice = {.if_taken = " (does another process hold this rank?)"};
+    if (resolved->peers)
+        return advice;
+    advice.if_foreign = " (master_addr puts every rank on that one host; for several hosts, give "
+                        "peers or RANKLAB_PEERS)";
+    if (is_held_by_torchrun(resolved->master_port))
+        advice.if_taken =
+            " (under torchrun the ranks take the ports after MASTER_PORT, one each; give it a "
+            "--master-port with that many free after it, or set RANKLAB_PEERS)";
+    return advice;
+}
+
 static ranklab_status read_table(const ranklab_tcp_options *options, struct peer_table *table,
                                  ranklab_error *error)
 {
@@ -62,13 +86,14 @@ static ranklab_status read_table(const ranklab_tcp_options *options, struct peer
         return error_with_reason(error, RANKLAB_INVALID_PEERS,
                                  "neither peers (RANKLAB_PEERS) nor master_addr (MASTER_ADDR) says "
                                  "where the ranks are");
-    if (options->size == 0 || options->master_port == 0)
+    if (options->size == 0 || (options->size > 1 && options->master_port == 0))
         return error_with_reason(error, RANKLAB_INVALID_PEERS, "master_addr needs %s of 1 or more",
                                  options->size == 0 ? "a size (WORLD_SIZE)"
                                                     : "a master_port (MASTER_PORT)");
     char *list = NULL;
+    int64_t first = options->master_port + (is_held_by_torchrun(options->master_port) ? 1 : 0);
     ranklab_status status =
-        peer_table_format(options->size, options->master_addr, options->master_port, &list, error);
+        peer_table_format(options->size, options->master_addr, first, &list, error);
     if (status == RANKLAB_OK)
         status = peer_table_parse(list, table, error);
     free(list);
