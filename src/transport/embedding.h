@@ -35,6 +35,9 @@ void transport_lift_limits(ranklab_transport *transport);
 ranklab_status tcp_set_address(ranklab_transport *transport, uint32_t peer, const char *address,
                                ranklab_error *error);
 
+/* Frees a TCP transport's port. The connections that it has accepted stay. */
+void tcp_stop_listening(ranklab_transport *transport);
+
 /* Waiting without blocking */
 
 /* Told, at most once for each transport_watch, that a message has arrived or a

@@ -90,6 +90,30 @@ for name, mpiexec in pairs(MPIEXEC) do
   end
 end
 
+local TWICE = "for run in 1 2; do ranklab run --launched a.lua; echo status $?; done"
+
+function TestMpiexec.test_open_mpi_serves_a_second_run_and_lends_its_own_libpmix()
+  local folder = job.project([[
+    ranklab.scenario("loaded", function()
+      local maps <close> = io.open("/proc/self/maps")
+      lu.assertStrContains(maps:read("a"), "/own lib/libpmix.so.2\n")
+    end)]])
+  local line = shell.join({ "sh", "-c", "unset LD_LIBRARY_PATH; " .. TWICE })
+  local run = shell.run(table.concat({
+    "mkdir 'own lib'",
+    "cp $(/sbin/ldconfig -p | grep -m 1 -o '/.*/libpmix.so.2$') 'own lib'",
+    'LD_LIBRARY_PATH="$PWD/own lib" ' .. MPIEXEC.open_mpi .. line,
+  }, " && "), { cwd = folder })
+  lu.assertEquals(count(run.stdout, "status 0"), 6, run.output)
+end
+
+function TestMpiexec.test_mpich_a_second_run_is_told_why_it_needs_a_rendezvous()
+  local line = shell.join({ "sh", "-c", TWICE })
+  local run = shell.run(MPIEXEC.mpich .. line, { cwd = job.project(SEEDS) })
+  lu.assertEquals({ count(run.stdout, "status 0"), count(run.stdout, "status 2") }, { 3, 3 })
+  lu.assertEquals(count(run.stderr, "an earlier run or MPI program used it%); give %-%-rend"), 3)
+end
+
 function TestMpiexec.test_mpich_a_process_that_never_starts_ranklab_is_named()
   local line = "sh -c '[ $PMI_RANK = 0 ] || exit 0; exec ranklab run --launched --launch-timeout 1'"
   local run = shell.run(MPIEXEC.mpich .. line, { cwd = job.project(SPREAD) })
@@ -120,6 +144,31 @@ function TestVariables.test_torchrun_meets_at_the_port_after_its_store()
     end)]])
   local run = job.run_all(folder, { line:format(0, port - 1), line:format(1, port - 1) })
   lu.assertEquals(run.statuses, { 0, 0 }, run.all)
+end
+
+function TestVariables.test_the_rendezvous_is_free_again_after_the_roll_call()
+  local _ <close>, port = job.reserve_port()
+  local line = "env RANK=%d WORLD_SIZE=2 MASTER_ADDR=127.0.0.2 MASTER_PORT=%d "
+    .. "TORCHELASTIC_USE_AGENT_STORE=True ranklab run --launched a.lua"
+  local folder = job.project([[
+    ranklab.scenario("takes the port", function()
+      if PROCESS == 0 then ranklab.tcp({}):close() end
+    end)]])
+  local run = job.run_all(folder, { line:format(0, port - 1), line:format(1, port - 1) })
+  lu.assertEquals(run.statuses, { 0, 0 }, run.all)
+end
+
+-- torchrun ends the job at the first exit, so any process may be the only one that is heard.
+function TestVariables.test_each_process_names_the_way_out_if_another_job_has_torchruns_next_port()
+  local listener, port = job.reserve_port()
+  local peers = listener.address .. ",127.0.0.1:0,127.0.0.1:0"
+  local _ <close> = require("ranklab").tcp({ rank = 0, peers = peers, listener = listener })
+  local line = "env RANK=%d WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 MASTER_PORT=%d ranklab run --launched"
+  local run = job.run_all(job.project(SEEDS), { line:format(0, port - 1), line:format(1, port - 1) })
+  lu.assertEquals(run.statuses, { 2, 2 }, run.all)
+  for _, output in ipairs(run.outputs) do
+    lu.assertStrContains(output, "if that port is taken, give --rendezvous HOST:PORT")
+  end
 end
 
 local EIGHT = 'for n = 0, 7 do ranklab.scenario("s" .. n, function() end) end'

@@ -95,8 +95,8 @@ local function complete_launched(options)
   options.rendezvous = options.rendezvous or found.rendezvous
   if options.launcher and not (options.rendezvous or found.service) then
     local advice = "%s passes no addresses on here; give --rendezvous HOST:PORT, with the host of "
-      .. "process 0 and a port that is free there"
-    usage.fail(advice, found.name)
+      .. "process 0 and a port that is free there%s"
+    usage.fail(advice, found.name, found.option == "srun" and ", or use srun --mpi=pmi2" or "")
   end
 end
 

@@ -8,10 +8,12 @@ local core = require("ranklab.core")
 ---@field open fun(): boolean?, string?
 ---@field publish fun(name: string, value: string): boolean?, string? the value has no space or `=`
 ---@field lookup fun(name: string): string|false|nil, string? false until it is published
+---@field withdraw? fun(name: string): boolean?, string? if it can serve a later run
 ---@field close fun(): boolean?, string? without it, the launcher takes an exit for a crash
 local pmi = {}
 
-local ANSWER_SECONDS, LONGEST_LINE = 30, 4096
+local ANSWER_SECONDS, LONGEST_LINE, EPIPE = 30, 4096, 32
+local HUNG_UP = "it has hung up on PMI_FD"
 
 ---@type ranklab.core.Stream
 local socket
@@ -20,14 +22,16 @@ local socket
 ---@return table<string, string>? fields of the answer
 ---@return string? reason
 local function ask(request)
-  local sent, reason = socket:write(request .. "\n", 0)
+  local sent, reason, code = socket:write(request .. "\n", 0)
   if not sent then
-    return nil, "PMI_FD: " .. reason
+    return nil, code == EPIPE and HUNG_UP or "PMI_FD: " .. reason
   end
   local line, deadline = "", core.now() + ANSWER_SECONDS
   while line:sub(-1) ~= "\n" do
     local bytes = not socket:wait(1) and "" or socket:read()
-    if not bytes or #line > LONGEST_LINE or (bytes == "" and core.now() > deadline) then
+    if not bytes then
+      return nil, HUNG_UP
+    elseif #line > LONGEST_LINE or (bytes == "" and core.now() > deadline) then
       return nil, "no answer on PMI_FD to " .. request:match("^%S+")
     end
     line = line .. bytes
@@ -56,7 +60,11 @@ function pmi.open()
     return nil, "PMI_FD: " .. reason
   end
   socket = stream
-  return command("cmd=init pmi_version=1 pmi_subversion=1")
+  local opened, refusal = command("cmd=init pmi_version=1 pmi_subversion=1")
+  if refusal == HUNG_UP then
+    return nil, "PMI serves one program in each process, and an earlier run or MPI program used it"
+  end
+  return opened, refusal
 end
 
 function pmi.publish(name, value)

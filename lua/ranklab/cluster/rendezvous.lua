@@ -17,6 +17,7 @@ local DIALECT = ("%s (protocol 2, %s-endian)"):format(
   string.pack("=I2", 1) == "\1\0" and "little" or "big"
 )
 
+local SERVICES = { pmi = require("ranklab.cluster.pmi"), pmix = require("ranklab.cluster.pmix") }
 local SERVICE_NAME, LONGEST_NOTICE = "ranklab-rendezvous", 250
 local KNOCK_SECONDS, LONGEST_REST, REMINDER_SECONDS = 2, 0.5, 10
 
@@ -27,6 +28,7 @@ local KNOCK_SECONDS, LONGEST_REST, REMINDER_SECONDS = 2, 0.5, 10
 ---@field timeout number
 ---@field started number
 ---@field job? ranklab.Job
+---@field published? boolean
 
 ---@param format string
 ---@param ... any
@@ -45,6 +47,17 @@ local function served(meeting, result, reason)
     fail("%s did not pass an address on (%s); give --rendezvous HOST:PORT", name, reason)
   end
   return result
+end
+
+---@param meeting ranklab.Meeting
+---@return string advice for when something else may have the port
+local function if_port_is_taken(meeting)
+  if not meeting.rendezvous or meeting.rendezvous ~= meeting.launcher.rendezvous then
+    return ""
+  end
+  local advice = "\n  under torchrun the processes meet at %s, on the port after MASTER_PORT"
+    .. "\n  if that port is taken, give --rendezvous HOST:PORT or another --master-port"
+  return advice:format(meeting.rendezvous)
 end
 
 ---@param address string
@@ -181,19 +194,28 @@ local function await_greetings(meeting, job)
   return greetings
 end
 
+---A later run in the same job must not find this one's address.
+---@param meeting ranklab.Meeting
+local function withdraw(meeting)
+  if meeting.published and meeting.service.withdraw then
+    meeting.published = false
+    meeting.service.withdraw(SERVICE_NAME)
+  end
+end
+
 ---@param meeting ranklab.Meeting
 local function lead(meeting)
   local listening, listener, everywhere = pcall(listen_as_leader, meeting)
   if not listening then
     local problem = listener --[[@as ranklab.Error]]
-    fail("process 0 %s", problem.message:gsub(" %(does another process hold.*", ""))
+    fail("process 0 %s%s", problem.message, if_port_is_taken(meeting))
   end
   local _ <close> = listener
   local token = users_token() or meeting.service and fresh_secret()
   local job = open_job(meeting, listener, token)
   if meeting.service then
     local notice = write_notice(listener, everywhere, not users_token() and token or "-")
-    served(meeting, meeting.service.publish(SERVICE_NAME, notice))
+    meeting.published = served(meeting, meeting.service.publish(SERVICE_NAME, notice))
   end
   job.names[0], job.bind_host = launch.host_name(), split(listener.address)
   job.hosts[0] = job.bind_host
@@ -204,6 +226,9 @@ local function lead(meeting)
     roster.hosts[process] = not (everywhere and greeting.beside) and job.hosts[process] or nil
   end
   roster.bind_host, job.token = job.bind_host, (token or "") .. roster.salt
+  -- Before the roster, since a process that has it may finish and start the next run.
+  launch.stop_listening(job.transport)
+  withdraw(meeting)
   if not job.broken then
     job:tell_neighbours(roster)
   end
@@ -290,7 +315,7 @@ end
 local function attend(meeting)
   local name = not meeting.rendezvous and meeting.launcher.service
   if name then
-    local service = name == "pmix" and core.pmix or require("ranklab.cluster.pmi")
+    local service = SERVICES[name]
     served(meeting, service.open())
     meeting.service = service
   end
@@ -300,7 +325,7 @@ local function attend(meeting)
   if job.broken and job.index == 0 then
     fail("%s", job.broken)
   elseif job.broken then
-    fail("process %d cannot join: %s", job.index, job.broken)
+    fail("process %d cannot join: %s%s", job.index, job.broken, if_port_is_taken(meeting))
   end
 end
 
@@ -319,6 +344,7 @@ function rendezvous.hold(launcher, address, timeout)
   }
   local met, problem = pcall(attend, meeting)
   if meeting.service then
+    withdraw(meeting)
     meeting.service.close()
   end
   local raised = errors.is_error(problem) and problem --[[@as ranklab.Error]]

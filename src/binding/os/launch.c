@@ -121,11 +121,23 @@ static int reach(lua_State *L)
     return 2;
 }
 
-/* set_address(transport, peer, address) */
-static int set_address(lua_State *L)
+static ranklab_transport *check_tcp(lua_State *L)
 {
     ranklab_transport *transport = handle_check(L, 1, HANDLE_TRANSPORT)->object;
     luaL_argcheck(L, ranklab_transport_address(transport), 1, "not over TCP");
+    return transport;
+}
+
+static int stop_listening(lua_State *L)
+{
+    tcp_stop_listening(check_tcp(L));
+    return 0;
+}
+
+/* set_address(transport, peer, address) */
+static int set_address(lua_State *L)
+{
+    ranklab_transport *transport = check_tcp(L);
     uint32_t peer = check_rank(L, 2, "peer", ranklab_transport_size(transport));
     ranklab_error error;
     if (tcp_set_address(transport, peer, check_text(L, 3, "address"), &error) != RANKLAB_OK)
@@ -219,11 +231,17 @@ static int import_block(lua_State *L)
 void launch_register(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"host_name", host_name},         {"own_addresses", own_addresses},
-        {"split_address", split_address}, {"reach", reach},
-        {"set_address", set_address},     {"next", next_message},
-        {"interrupt", interrupt},         {"export_block", export_block},
-        {"import_block", import_block},   {NULL, NULL},
+        {"host_name", host_name},
+        {"own_addresses", own_addresses},
+        {"split_address", split_address},
+        {"reach", reach},
+        {"set_address", set_address},
+        {"next", next_message},
+        {"interrupt", interrupt},
+        {"export_block", export_block},
+        {"import_block", import_block},
+        {"stop_listening", stop_listening},
+        {NULL, NULL},
     };
     luaL_newlib(L, functions);
     lua_setfield(L, -2, "launch");

@@ -43,6 +43,7 @@ static struct {
     int (*publish)(const struct pmix_info *info, size_t count);
     int (*lookup)(struct pmix_pdata *data, size_t count, const struct pmix_info *info,
                   size_t info_count);
+    int (*unpublish)(char **keys, const struct pmix_info *info, size_t count);
     int (*finalize)(const struct pmix_info *info, size_t count);
     const char *(*error_string)(int status);
 } pmix;
@@ -58,13 +59,15 @@ static int outcome(lua_State *L, const char *call, int status)
     return 2;
 }
 
+/* open(library) */
 static int open_pmix(lua_State *L)
 {
     /* Global, since its plug-ins look for its symbols. */
-    void *library = dlopen("libpmix.so.2", RTLD_NOW | RTLD_GLOBAL);
+    void *library = dlopen(luaL_checkstring(L, 1), RTLD_NOW | RTLD_GLOBAL);
     if (!library || !(pmix.init = dlsym(library, "PMIx_Init")) ||
         !(pmix.publish = dlsym(library, "PMIx_Publish")) ||
         !(pmix.lookup = dlsym(library, "PMIx_Lookup")) ||
+        !(pmix.unpublish = dlsym(library, "PMIx_Unpublish")) ||
         !(pmix.finalize = dlsym(library, "PMIx_Finalize")) ||
         !(pmix.error_string = dlsym(library, "PMIx_Error_string"))) {
         lua_pushnil(L);
@@ -110,6 +113,14 @@ static int lookup(lua_State *L)
     return 1;
 }
 
+/* withdraw(key) */
+static int withdraw(lua_State *L)
+{
+    check_open(L);
+    char *keys[] = {(char *)luaL_checkstring(L, 1), NULL};
+    return outcome(L, "PMIx_Unpublish", pmix.unpublish(keys, NULL, 0));
+}
+
 static int close_pmix(lua_State *L)
 {
     check_open(L);
@@ -118,11 +129,9 @@ static int close_pmix(lua_State *L)
 
 void pmix_register(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"open", open_pmix},
-                                         {"publish", publish},
-                                         {"lookup", lookup},
-                                         {"close", close_pmix},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"open", open_pmix},   {"publish", publish},
+                                         {"lookup", lookup},    {"withdraw", withdraw},
+                                         {"close", close_pmix}, {NULL, NULL}};
     luaL_newlib(L, functions);
     lua_setfield(L, -2, "pmix");
 }

@@ -6,6 +6,7 @@
 #include "tcp.h"
 
 #include <errno.h>
+#include <sys/epoll.h>
 #include <unistd.h>
 
 enum {
@@ -67,8 +68,25 @@ static int accept_one(struct tcp *tcp)
     return 0;
 }
 
+void tcp_stop_listening(ranklab_transport *transport)
+{
+    struct tcp *tcp = tcp_of(transport);
+    lock_acquire(&tcp->lock);
+    if (tcp->listener >= 0) {
+        /* Unlike a close, these also end the copy that a child has until its exec. */
+        (void)epoll_ctl(tcp->epoll, EPOLL_CTL_DEL, tcp->listener, NULL);
+        (void)shutdown(tcp->listener, SHUT_RDWR);
+        close(tcp->listener);
+    }
+    tcp->listener = -1;
+    tcp->listener_paused = false;
+    lock_release(&tcp->lock);
+}
+
 void accept_waiting(struct tcp *tcp)
 {
+    if (tcp->listener < 0)
+        return;
     for (int turn = 0; turn < ACCEPTS_PER_TURN && !tcp->listener_paused; turn++) {
         int code = accept_one(tcp);
         if (code == EAGAIN && tcp->unadopted < 0)
