@@ -96,7 +96,7 @@ function TestMpiexec.test_open_mpi_serves_a_second_run_and_lends_its_own_libpmix
   local folder = job.project([[
     ranklab.scenario("loaded", function()
       local maps <close> = io.open("/proc/self/maps")
-      lu.assertStrContains(maps:read("a"), "/own lib/libpmix.so.2\n")
+      lu.assertStrContains(maps:read("a"):match("[^\n]*/libpmix%.so"), "/own lib/")
     end)]])
   local line = shell.join({ "sh", "-c", "unset LD_LIBRARY_PATH; " .. TWICE })
   local run = shell.run(table.concat({
@@ -164,7 +164,8 @@ function TestVariables.test_each_process_names_the_way_out_if_another_job_has_to
   local peers = listener.address .. ",127.0.0.1:0,127.0.0.1:0"
   local _ <close> = require("ranklab").tcp({ rank = 0, peers = peers, listener = listener })
   local line = "env RANK=%d WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 MASTER_PORT=%d ranklab run --launched"
-  local run = job.run_all(job.project(SEEDS), { line:format(0, port - 1), line:format(1, port - 1) })
+  local folder = job.project(SEEDS)
+  local run = job.run_all(folder, { line:format(0, port - 1), line:format(1, port - 1) })
   lu.assertEquals(run.statuses, { 2, 2 }, run.all)
   for _, output in ipairs(run.outputs) do
     lu.assertStrContains(output, "if that port is taken, give --rendezvous HOST:PORT")

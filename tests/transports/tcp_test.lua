@@ -87,7 +87,7 @@ function test_ranks_take_the_ports_after_torchruns_store()
   local taken <close> = listen()
   local port = tonumber(taken.address:match("%d+$"))
   local function open(rank, host, master_port, has_store)
-    local code = "local t, e = pcall(require('ranklab').tcp, {}) io.write(t and e.address or e.reason)"
+    local code = "local _, t = pcall(require('ranklab').tcp, {}) io.write(t.reason or t.address)"
     local variables = { RANK = rank, WORLD_SIZE = 2, MASTER_ADDR = host, MASTER_PORT = master_port }
     variables.TORCHELASTIC_USE_AGENT_STORE = has_store
     local child <close> = support.start({ "lua", "-e", code }, variables)

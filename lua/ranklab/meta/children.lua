@@ -7,8 +7,8 @@
 ---@field read fun(self: self): string? empty if nothing is there yet, and nil at the end
 ---@field read_alone fun(self: self, seconds: number, ...: ranklab.core.Stream): string?
 ---Waits, and reads only if none of up to three others is readable.
----@field write fun(self: self, bytes: string, done: integer): integer?, string?, integer? how many are
----done now, or why not and its errno
+---@field write fun(self: self, bytes: string, done: integer): integer?, string?, integer? how many
+---are done now, or why not and its errno
 ---@field wait fun(self: self, seconds: number): boolean whether it is readable
 ---@field connected fun(self: self): boolean? false while it dials, and nil if that failed
 ---@field undelivered fun(self: self): integer bytes that the other end has yet to get

@@ -123,6 +123,7 @@ struct tcp {
     uint64_t max_payload;
     uint64_t max_queued;
     char address[ADDRESS_CAPACITY];
+    int listener; /* but tcp_stop_listening makes it -1, under the lock */
     int epoll;
     int background_bell;
     int reader_bell;
@@ -135,7 +136,6 @@ struct tcp {
     struct connection *connections; /* oldest first */
     struct connection **connections_end;
     size_t unidentified;
-    int listener;    /* -1 after tcp_stop_listening */
     int unadopted;   /* an accepted socket that a shortage keeps waiting, or -1 */
     bool has_ended;  /* connections to reap */
     unsigned reaped; /* changes when pointers to connections may have gone stale */
