@@ -334,10 +334,12 @@ for name, family in pairs(FAMILIES) do
     end
     -- Each order of the changes is a schedule, so programs that publish cost more.
     local count = family.publishes and (COUNT + 3) // 4 or COUNT
-    for seed = FIRST, FIRST + count - 1 do
-      check(seed)
+    local tried = 0
+    while tried < count or (not raced and tried < 8) do
+      check(FIRST + tried)
+      tried = tried + 1
     end
-    lu.assertTrue(finished >= count * 3 // 4, "too many searches were incomplete")
+    lu.assertTrue(finished >= tried * 3 // 4, "too many searches were incomplete")
     lu.assertTrue(raced, "no program had a race")
     for _, seed in ipairs(RARE[name] or {}) do
       check(seed)
