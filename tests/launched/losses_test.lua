@@ -39,6 +39,7 @@ function TestRollCall.test_a_process_says_where_it_looked_for_the_first()
   lu.assertEquals(run.statuses, { 2 }, run.all)
   local expected = "process 1 found no process 0 within 1 s (127.0.0.2:%d: Connection refused)"
   lu.assertStrContains(run.report, expected:format(port))
+  lu.assertStrContains(run.report, "or the job began with another process 1")
 end
 
 function TestRollCall.test_a_rendezvous_that_is_taken_is_named()

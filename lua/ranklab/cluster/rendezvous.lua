@@ -242,7 +242,9 @@ local function wait_or_time_out(meeting, trouble)
     fail("stopped while waiting for process 0")
   elseif waited > meeting.timeout then
     local index = meeting.launcher.index
-    fail("process %d found no process 0 within %g s (%s)", index, meeting.timeout, trouble)
+    local message = "process %d found no process 0 within %g s (%s)"
+      .. "\n  either it never started, or the job began with another process %d"
+    fail(message, index, meeting.timeout, trouble, index)
   end
   core.streams.readable({}, math.min(0.005 + waited / 8, LONGEST_REST))
 end
