@@ -8,13 +8,19 @@ local usage = require("ranklab.console.usage")
 
 local command = {}
 
----@alias ranklab.cli.DebugOptions {file: string, filter: string[], seed: integer?, replay: string?}
+---@class ranklab.cli.DebugOptions
+---@field file string
+---@field module_folders string[]
+---@field filter string[]
+---@field seed integer?
+---@field replay string?
 
 ---@param parser table an argparse command
 function command.define(parser)
   parser:description("Step through one scenario on the simulator, forwards and back.")
-  parser:usage("Usage: ranklab debug FILE [--filter TEXT] [--seed N | --replay TOKEN]")
+  parser:usage("Usage: ranklab debug FILE [--path DIR] [--filter TEXT] [--seed N | --replay TOKEN]")
   parser:argument("FILE", "A scenario file."):target("file")
+  run_options.path_option(parser)
   parser:option("--filter", "The scenario whose name is or contains TEXT.")
     :argname("TEXT"):count("*")
   usage.number_option(parser, "--seed", ("The seed (default: %d)."):format(plan.DEFAULT_SEED), 0)
@@ -26,7 +32,7 @@ end
 ---@param options ranklab.cli.DebugOptions
 ---@return ranklab.cli.Selected
 local function choose(options)
-  local files, problems = loader.load({ options.file })
+  local files, problems = loader.load({ options.file }, options.module_folders)
   if problems[1] then
     usage.fail("%s", describe.problem(problems[1]))
   end

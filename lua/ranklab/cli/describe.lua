@@ -108,6 +108,9 @@ local function command_words(command, case, result)
   if program then
     words = { table.unpack(program.command) }
   else
+    for _, folder in ipairs(case.file.module_folders) do
+      add_option(words, "--path", folder)
+    end
     add_option(words, "--filter", name)
   end
   if command == "run" and not token then
@@ -146,8 +149,8 @@ end
 
 ---@param case ranklab.cli.Case
 ---@param result ranklab.cli.Result a failure
----@return string[] lines
-local function commands(case, result)
+---@return string[] lines the first of which repeats it
+function describe.commands(case, result)
   local again, real = command_words("run", case, result), real_backend(result)
   if case.file.program then
     local lines = { "  repeat: " .. with_program(case.file.program, again) }
@@ -265,7 +268,7 @@ function describe.details(case, result, with_logs)
   end
   local paragraphs = { cause(result.error) }
   paragraphs[2] = #notes > 0 and table.concat(notes, "\n") or nil
-  paragraphs[#paragraphs + 1] = table.concat(commands(case, result), "\n")
+  paragraphs[#paragraphs + 1] = table.concat(describe.commands(case, result), "\n")
   return table.concat(paragraphs, "\n\n")
 end
 

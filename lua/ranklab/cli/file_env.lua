@@ -4,6 +4,7 @@
 ---state is swapped in while its code runs instead.
 local Baseline = require("ranklab.base.baseline")
 local execution = require("ranklab.world.execution")
+local invocation = require("ranklab.cli.invocation")
 local lfs = require("lfs")
 
 local _G, setmetatable, chdir, currentdir = _G, setmetatable, lfs.chdir, lfs.currentdir
@@ -41,29 +42,36 @@ local function finally(fn)
   return setmetatable({}, { __close = fn })
 end
 
+---@param folder string with a slash at its end
+local function search_first(folder)
+  package.path = ("%s?.lua;%s?/init.lua;%s"):format(folder, folder, package.path)
+  package.cpath = ("%s?.so;%s"):format(folder, package.cpath)
+end
+
 ---Makes a file's state, by calling `fn` in a copy of the runner's.
 ---@param path string? the scenario file, beside which `require` looks first
----@param interpreter string
+---@param module_folders string[] where it looks next
 ---@param fn function
 ---@param ... any
 ---@return ranklab.cli.FileEnv env
 ---@return any ... what `fn` returns
-function FileEnv.load(path, interpreter, fn, ...)
+function FileEnv.load(path, module_folders, fn, ...)
   local env, outside = setmetatable({}, FileEnv), capture()
   local _ <close> = finally(function()
     env.saved = capture()
     env.saved.baseline:clean_up()
     restore(outside)
   end)
+  for at = #module_folders, 1, -1 do
+    search_first((module_folders[at]:gsub("/*$", "/", 1)))
+  end
   if path then
-    local folder = path:match("^(.*/)") or "./"
-    package.path = ("%s?.lua;%s?/init.lua;%s"):format(folder, folder, package.path)
-    package.cpath = ("%s?.so;%s"):format(folder, package.cpath)
+    search_first(path:match("^(.*/)") or "./")
   end
   for _, name in ipairs(RUNNERS_LIBRARIES) do
     package.loaded[name] = nil
   end
-  rawset(_G, "arg", { [-1] = interpreter, [0] = path })
+  rawset(_G, "arg", { [-1] = invocation.interpreter(), [0] = path })
   Baseline.take() -- or `outside` would take the file's modules for the runner's
   return env, fn(...)
 end

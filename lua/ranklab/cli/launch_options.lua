@@ -72,7 +72,7 @@ local function complete_shard(options)
   io.stderr:write(("ranklab: %s, %s\n"):format(shard, origin))
   for _, name in ipairs({ "junit", "json" }) do
     local path = options[name] and options[name]:gsub("{shard}", options.shard.index)
-    if automatic and path and path == options[name] and not options.list then
+    if automatic and path and path == options[name] and path ~= "-" and not options.list then
       reserve(path)
     end
     options[name] = path

@@ -161,8 +161,8 @@ function launched.execute(options, stages)
   local job <close>, trouble =
     rendezvous.hold(launcher, options.rendezvous, options.launch_timeout or DEFAULT_TIMEOUT)
   local report = launcher.index == 0 and stages.open_report() or launched.silent_report()
-  if options.tap and launcher.index > 0 then
-    core.process.take_stdout() -- the launcher would mix what scenarios print into the TAP
+  if options.on_stdout and launcher.index > 0 then
+    core.process.take_stdout() -- the launcher would mix what scenarios print into that report
   end
   if trouble then
     report:add_problem({ kind = "launch_error", message = trouble })

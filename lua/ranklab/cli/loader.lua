@@ -4,7 +4,6 @@ local LuaUnitRuns = require("ranklab.cli.luaunit_runs")
 local core = require("ranklab.core")
 local discovery = require("ranklab.cli.discovery")
 local execution = require("ranklab.world.execution")
-local invocation = require("ranklab.cli.invocation")
 local luaunit_tests = require("ranklab.cli.luaunit_tests")
 local required_files = require("ranklab.cli.required_files")
 local scenario = require("ranklab.scenario")
@@ -25,6 +24,7 @@ local loader = {}
 
 ---@class ranklab.cli.File
 ---@field path string
+---@field module_folders string[] from `--path`
 ---@field program ranklab.cli.Program? it is no file, but a program from the command line
 ---@field scenarios ranklab.cli.Scenario[]
 ---@field by_name table<string, ranklab.cli.Scenario>
@@ -128,10 +128,11 @@ end
 local installed = false
 
 ---@param found ranklab.cli.Found
+---@param module_folders string[]
 ---@return ranklab.cli.File? file
 ---@return string? problem
 ---@return boolean? may_be_module it raised an error before it had declared anything
-function loader.load_file(found)
+function loader.load_file(found, module_folders)
   if found.problem then
     return nil, found.problem
   end
@@ -148,7 +149,7 @@ function loader.load_file(found)
     require("ranklab")
     execution.install()
   end
-  local env, scenarios, problem = FileEnv.load(found.path, invocation.interpreter(), declare, chunk)
+  local env, scenarios, problem = FileEnv.load(found.path, module_folders, declare, chunk)
   -- Left where it is, this would be blamed on the first scenario to run.
   local finalizer_error = core.take_finalizer_errors()
   if finalizer_error then
@@ -158,24 +159,30 @@ function loader.load_file(found)
   if problem then
     return nil, explain_stray_byte(problem), #scenarios == 0
   end
-  local by_name = make_names_unique(scenarios)
-  return { path = found.path, scenarios = scenarios, by_name = by_name, env = env }
+  return {
+    path = found.path,
+    module_folders = module_folders,
+    scenarios = scenarios,
+    by_name = make_names_unique(scenarios),
+    env = env,
+  }
 end
 
 local NO_MODULE = "\n  If it holds no scenarios, require it from a file that does, or move it away."
 
 ---@param paths string[] files and folders
+---@param module_folders string[]
 ---@return ranklab.cli.File[] files
 ---@return ranklab.cli.Problem[] problems
 ---@return ranklab.cli.PassedOver[] passed_over
-function loader.load(paths)
+function loader.load(paths, module_folders)
   local all_found, passed_over = discovery.find(paths)
   local files, failures, problems = {}, {}, {}
   for _, found in ipairs(all_found) do
     if core.interrupted() then
       break
     end
-    local file, problem, may_be_module = loader.load_file(found)
+    local file, problem, may_be_module = loader.load_file(found, module_folders)
     files[#files + 1] = file
     if not file then
       local failure = { path = found.path, message = problem }

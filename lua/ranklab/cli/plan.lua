@@ -35,6 +35,7 @@ plan.DEFAULT_SEED = 1
 ---@field scenario ranklab.cli.Scenario
 ---@field mode ranklab.cli.Mode
 ---@field seeds ranklab.cli.Seeds
+---@field shard ranklab.cli.Shard? if other shards have the rest of its seeds
 ---@field search ranklab.SearchTask? the share of it that a job is to do
 
 ---@alias ranklab.cli.Selected {file: ranklab.cli.File, scenario: ranklab.cli.Scenario}
@@ -202,6 +203,7 @@ function plan.cases(selected, options)
       position = position + 1
       if seeds then
         cases[#cases + 1] = { file = entry.file, scenario = scenario, mode = mode, seeds = seeds }
+        cases[#cases].shard = runs > 1 and shard.count > 1 and shard or nil
       end
     end
   end

@@ -42,6 +42,7 @@ local function send_task(worker)
   local case = batch.state.case
   local task = { path = case.file.path, name = case.scenario.name, mode = case.mode }
   task.seeds, task.program, task.search = batch.seeds, case.file.program, batch.search
+  task.module_folders = case.file.module_folders
   -- A worker that has died shows as a closed channel at the next poll.
   worker.channel:send(task)
 end

@@ -170,7 +170,7 @@ local function program_of(name, options)
     adapter = COMMANDS[name].adapter,
     world = {},
     live = options.replay ~= nil or not options.explore and (options.runs or 1) == 1,
-    reported = (options.json or options.junit or options.trace or options.tap) ~= nil,
+    reported = (options.json or options.junit or options.trace or options.on_stdout) ~= nil,
   }
   for _, option in ipairs({ TIME_LIMIT, COMMANDS[name].option }) do
     local word = options[field_of(option)]

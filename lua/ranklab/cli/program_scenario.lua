@@ -97,9 +97,10 @@ end
 ---@return ranklab.cli.File
 function program_scenario.file(program)
   execution.install()
-  local env, scenario = FileEnv.load(nil, invocation.interpreter(), scenario_of, program)
+  local env, scenario = FileEnv.load(nil, {}, scenario_of, program)
   return {
     path = program.words[1],
+    module_folders = {},
     program = program,
     scenarios = { scenario },
     by_name = { [scenario.name] = scenario },

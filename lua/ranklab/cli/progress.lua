@@ -13,19 +13,24 @@ local ERASE = "\r\27[K"
 ---@field private output ranklab.console.Output
 ---@field private position string
 ---@field private due number
+---@field private quiet boolean?
 ---@field private drawn boolean?
 local Progress = {}
 Progress.__index = Progress
 
+---@param quiet boolean?
 ---@return ranklab.cli.ProgressLine
-function Progress.new()
+function Progress.new(quiet)
   local output = Output.new(io.stderr, "standard error")
-  return setmetatable({ output = output, position = "", due = 0 }, Progress)
+  return setmetatable({ output = output, position = "", due = 0, quiet = quiet }, Progress)
 end
 
 ---@private
 ---@param line string valid UTF-8
 function Progress:show(line)
+  if self.quiet then
+    return
+  end
   local width = self.output:terminal_width()
   if width then
     -- A line that wraps cannot be erased. No character is wider than its bytes.

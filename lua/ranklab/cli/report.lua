@@ -19,6 +19,7 @@ local SIGNAL_NAMES = { [2] = "SIGINT", [15] = "SIGTERM" }
 ---@field passed_over ranklab.cli.PassedOver[]
 ---@field counts table<string, integer> entries by status
 ---@field planned integer cases, including those that were never reached
+---@field shard ranklab.cli.Shard?
 ---@field seconds number
 ---@field private cannot_judge boolean? some case failed for what ranklab lacks
 ---@field private started number
@@ -28,8 +29,9 @@ local Report = {}
 Report.__index = Report
 
 ---@param reporters ranklab.cli.Reporter[]
+---@param quiet boolean? shows no progress
 ---@return ranklab.cli.Report
-function Report.new(reporters)
+function Report.new(reporters, quiet)
   return setmetatable({
     entries = {},
     problems = {},
@@ -39,7 +41,7 @@ function Report.new(reporters)
     seconds = 0,
     started = core.now(),
     reporters = reporters,
-    line = Progress.new(),
+    line = Progress.new(quiet),
   }, Report)
 end
 

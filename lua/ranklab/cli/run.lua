@@ -18,6 +18,8 @@ local tap = require("ranklab.cli.reporters.tap")
 
 local run = {}
 
+local FOR_PROGRAMS = { tap = tap, junit = junit, json = json }
+
 ---@param command table an argparse command
 function run.define(command)
   command:description("Run scenarios.")
@@ -37,10 +39,14 @@ end
 ---@param options ranklab.cli.RunOptions
 ---@return ranklab.cli.Reporter[]
 local function open_reporters(options)
-  local reporters = {
-    options.tap and tap(private_stdout(), options.verbose)
-    or console(Output.new(io.stdout, "standard output"), options.verbose),
-  }
+  local reporters = {}
+  if options.on_stdout then
+    reporters[1] = FOR_PROGRAMS[options.on_stdout](private_stdout(), options.verbose)
+  end
+  if not options.tap then
+    local name = options.on_stdout and "standard error" or "standard output"
+    table.insert(reporters, 1, console(Output.new(io.stdout, name), options))
+  end
   for _, path in ipairs(options.paths) do
     if Output.same_file(path, options.junit) or Output.same_file(path, options.json) then
       usage.fail("'%s' holds scenarios, and a report would overwrite it", path)
@@ -58,7 +64,7 @@ end
 ---@param report ranklab.cli.Report is told what is wrong
 ---@return ranklab.cli.Case[]
 local function find_cases(options, report)
-  local files, problems, passed_over = loader.load(options.paths)
+  local files, problems, passed_over = loader.load(options.paths, options.module_folders)
   report.passed_over = passed_over
   for _, problem in ipairs(problems) do
     report:add_problem(problem)
@@ -76,7 +82,7 @@ end
 ---@return integer status
 local function list(options)
   local output = private_stdout()
-  local report = Report.new({ { output = output, problem = console(output).problem } })
+  local report = Report.new({ { output = output, problem = console(output, options).problem } })
   for _, case in ipairs(find_cases(options, report)) do
     local skip = case.mode.skip and ": skipped, " .. case.mode.skip or ""
     if not options.launcher or options.launcher.index == 0 then
@@ -102,12 +108,12 @@ local function stages_of(options, file)
     if traces then
       table.insert(reporters, 1, traces)
     end
-    return Report.new(reporters)
+    return Report.new(reporters, options.quiet)
   end
   function stages.find_cases(report)
     local cases = file and plan.cases(plan.select({ file }, {}), options)
       or find_cases(options, report)
-    report.planned = #cases
+    report.planned, report.shard = #cases, options.shard
     return cases
   end
   function stages.run(cases, report)

@@ -1,6 +1,7 @@
 ---The options of `ranklab run`, and which of them go together.
 local backend = require("ranklab.world.backend")
 local launch_options = require("ranklab.cli.launch_options")
+local lfs = require("lfs")
 local plan = require("ranklab.cli.plan")
 local text = require("ranklab.base.text")
 local trace = require("ranklab.trace")
@@ -14,6 +15,7 @@ local MOST_JOBS = 1024
 
 ---@class ranklab.cli.RunOptions
 ---@field paths string[]
+---@field module_folders string[]
 ---@field filter string[]
 ---@field exact boolean?
 ---@field list boolean?
@@ -33,9 +35,11 @@ local MOST_JOBS = 1024
 ---@field restarts integer?
 ---@field replay string?
 ---@field verbose boolean?
+---@field quiet boolean?
 ---@field tap boolean?
----@field junit string?
----@field json string?
+---@field junit string? a file
+---@field json string? a file
+---@field on_stdout "tap"|"junit"|"json"|nil the report that has standard output to itself
 ---@field trace string?
 ---@field launched boolean?
 ---@field launcher ranklab.Launcher? if it started other processes too
@@ -89,6 +93,25 @@ local function read_trace_path(path)
   return path
 end
 
+---@param folder string
+---@return string? folder
+---@return string? problem
+local function read_module_folder(folder)
+  if lfs.attributes(folder, "mode") ~= "directory" then
+    return nil, ("--path takes a folder of modules, and '%s' is no folder"):format(folder)
+  elseif folder:find("[?;]") then
+    return nil, ("--path cannot take '%s': Lua's search paths cannot hold ? or ;"):format(folder)
+  end
+  return folder
+end
+
+---@param command table an argparse command
+---@return table option
+function run_options.path_option(command)
+  return command:option("--path", "Look for modules in DIR too. Repeatable.")
+    :argname("DIR"):count("*"):target("module_folders"):convert(read_module_folder)
+end
+
 ---The options that the commands for programs have too.
 ---@param command table an argparse command
 function run_options.define_shared(command)
@@ -119,10 +142,11 @@ function run_options.define_shared(command)
   )
   command:group(
     "Reports",
-    command:flag("-v --verbose", "Show times, and the logs of scenarios that pass."),
+    command:flag("-v --verbose", "Show times, all logs, and alike failures in full."),
+    command:flag("-q --quiet", "Show only failures, warnings and the totals."),
     command:flag("--tap", "Print TAP in place of the usual report."),
-    option("--junit", "FILE", "Write JUnit XML."):convert(read_report_path),
-    option("--json", "FILE", "Write JSON."):convert(read_report_path),
+    option("--junit", "FILE", "Write JUnit XML; - is standard output."):convert(read_report_path),
+    option("--json", "FILE", "Write JSON; - is standard output."):convert(read_report_path),
     option("--trace", "FILE", "Draw each scenario's run, as FILE.txt, .json or .html.")
     :convert(read_trace_path)
   )
@@ -144,6 +168,7 @@ function run_options.define(command)
     :argname("NAME"):count("*"),
     command:option("--shard", "Run the Kth of N shares of the scenarios and seeds; or auto.")
     :argname("K/N"):convert(read_shard),
+    run_options.path_option(command),
     command:flag("--list", "Print what is selected, and run nothing.")
   )
   run_options.define_shared(command)
@@ -177,9 +202,22 @@ local function read_backends(words)
   return names[1] and names
 end
 
+---@param options ranklab.cli.RunOptions
+local function assign_stdout(options)
+  options.on_stdout = options.tap and "tap" or nil
+  for _, name in ipairs({ "junit", "json" }) do
+    if options[name] == "-" and options.on_stdout then
+      usage.fail("--%s and --%s cannot both have standard output", options.on_stdout, name)
+    elseif options[name] == "-" then
+      options.on_stdout, options[name] = name, nil
+    end
+  end
+end
+
 ---Fills in what follows from the options, and refuses those that contradict each other.
 ---@param options ranklab.cli.RunOptions
 function run_options.complete_shared(options)
+  assign_stdout(options)
   options.explore = options.explore
     or (options.early_timeouts or options.crashes or options.restarts) ~= nil
 
@@ -192,6 +230,8 @@ function run_options.complete_shared(options)
     usage.fail("--seed and --runs go past the largest seed, %d", math.maxinteger)
   elseif options.debug and ((options.jobs or 1) > 1 or options.launched) then
     usage.fail("--debug needs the ranks in this process; drop --jobs or --launched")
+  elseif options.quiet and options.verbose then
+    usage.fail("--quiet and --verbose contradict each other; drop one")
   end
 end
 

@@ -9,6 +9,7 @@ local worker = {}
 
 ---@class ranklab.cli.Task
 ---@field path string
+---@field module_folders string[]
 ---@field program ranklab.cli.Program? stands for the file
 ---@field name string
 ---@field mode ranklab.cli.Mode
@@ -28,7 +29,7 @@ local function perform(task, progress)
   if not file and task.program then
     file = require("ranklab.cli.program_scenario").file(task.program)
   elseif not file then
-    file, problem = loader.load_file({ path = task.path, named = true })
+    file, problem = loader.load_file({ path = task.path, named = true }, task.module_folders)
   end
   files[task.path] = file
   local scenario = file and file.by_name[task.name]

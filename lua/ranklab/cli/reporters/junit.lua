@@ -22,6 +22,29 @@ end
 ---An incomplete exploration is an error, since CI servers show a skip as green.
 local ELEMENTS = { failed = "failure", incomplete = "error", skipped = "skipped" }
 
+---@param shard ranklab.cli.Shard
+---@return string
+local function shard_name(shard)
+  return ("shard %d of %d"):format(shard.index, shard.count)
+end
+
+---@param case ranklab.cli.Case
+---@return string name that no other shard uses, since a server keeps one result for a name
+local function name_of(case)
+  return describe.title(case) .. (case.shard and ", " .. shard_name(case.shard) or "")
+end
+
+---Jenkins reads a class as Java's, with its package before the last dot.
+---@param path string
+---@return string class as "tests.ring" for "./tests/ring.lua"
+local function class_of(path)
+  local parts = {}
+  for part in path:gsub("%.[Ll][Uu][Aa]$", ""):gmatch("[^/]+") do
+    parts[#parts + 1] = part ~= "." and part:gsub("%.", "_") or nil
+  end
+  return table.concat(parts, ".")
+end
+
 ---@param report ranklab.cli.Report
 ---@return ranklab.cli.JunitCase[]
 local function cases_of(report)
@@ -30,7 +53,7 @@ local function cases_of(report)
     local result = entry.result
     cases[index] = {
       suite = entry.case.file.path,
-      name = describe.title(entry.case),
+      name = name_of(entry.case),
       seconds = result.seconds,
       element = ELEMENTS[result.status],
       kind = result.error and result.error.kind or result.status,
@@ -47,6 +70,17 @@ local function cases_of(report)
       kind = problem.kind,
       message = problem.message,
       details = describe.problem(problem),
+    }
+  end
+  -- Jenkins fails a build whose report has no test.
+  if not cases[1] and report.shard then
+    cases[1] = {
+      suite = "ranklab",
+      name = shard_name(report.shard),
+      seconds = 0,
+      element = "skipped",
+      message = "the shard is empty",
+      details = "",
     }
   end
   return cases
@@ -79,9 +113,9 @@ local function testcase(case)
   elseif details ~= "" then
     body = "<system-out>" .. details .. "</system-out>"
   end
-  local suite = escape(case.suite)
+  local class, file = escape(class_of(case.suite)), escape(case.suite)
   local format = '    <testcase name="%s" classname="%s" file="%s" time="%.3f">%s</testcase>'
-  return format:format(escape(case.name), suite, suite, case.seconds, body)
+  return format:format(escape(case.name), class, file, case.seconds, body)
 end
 
 ---@param report ranklab.cli.Report
