@@ -171,6 +171,7 @@ int luaopen_ranklab_core(lua_State *L)
     children_register(L);
     child_register(L);
     source_lines_register(L);
+    line_counts_register(L);
     values_open(L);
     lua_setfield(L, -2, "values");
     process_register(L);

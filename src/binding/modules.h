@@ -22,5 +22,6 @@ void proxy_register(lua_State *L);
 void children_register(lua_State *L);
 void child_register(lua_State *L);
 void source_lines_register(lua_State *L);
+void line_counts_register(lua_State *L);
 
 #endif

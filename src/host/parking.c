@@ -1,5 +1,6 @@
 #include "parking.h"
 
+#include "coverage.h"
 #include "engine/run_queue.h"
 #include "preempt.h"
 #include "raise.h"
@@ -47,7 +48,7 @@ enum { COUNTED_TURN = 10007 };
 
 static int resting_mask(const struct engine *engine)
 {
-    return engine->history.observing ? LUA_MASKLINE : 0;
+    return engine->history.observing || coverage_address() ? LUA_MASKLINE : 0;
 }
 
 static void show_place(struct rank *rank, const char *hook_name, site where)
@@ -68,6 +69,11 @@ static void hook(lua_State *L, lua_Debug *frame)
     }
     struct engine *engine = rank->engine;
     if (L == running_host->L)
+        return;
+    if (frame->event == LUA_HOOKLINE && !rank->halted)
+        coverage_count(L, frame);
+    /* Coverage must not move the places at which a rank gives way or stops. */
+    if (frame->event == LUA_HOOKLINE && !engine->history.observing)
         return;
     lua_getinfo(L, "Sl", frame);
     site where = site_of_frame(frame);
@@ -114,7 +120,7 @@ void parking_enter(struct rank *rank, lua_State *L)
         /* Setting the hook again would start its count again. */
         if (!preempt_spares(preempt, L) && lua_gethookcount(L) != COUNTED_TURN)
             lua_sethook(L, hook, resting_mask(rank->engine) | LUA_MASKCOUNT, COUNTED_TURN);
-    } else if (rank->engine->history.observing) {
+    } else if (rank->engine->history.observing || (coverage_address() && !lua_gethook(L))) {
         lua_sethook(L, hook, LUA_MASKLINE, 0);
     }
     preempt->running = L;

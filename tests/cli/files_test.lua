@@ -151,3 +151,27 @@ function test_instances_handed_to_luaunit_run()
 os.exit(lu.LuaUnit.new():runSuiteByInstances({ { "made", function() error("ran") end } }))]])
   lu.assertEquals(command.verdicts(command.run(1, folder, "a.lua")), { "made threads failed" })
 end
+
+function test_path_reaches_every_rank_and_job_and_stays_in_the_commands()
+  local folder = command.project({
+    ["t/a.lua"] = [[
+local early = require("early")
+ranklab.scenario("s", function()
+  local world = ranklab.world(1)
+  world:spawn_all(function() return early .. require("late") .. require("near") end)
+  error(world:run()[0], 0)
+end)]],
+    ["t/near.lua"] = 'return "c"',
+    ["my lib/early.lua"] = 'return "a"',
+    ["my lib/near.lua"] = 'return "hidden"',
+    ["more/early.lua"] = 'return "hidden"',
+    ["more/late/init.lua"] = 'return "b"',
+  })
+  local run = command.run(1, folder, "t/a.lua --path 'my lib' --path more/ --backend all --jobs 2")
+  lu.assertEquals(#run.scenarios, 4)
+  for _, entry in ipairs(run.scenarios) do
+    lu.assertEquals(entry.error.message, "abc")
+  end
+  lu.assertEquals(command.repeated(folder, run).scenarios[1].error.message, "abc")
+  command.expect(0, folder, run.stdout:match("\n  debug: ranklab ([^\n]*)") .. " </dev/null")
+end

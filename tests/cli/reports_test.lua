@@ -1,4 +1,5 @@
 local command = require("support.command")
+local dkjson = require("dkjson")
 local lu = require("luaunit")
 local shell = require("support.shell")
 
@@ -31,11 +32,49 @@ assert "\u00e9\x00\x01" in entry["error"]["message"], entry
 ]])
   lu.assertEquals(read_back, [[
 4 1 1 1
-a.lua passes (threads) []
-a.lua <a b='&'> # SKIP\x0Aok 7\x1B[2J\xFF (threads) ['failure']
-a.lua skips (threads) ['skipped']
-missing.lua load_error ['error']
+a passes (threads) []
+a <a b='&'> # SKIP\x0Aok 7\x1B[2J\xFF (threads) ['failure']
+a skips (threads) ['skipped']
+missing load_error ['error']
 ]])
+end
+
+function test_junit_suits_jenkins_and_shards()
+  local project = command.project({ ["t/ring.v2.lua"] = 'ranklab.scenario("s", function() end)' })
+  local function cases(arguments)
+    local xml = command.expect(0, project, "run ./t --backend sim --junit - " .. arguments).stdout
+    return xml:match('<testcase (.-) time="[%d.]+">(.*)</testcase>')
+  end
+  local place = 'classname="t.ring_v2" file="./t/ring.v2.lua"'
+  lu.assertEquals(cases("--shard 1/3"), 'name="s (sim)" ' .. place)
+  lu.assertEquals(cases("--shard 2/3 --runs 2"), 'name="s (sim), shard 2 of 3" ' .. place)
+  lu.assertEquals({ cases("--shard 3/3 --runs 2") }, {
+    'name="shard 3 of 3" classname="ranklab" file="ranklab"',
+    '<skipped message="the shard is empty"/>',
+  })
+end
+
+function test_json_can_have_standard_output_to_itself()
+  local run = command.expect(1, folder, "run a.lua --json - --jobs 2")
+  local report, after = dkjson.decode(run.stdout)
+  lu.assertEquals({ #report.scenarios, run.stdout:sub(after) }, { 3, "\n" })
+  lu.assertStrContains(run.stderr, "not ok 9 - printed")
+  lu.assertStrContains(run.stderr, "1 passed, 1 failed")
+  run = command.expect(0, folder, "exec -n 1 --json - echo printed")
+  lu.assertEquals(dkjson.decode(run.stdout).scenarios[1].status, "passed")
+  lu.assertNil(io.open(folder .. "/-"))
+end
+
+function test_quiet_leaves_failures_warnings_and_totals()
+  local project = command.project([[
+ranklab.scenario("passes", function() end)
+ranklab.scenario("skips", function() lu.skip("no") end)
+ranklab.scenario("warns", function() ranklab.world(1):spawn_all(function() end) end)
+ranklab.scenario("fails", function() error("no") end)]])
+  local run = command.run(1, project, "a.lua --quiet")
+  lu.assertStrMatches(run.stdout, "a.lua\nok    warns .*\nFAIL  fails .*\n2 passed, 1 failed, 1 sk.*")
+  lu.assertNil(run.stdout:find("passes") or run.stdout:find("skips"))
+  lu.assertEquals(#run.scenarios, 4)
 end
 
 function test_nothing_that_a_scenario_says_or_prints_becomes_a_tap_line()

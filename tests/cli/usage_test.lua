@@ -43,6 +43,9 @@ function test_bad_usage_has_status_2_and_names_the_cause()
     ["run a.lua --shard 3/2"] = "K from 1 to N",
     ["run a.lua --explore --backend tcp"] = "runs on sim",
     ["run a.lua --replay nonsense"] = "--replay: ",
+    ["run a.lua --json - --tap"] = "--tap and --json cannot both have standard output",
+    ["run a.lua --path a.lua"] = "'a.lua' is no folder",
+    ["run a.lua -q -v"] = "--quiet and --verbose",
     ["run a.lua --json r --junit ./r"] = "the same file",
     ["run a.lua --junit missing/r.xml"] = "cannot write missing/r.xml: No such file",
   }) do

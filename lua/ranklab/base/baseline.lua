@@ -1,7 +1,9 @@
 ---What all the code in one Lua state shares, saved so that it can be put back: the standard
 ---library, the shared modules, the metatables of types, the default files, the debug hook, the
 ---collector's settings and the locale. Globals that are not standard are no part of it.
-local values = require("ranklab.core").values
+local core = require("ranklab.core")
+
+local values = core.values
 
 -- Any of these may have been replaced by the time that they are needed.
 local globals, loaded, require = _G, package.loaded, require
@@ -92,8 +94,9 @@ end
 ---@return boolean changed the default output, which may be a file that nothing else closes
 local function apply_settings(settings)
   local hook, saved = gethook(), settings.hook
-  -- A hook that is no function is ranklab's, and stands for an interrupt.
-  if hook ~= saved[1] and type(hook) ~= "string" then
+  -- A hook that is no function is ranklab's, for an interrupt or for coverage.
+  local gives_way = type(hook) ~= "string" or type(saved[1]) == "function" and not core.interrupted()
+  if hook ~= saved[1] and gives_way then
     sethook(type(saved[1]) == "function" and saved[1] or nil, saved[2], saved[3])
   end
   collectgarbage(settings.mode)

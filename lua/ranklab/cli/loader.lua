@@ -77,6 +77,7 @@ end
 local function declare(chunk)
   local exit, tests, problem = os.exit, {}, nil
   rawset(os, "exit", refuse_exit)
+  core.coverage.follow()
   core.values.reset_determinism(execution.DEFAULT_SEED)
   local runs <close> = LuaUnitRuns.intercept()
   local scenarios = scenario.collect(function()

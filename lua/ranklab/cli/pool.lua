@@ -42,7 +42,7 @@ local function send_task(worker)
   local case = batch.state.case
   local task = { path = case.file.path, name = case.scenario.name, mode = case.mode }
   task.seeds, task.program, task.search = batch.seeds, case.file.program, batch.search
-  task.module_folders = case.file.module_folders
+  task.module_folders, task.coverage = case.file.module_folders, core.coverage.address()
   -- A worker that has died shows as a closed channel at the next poll.
   worker.channel:send(task)
 end
@@ -180,9 +180,7 @@ function Pool:stop()
     worker.process:kill()
   end
   deadline = core.now() + SECONDS_TO_STOP
-  for _, worker in ipairs(self.workers) do
-    worker.channel.stream:close()
-  end
+  -- One at a time: luacov rewrites its file as a process exits, and takes no lock.
   while #self.workers > 0 do
     reap(table.remove(self.workers), deadline)
   end

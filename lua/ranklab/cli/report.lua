@@ -21,7 +21,7 @@ local SIGNAL_NAMES = { [2] = "SIGINT", [15] = "SIGTERM" }
 ---@field planned integer cases, including those that were never reached
 ---@field shard ranklab.cli.Shard?
 ---@field seconds number
----@field private cannot_judge boolean? some case failed for what ranklab lacks
+---@field troubled boolean? a case failed for what ranklab lacks, or some output was lost
 ---@field private started number
 ---@field private reporters ranklab.cli.Reporter[]
 ---@field private line ranklab.cli.ProgressLine
@@ -74,7 +74,7 @@ end
 function Report:add(case, result)
   table.insert(self.entries, { case = case, result = result })
   self.counts[result.status] = self.counts[result.status] + 1
-  self.cannot_judge = self.cannot_judge or result.cannot_judge
+  self.troubled = self.troubled or result.cannot_judge
   if result.printed then
     self.line:clear()
     require("ranklab.cli.program_scenario").print(result.printed)
@@ -109,7 +109,7 @@ function Report:finish()
   self.seconds = core.now() - self.started
   self:tell("finish", self)
 
-  local troubled = #self.problems > 0 or self.cannot_judge
+  local troubled = #self.problems > 0 or self.troubled
   for _, reporter in ipairs(self.reporters) do
     local output = reporter.output
     output:close()

@@ -7,6 +7,7 @@ local dispatch = require("ranklab.cli.dispatch")
 local loader = require("ranklab.cli.loader")
 local plan = require("ranklab.cli.plan")
 local run_options = require("ranklab.cli.run_options")
+local stats_file = require("ranklab.cli.stats_file")
 local trace = require("ranklab.trace")
 local trace_files = require("ranklab.cli.reporters.traces")
 local usage = require("ranklab.console.usage")
@@ -102,6 +103,7 @@ end
 ---@return ranklab.cli.Stages
 local function stages_of(options, file)
   local stages, traces = {}, nil
+  local stats_path = options.coverage and stats_file.begin()
   function stages.open_report()
     local reporters = open_reporters(options)
     traces = options.trace and trace_files(options)
@@ -125,6 +127,11 @@ local function stages_of(options, file)
       case.mode.trace = trace.format_of(options.trace)
     end
     dispatch.run(cases, report, options)
+    local failure = stats_path and stats_file.save(stats_path)
+    if failure then
+      io.stderr:write(("ranklab: cannot write %s: %s\n"):format(stats_file.NAME, failure))
+      report.troubled = true
+    end
   end
   return stages
 end

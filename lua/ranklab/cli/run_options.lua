@@ -23,6 +23,7 @@ local MOST_JOBS = 1024
 ---@field backends string[]? nil when the command names none
 ---@field fail_fast boolean?
 ---@field strict boolean?
+---@field coverage boolean?
 ---@field debug boolean?
 ---@field seed integer?
 ---@field runs integer?
@@ -114,7 +115,8 @@ end
 
 ---The options that the commands for programs have too.
 ---@param command table an argparse command
-function run_options.define_shared(command)
+---@param ... table its own options for reports
+function run_options.define_shared(command, ...)
   local function option(name, value, description)
     return command:option(name, description):argname(value)
   end
@@ -148,7 +150,8 @@ function run_options.define_shared(command)
     option("--junit", "FILE", "Write JUnit XML; - is standard output."):convert(read_report_path),
     option("--json", "FILE", "Write JSON; - is standard output."):convert(read_report_path),
     option("--trace", "FILE", "Draw each scenario's run, as FILE.txt, .json or .html.")
-    :convert(read_trace_path)
+    :convert(read_trace_path),
+    ...
   )
 end
 
@@ -171,7 +174,9 @@ function run_options.define(command)
     run_options.path_option(command),
     command:flag("--list", "Print what is selected, and run nothing.")
   )
-  run_options.define_shared(command)
+  run_options.define_shared(
+    command, command:flag("--coverage", "Add counts of the Lua lines that ran to luacov.stats.out.")
+  )
   launch_options.define(command)
   command:epilog("Exit status: 0 all passed; 1 a scenario failed; 2 bad usage, a file that does "
     .. "not load, a report that cannot be written, nothing selected, or something that an adapter "

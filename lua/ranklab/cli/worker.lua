@@ -1,6 +1,7 @@
 ---A process that `--jobs` started: it runs the tasks that it is sent until the channel closes.
 local Channel = require("ranklab.remote.channel")
 local core = require("ranklab.core")
+local coverage = require("ranklab.base.coverage")
 local loader = require("ranklab.cli.loader")
 local sweep = require("ranklab.cli.sweep")
 local usage = require("ranklab.console.usage")
@@ -14,6 +15,7 @@ local worker = {}
 ---@field name string
 ---@field mode ranklab.cli.Mode
 ---@field seeds ranklab.cli.Seeds
+---@field coverage string? the address of the runner's counts
 ---@field search ranklab.SearchTask?
 
 local SECONDS_BETWEEN_PROGRESS = 0.1
@@ -25,6 +27,7 @@ local files = {}
 ---@param progress ranklab.cli.Progress
 ---@return ranklab.cli.Result
 local function perform(task, progress)
+  coverage.join(task.coverage)
   local file, problem = files[task.path], nil
   if not file and task.program then
     file = require("ranklab.cli.program_scenario").file(task.program)

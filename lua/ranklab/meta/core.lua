@@ -11,6 +11,7 @@
 ---@field values ranklab.core.values
 ---@field editor ranklab.core.editor
 ---@field process ranklab.core.process
+---@field coverage ranklab.core.coverage
 ---@field launch ranklab.core.launch
 ---@field pmix ranklab.core.pmix
 ---@field streams ranklab.core.streams

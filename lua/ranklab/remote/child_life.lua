@@ -64,6 +64,7 @@ function ChildLife.new(rank, config, block)
   local near, far <close> = need(core.streams.pair())
   local program = delta.restore(config.programs, block.program)
   local own = { rank = rank, size = config.size, program = program, brief = config.brief }
+  own.coverage = core.coverage.address()
   local self = { rank = rank, child = forkserver.fork("child", own, far) }
   self.proxy = Proxy.new(rank, near, HANDLERS)
   return setmetatable(self, ChildLife)

@@ -4,6 +4,7 @@ local Channel = require("ranklab.remote.channel")
 local check = require("ranklab.base.check")
 local check_arguments = require("ranklab.remote.arguments")
 local core = require("ranklab.core")
+local coverage = require("ranklab.base.coverage")
 local errors = require("ranklab.base.errors")
 local raised = require("ranklab.base.raised")
 local ranks = require("ranklab.worker.ranks")
@@ -301,13 +302,14 @@ function remote.install()
 end
 
 ---Waits to be started, runs the rank, and exits.
----@param config table with rank, size, program and brief
+---@param config table with rank, size, program, brief and coverage
 ---@param stream ranklab.core.Stream to the proxy
 function remote.live(config, stream)
   channel = Channel.new(stream, child.blocking(stream.read), child.blocking(stream.write))
   config.backend, config.programs = { name = "processes" }, { config.program }
   world = { rank = config.rank, config = config, programs = {}, watched = {} }
   ranks.serve(world)
+  coverage.join(config.coverage)
   tell("hello", VERSION)
   start = listen()[2]
 

@@ -114,6 +114,7 @@ local function call(fn, run)
   rawset(os, "exit", refuse_exit)
   in_progress, attempted_exit = run, nil
   core.set_handle_scope(SCENARIO_SCOPE)
+  core.coverage.follow() -- an earlier run may have taken the hook away
   values.reset_determinism(run.seed, run.backend == "sim")
 
   -- What a `__close` method raises replaces a failure only if it is another.

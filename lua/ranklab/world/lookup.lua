@@ -1,6 +1,7 @@
 ---Finds the plan and the stepper behind a world that a script holds.
 local Stepper = require("ranklab.world.stepper")
 local check = require("ranklab.base.check")
+local coverage = require("ranklab.base.coverage")
 local errors = require("ranklab.base.errors")
 local execution = require("ranklab.world.execution")
 local ranks = require("ranklab.worker.ranks")
@@ -73,6 +74,7 @@ end
 ---@param world ranklab.World
 ---@param plan ranklab.Plan
 function lookup.tell_observers(world, plan)
+  coverage.before_world()
   for at = 1, #observers do
     observers[at].before_run(world, plan)
   end

@@ -1,5 +1,6 @@
 ---The channel to the workers that are threads of this process. It also starts and stops them.
 local core = require("ranklab.core")
+local coverage = require("ranklab.base.coverage")
 local errors = require("ranklab.base.errors")
 local installation = require("ranklab.base.installation")
 
@@ -140,6 +141,7 @@ function ThreadChannel:__close()
     taken[slot] = nil
   end
   self.by_slot = {}
+  coverage.after_world()
 end
 
 ---Asks a worker whose observer has an `answer`, while it is paused or after its world has ended.
