@@ -43,8 +43,8 @@ int coverage_start(const char *address)
 {
     if (atomic_load(&shared))
         return 0;
-    int fd = address ? open(address, O_RDWR | O_CLOEXEC)
-                     : memfd_create("ranklab-coverage", MFD_CLOEXEC);
+    int fd =
+        address ? open(address, O_RDWR | O_CLOEXEC) : memfd_create("ranklab-coverage", MFD_CLOEXEC);
     if (fd < 0)
         return errno;
     void *mapped = MAP_FAILED;

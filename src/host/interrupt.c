@@ -1,6 +1,7 @@
 #include "interrupt.h"
 
 #include "call_site.h"
+#include "preempt.h"
 #include "raise.h"
 
 #include <errno.h>
@@ -67,7 +68,7 @@ static void on_signal(int number)
         } else if (atomic_load(&second_is_fatal) && !within_grace()) {
             give_up(number);
         }
-        lua_sethook(L, hook, LUA_MASKCOUNT, 1);
+        hook_at_once(L, hook);
     }
     errno = saved;
 }

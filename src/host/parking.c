@@ -60,6 +60,13 @@ static void show_place(struct rank *rank, const char *hook_name, site where)
     host_call_hook(running_host, 2);
 }
 
+/* Coverage's line events must not move the places at which a rank gives way. But Lua counts down
+ * for them too, and so may step over the count of one that a signal has just set. */
+static bool replaces_count(lua_State *L)
+{
+    return lua_gethookcount(L) == 1 && lua_status(L) != LUA_YIELD;
+}
+
 static void hook(lua_State *L, lua_Debug *frame)
 {
     struct rank *rank = current_rank();
@@ -72,8 +79,7 @@ static void hook(lua_State *L, lua_Debug *frame)
         return;
     if (frame->event == LUA_HOOKLINE && !rank->halted)
         coverage_count(L, frame);
-    /* Coverage must not move the places at which a rank gives way or stops. */
-    if (frame->event == LUA_HOOKLINE && !engine->history.observing)
+    if (frame->event == LUA_HOOKLINE && !engine->history.observing && !replaces_count(L))
         return;
     lua_getinfo(L, "Sl", frame);
     site where = site_of_frame(frame);

@@ -74,10 +74,16 @@ static inline bool preempt_spares(const struct preempt *preempt, lua_State *L)
     return lua_gethook(L) && lua_gethook(L) != preempt->hook;
 }
 
+/* From a signal handler. Line events stay on, since the count may be lost while they are. */
+static inline void hook_at_once(lua_State *L, lua_Hook hook)
+{
+    lua_sethook(L, hook, (lua_gethookmask(L) & LUA_MASKLINE) | LUA_MASKCOUNT, 1);
+}
+
 /* Makes the hook run before the next instruction of `L`. */
 static inline void preempt_arm(struct preempt *preempt, lua_State *L)
 {
-    lua_sethook(L, preempt->hook, (lua_gethookmask(L) & LUA_MASKLINE) | LUA_MASKCOUNT, 1);
+    hook_at_once(L, preempt->hook);
 }
 
 #endif

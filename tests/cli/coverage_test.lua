@@ -60,10 +60,23 @@ function test_every_backend_counts_each_line_exactly()
   lu.assertNotStrContains(shell.read(folder .. "/luacov.stats.out"), "ranklab/")
 end
 
+-- Lua loses a signal's count now and then while it is busy with line events.
+function test_a_rank_that_spins_still_gives_way()
+  local folder = command.project([[
+ranklab.scenario("spins", function()
+  local world = ranklab.world(1)
+  world:spawn(0, function() repeat until false end)
+  world:crash(0, { at = 0.5 })
+  world:run()
+end)]])
+  command.run(0, folder, "a.lua --coverage")
+end
+
 function test_jobs_and_shards_that_share_a_folder_lose_no_count()
   local folder = command.project(FILES)
-  local shard = "ranklab run a.lua --filter short --backend sim --runs 60 --jobs 2 --coverage --shard"
-  local run = shell.run(("%s 1/2 & %s 2/2 && wait $!"):format(shard, shard), { cwd = folder })
+  local shard = "ranklab run a.lua --filter short --backend sim --runs 60 --jobs 2 --coverage"
+  local both = ("%s --shard 1/2 & %s --shard 2/2 && wait $!"):format(shard, shard)
+  local run = shell.run(both, { cwd = folder })
   lu.assertEquals(run.status, 0, run.output)
   lu.assertEquals({ counts(folder, "lib.lua")[6], counts(folder, "a.lua")[3] }, { 1800, 60 })
 end

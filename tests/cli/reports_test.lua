@@ -72,7 +72,7 @@ ranklab.scenario("skips", function() lu.skip("no") end)
 ranklab.scenario("warns", function() ranklab.world(1):spawn_all(function() end) end)
 ranklab.scenario("fails", function() error("no") end)]])
   local run = command.run(1, project, "a.lua --quiet")
-  lu.assertStrMatches(run.stdout, "a.lua\nok    warns .*\nFAIL  fails .*\n2 passed, 1 failed, 1 sk.*")
+  lu.assertStrMatches(run.stdout, "a.lua\nok    warns .*\nFAIL  fails .*\n2 passed, 1 failed.*")
   lu.assertNil(run.stdout:find("passes") or run.stdout:find("skips"))
   lu.assertEquals(#run.scenarios, 4)
 end

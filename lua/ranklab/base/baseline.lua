@@ -95,8 +95,8 @@ end
 local function apply_settings(settings)
   local hook, saved = gethook(), settings.hook
   -- A hook that is no function is ranklab's, for an interrupt or for coverage.
-  local gives_way = type(hook) ~= "string" or type(saved[1]) == "function" and not core.interrupted()
-  if hook ~= saved[1] and gives_way then
+  local may_go = type(hook) ~= "string" or type(saved[1]) == "function" and not core.interrupted()
+  if hook ~= saved[1] and may_go then
     sethook(type(saved[1]) == "function" and saved[1] or nil, saved[2], saved[3])
   end
   collectgarbage(settings.mode)

@@ -140,7 +140,7 @@ static void on_locate(int number)
     if (in_call || times_asked++ > 0)
         write_location(lone.running);
     else
-        lua_sethook(lone.running, locate_from_hook, LUA_MASKCOUNT, 1);
+        hook_at_once(lone.running, locate_from_hook);
 }
 
 static int become_rank(lua_State *L)
