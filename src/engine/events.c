@@ -40,7 +40,9 @@ static void keep_preview(struct event *event, const void *payload, size_t length
 
 void event_of_rank(struct rank *rank, enum event_kind kind)
 {
-    append(rank->engine, kind, rank->id, rank->where);
+    struct event *event = append(rank->engine, kind, rank->id, rank->where);
+    if (event)
+        event->detail = rank->restarts > 0;
 }
 
 void events_add_wait(struct rank *rank, enum event_kind kind)
@@ -71,7 +73,8 @@ void events_add_message(struct engine *engine, enum event_kind kind, unsigned de
     if (!event)
         return;
     event->peer = outgoing ? envelope->to : envelope->from;
-    event->detail = (uint8_t)detail;
+    bool is_call = kind == EVENT_SEND || kind == EVENT_RECEIVE;
+    event->detail = is_call ? engine->current && rank_is_task(engine->current) : (uint8_t)detail;
     event->collective = envelope->flags & ENVELOPE_COLLECTIVE;
     event->has_tag = !event->collective;
     event->tag = envelope->tag;

@@ -5,8 +5,8 @@
 #include "engine.h"
 
 enum event_kind {
-    EVENT_START,
-    EVENT_SEND,
+    EVENT_START, /* `detail` is whether it is a restart */
+    EVENT_SEND, /* `detail` is whether a task did it, here and in a receive */
     EVENT_DELIVER,
     EVENT_RECEIVE,
     EVENT_DISCARD, /* the message's rank was dead */

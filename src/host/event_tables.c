@@ -22,6 +22,9 @@ static void push_event(lua_State *L, const struct history *history, uint64_t ind
     set_integer(L, "rank", event->rank);
     set_integer(L, "site", (lua_Integer)event->where);
     set_flag(L, "collective", event->collective);
+    set_flag(L, "restart", event->kind == EVENT_START && event->detail);
+    set_flag(L, "by_task",
+             (event->kind == EVENT_SEND || event->kind == EVENT_RECEIVE) && event->detail);
     if (event->peer != NOBODY)
         set_integer(L, "peer", event->peer);
     if (event->has_tag)

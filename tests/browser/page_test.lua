@@ -1,42 +1,17 @@
--- Loads traces in headless Chromium, which is `chromium` on PATH or else what CHROMIUM names.
+-- The page's controls, on small, hostile, long and empty traces.
+local browser = require("support.browser")
 local command = require("support.command")
 local dkjson = require("dkjson")
 local lu = require("luaunit")
-local shell = require("support.shell")
 local traced = require("support.traced")
 
 local folder = command.project(traced.SOURCE .. '\nranklab.scenario("empty", function() end)')
 
-local function chromium(page, action)
-  local words = {
-    os.getenv("CHROMIUM") or "chromium", "--headless", "--disable-gpu", "--disable-quic",
-    "--no-first-run", "--disable-background-networking", "--disable-component-update",
-    "--disable-sync", "--window-size=1280,800", "--user-data-dir=" .. shell.temporary_folder(),
-    action, "file://" .. folder .. "/" .. page,
-  }
-  if shell.run({ "id", "-u" }).stdout == "0\n" then
-    table.insert(words, 2, "--no-sandbox") -- It does not start as root otherwise.
-  end
-  local run = shell.run(words)
-  lu.assertEquals(run.status, 0, run.stderr)
-  return run.stdout
-end
-
--- Returns what probe.js saw. `step` is the pixels between the points that it hovers over.
+-- `step` is the pixels between the points that it hovers over.
 local function visit(status, arguments, step, queries, options)
   command.expect(status, folder, "run a.lua --backend sim --trace t.html " .. arguments, options)
-  local before = "<script>errors = []; onerror = (e) => errors.push(e); STEP = %d; QUERIES = %s"
-    .. "</script>"
-  local head, rest = shell.read(folder .. "/t.html"):match("^(.-<body>)(.*)$")
-  local probe = "<script>" .. shell.read("tests/browser/probe.js") .. "</script>"
-  shell.write(folder .. "/probed.html", head .. before:format(step, dkjson.encode(queries))
-    .. rest .. probe)
-  local encoded = assert(chromium("probed.html", "--dump-dom"):match('data%-seen="(.-)"'))
-  local seen = assert(dkjson.decode((encoded:gsub("%%(%x%x)", function(hex)
-    return string.char(tonumber(hex, 16))
-  end))))
-  lu.assertEquals({ seen.errors, seen.intruders, seen.fetched }, { {}, 0, 0 })
-  return seen
+  return browser.visit(folder, "controls.js", ("useControls(%d, %s)"):format(
+    step, dkjson.encode(queries)))
 end
 
 function test_the_page_explains_a_deadlock_and_its_controls_work()
@@ -55,10 +30,10 @@ function test_the_page_explains_a_deadlock_and_its_controls_work()
   for _, control in ipairs({ "zooms", "pans", "fits", "dims", "by_time" }) do
     lu.assertTrue(seen[control], control)
   end
-  lu.assertEquals(table.concat(seen.counts, " "):gsub(" matching", ""), "3 1 3 0 1")
+  lu.assertEquals(seen.counts, { "3 of 14", "1 of 14", "3 of 14", "0 of 14", "1 of 14" })
   lu.assertStrContains(seen.next, '"lost"')
   lu.assertStrContains(seen.culprit, "rank 1 returns")
-  chromium("t.html", "--screenshot=" .. os.getenv("RANKLAB_BUILD") .. "/trace.png")
+  browser.open(folder .. "/t.html", "--screenshot=" .. os.getenv("RANKLAB_BUILD") .. "/trace.png")
 end
 
 function test_hostile_text_is_shown_and_never_run()
@@ -74,7 +49,7 @@ function test_a_million_events_give_a_page_that_opens_at_their_end()
   local seen = visit(1, "--filter long", 45, { "170000" }, { env = { ROUNDS = 170000 } })
   lu.assertTrue(tonumber(seen.text:match("Left out: the first %d+ of (%d+) events")) > 1e6)
   lu.assertStrContains(seen.tips, '"round 1699')
-  lu.assertEquals(seen.counts, { "4 matching" })
+  lu.assertStrMatches(seen.counts[1], "4 of %d%d%d%d%d")
   lu.assertTrue(seen.zooms and seen.fits)
 end
 

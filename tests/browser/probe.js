@@ -1,5 +1,5 @@
-// Appended to a copy of the page. It uses the controls as a person would, and leaves what it saw
-// in the document as JSON.
+// Appended to a copy of the page, with a script that uses these to work the controls as a person
+// would. What that puts in `seen` is left in the document as JSON.
 const seen = { errors: window.errors };
 const element = (id) => document.getElementById(id);
 
@@ -39,38 +39,40 @@ function changes(action) {
   return picture() !== before;
 }
 
-function useControls() {
-  const fitted = (element("fit").click(), picture());
-  seen.zooms = changes(() => send("wheel", 600, 100, { deltaY: -600, ctrlKey: true }));
-  seen.pans = changes(() => {
-    send("pointerdown", 600, 100);
-    send("pointermove", 520, 100, { buttons: 1 });
-    send("pointerup", 520, 100);
-  });
-  seen.fits = (element("fit").click(), picture()) === fitted;
-  seen.dims = changes(() => type("tag:7"));
-  seen.counts = window.QUERIES.map(type);
-  element("next").click();
-  seen.next = element("tip").textContent;
-  type("");
-  element("culprit").click();
-  seen.culprit = element("tip").textContent;
-  seen.by_time = changes(() => {
-    element("axis").value = "time";
-    element("axis").dispatchEvent(new Event("change"));
-  });
+function choose(id, index) {
+  element(id).selectedIndex = index;
+  element(id).dispatchEvent(new Event("change"));
 }
 
-try {
-  seen.text = document.querySelector("header").innerText;
-  seen.title = document.title;
-  if (!document.querySelector("main").hidden) {
-    seen.tips = hoverAll(window.STEP);
-    useControls();
-  }
-  seen.intruders = document.querySelectorAll("img, header b").length + ("hacked" in window);
-  seen.fetched = performance.getEntriesByType("resource").length;
-} catch (error) {
-  seen.errors.push(error.stack);
+// What a frame writes, as {words, x, y}.
+function writing() {
+  const written = [], pen = element("chart").getContext("2d");
+  pen.fillText = (words, x, y) => written.push({ words, x, y });
+  chart.draw();
+  delete pen.fillText;
+  return written;
 }
-document.body.dataset.seen = encodeURIComponent(JSON.stringify(seen));
+
+// The tip of each event that matches.
+function visitMatches(query) {
+  const found = Array.from({ length: parseInt(type(query)) }, () => {
+    element("next").click();
+    return [...element("tip").children].map((line) => line.textContent).join("\n");
+  });
+  type("");
+  element("fit").click();
+  return found;
+}
+
+function probe(use) {
+  try {
+    seen.text = document.querySelector("header").innerText;
+    seen.title = document.title;
+    if (!document.querySelector("main").hidden) use();
+    seen.intruders = document.querySelectorAll("img, header b").length + ("hacked" in window);
+    seen.fetched = performance.getEntriesByType("resource").length;
+  } catch (error) {
+    seen.errors.push(error.stack);
+  }
+  document.body.dataset.seen = encodeURIComponent(JSON.stringify(seen));
+}

@@ -337,7 +337,7 @@ function Program:error_of(ending)
   local unheeded = self.proxy:failed_wait()
   if unheeded then
     message = ("%s, which failed with %s: %s"):format(message, unheeded.kind, unheeded.message)
-    fields.culprits = unheeded.culprits
+    fields.culprits = unheeded.culprits or { unheeded.peer }
   end
   if not ending.exec_error then
     fields.status, fields.signal = ending.status, ending.signal

@@ -1,19 +1,12 @@
 // Draws a world on a canvas, and finds what is under the pointer.
 
-const GUTTER = 124, AXIS = 26, MARGIN = 22;
+const GUTTER = 124, AXIS = 34, MARGIN = 22, GAP = 18;
 const LOWEST_LANE = 22, TALLEST_LANE = 96, WIDEST_COLUMN = 110;
+const LABELLED_LANE = 44, LONGEST_CAPTION = 70;
 const REACH = 7, DIMMED = 0.12;
 const MOST_ARROWS = 6000, MOST_LABELS = 150;
+const CAPTIONED = new Set(["fail", "crash", "restart"]);
 const FONT = "12px system-ui, sans-serif";
-
-const MARKS = {
-  send: ["dot", "message"], receive: ["ring", "message"], log: ["box", "faint"],
-  publish: ["box", "good"], edit: ["diamond", "fault"],
-  post: ["ring", "faint"], match: ["dot", "faint"], cancel: ["cross", "faint"],
-  start: ["bar", "faint"], return: ["bar", "good"], leave: ["bar", "good"], end: ["bar", "bad"],
-  fail: ["cross", "bad"], crash: ["cross", "bad"], discard: ["cross", "fault"],
-  fault: ["diamond", "fault"], timeout: ["diamond", "bad"], peer_lost: ["diamond", "bad"],
-};
 
 function distanceToSegment(x, y, [x1, y1, x2, y2]) {
   const dx = x2 - x1, dy = y2 - y1;
@@ -27,15 +20,16 @@ class Chart {
   }
 
   show(world) {
-    this.world = world;
+    [this.world, this.otherView] = [world, null];
     this.resize();
     this.fit();
   }
 
   resize() {
-    const count = this.world.lanes.length, room = this.scroller.clientHeight - AXIS;
+    const count = this.world.lanes.length, fixed = AXIS + this.world.gaps.length * GAP;
+    const room = this.scroller.clientHeight - fixed;
     this.lane = Math.max(LOWEST_LANE, Math.min(TALLEST_LANE, Math.floor(room / count)));
-    this.canvas.parentNode.style.height = `${Math.max(room, count * this.lane) + AXIS}px`;
+    this.canvas.parentNode.style.height = `${Math.max(room, count * this.lane) + fixed}px`;
     this.top = this.scroller.scrollTop;
     [this.width, this.height] = [this.scroller.clientWidth, this.scroller.clientHeight];
     this.canvas.width = this.width * devicePixelRatio;
@@ -43,10 +37,7 @@ class Chart {
     Object.assign(this.canvas.style, { width: `${this.width}px`, height: `${this.height}px` });
   }
 
-  get extent() {
-    const { times } = this.world;
-    return this.axis === "time" ? [times[0] ?? 0, times.at(-1) ?? 0] : [0, times.length - 1];
-  }
+  get extent() { return this.axis === "time" ? this.world.period : [0, this.world.times.length - 1]; }
 
   get room() { return Math.max(1, this.width - GUTTER - 2 * MARGIN); }
 
@@ -64,6 +55,22 @@ class Chart {
     this.scale = this.allowed(scale);
     this.left = Math.max(first, Math.min(left, last - this.room / this.scale));
     this.redraw();
+  }
+
+  // Keeps the same events in view. Many columns can be one instant, so the way back is remembered.
+  setAxis(axis) {
+    const { left, scale, otherView } = this, fitted = scale === this.smallestScale;
+    const [first, last] = carryView(this.world, this.axis, axis, left, left + this.room / scale);
+    this.axis = axis;
+    if (otherView?.left === left && otherView.scale === scale) {
+      this.look(...otherView.back);
+    } else if (fitted) {
+      this.fit();
+    } else {
+      const wanted = this.allowed(this.room / (last - first));
+      this.look((first + last - this.room / wanted) / 2, wanted);
+    }
+    this.otherView = { left: this.left, scale: this.scale, back: [left, scale] };
   }
 
   allowed(scale) {
@@ -88,7 +95,7 @@ class Chart {
 
   reveal(event) {
     const scale = this.axis === "time" ? this.scale : Math.max(this.scale, 16);
-    this.centre(event.rank);
+    if (event.lane) this.centre(event.rank);
     this.look(event[this.axis] - this.room / 2 / scale, scale);
   }
 
@@ -96,13 +103,10 @@ class Chart {
 
   x(event) { return this.at(event[this.axis]); }
 
-  y(rank) { return AXIS + (this.world.laneOf.get(rank).row + 0.5) * this.lane - this.top; }
+  topOf({ row, gaps }) { return AXIS + row * this.lane + gaps * GAP - this.top; }
 
-  atTime(time) {
-    if (this.axis === "time") return this.at(time);
-    const column = this.world.times.findIndex((start) => start >= time);
-    return column < 0 ? Infinity : this.at(column - 0.5);
-  }
+  // A partition has no rank, and is named under the axis.
+  y(rank) { return rank === undefined ? AXIS + 9 : this.topOf(this.world.laneOf.get(rank)) + this.lane / 2; }
 
   sees([x1, y1, x2, y2]) {
     return Math.max(x1, x2) >= GUTTER - REACH && Math.min(x1, x2) <= this.width + REACH
@@ -120,7 +124,7 @@ class Chart {
 
   // The stretch of a wait. One that began before the first event kept has only its end.
   spanOf(event) {
-    if (!event.until && !(event.alone && event.action.includes("waiting"))) return null;
+    if (event.window || !(event.until || event.waitsAlone)) return null;
     const y = this.y(event.rank);
     return [event.until ? this.x(event) : this.at(this.extent[0]), y, this.x(event.until ?? event), y];
   }
@@ -144,16 +148,19 @@ class Chart {
     pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     Object.assign(pen, { font: FONT, textBaseline: "middle" });
     this.fill("paper", 0, 0, this.width, this.height);
-    const first = Math.floor(this.top / this.lane);
-    const lanes = this.world.lanes.slice(first, first + Math.ceil(this.height / this.lane) + 1);
+    const inView = (row) => this.topOf(row) > -this.lane && this.topOf(row) < this.height;
+    const lanes = this.world.lanes.filter(inView);
     lanes.forEach((lane) => this.drawLane(lane));
-    this.world.partitions.forEach((partition, at) => this.drawPartition(partition, at));
+    this.drawWindows("partition", this.drawPartition);
     this.drawWaits();
+    this.drawWindows("pause", this.drawPause);
     this.drawMessages();
     this.drawMarks();
     pen.globalAlpha = 1;
     this.fill("paper", 0, 0, GUTTER, this.height);
     lanes.forEach((lane) => this.drawName(lane));
+    this.fill("rule", GUTTER, 0, 1, this.height);
+    this.world.gaps.filter(inView).forEach((gap) => this.drawGap(gap));
     this.drawAxis();
   }
 
@@ -171,6 +178,26 @@ class Chart {
   write(colour, words, x, y) {
     this.pen.fillStyle = this.colour(colour);
     this.pen.fillText(words, x, y);
+  }
+
+  // Writes unless another label is in the way.
+  label(colour, words, x, y) {
+    const right = x + this.pen.measureText(words).width;
+    if (this.labels.some((other) => Math.abs(other.y - y) < 13 && other.x < right + 4 && x < other.right + 4)) return false;
+    this.labels.push({ x, y, right });
+    this.write(colour, words, x, y);
+    return true;
+  }
+
+  shape(shape, colour, x, y, size) {
+    drawShape(this.pen, shape, this.colour(colour), this.colour("paper"), x, y, size);
+  }
+
+  drawGap(gap) {
+    const top = this.topOf(gap);
+    this.fill("rule", 0, top, this.width, GAP);
+    this.fill("paper", 0, top + 1, this.width, GAP - 2);
+    this.write("faint", gap.label, 14, top + GAP / 2 + 0.5);
   }
 
   drawLane(lane) {
@@ -195,29 +222,46 @@ class Chart {
   drawAxis() {
     this.fill("paper", 0, 0, this.width, AXIS);
     this.fill("rule", 0, AXIS - 1, this.width, 1);
-    this.fill("rule", GUTTER, 0, 1, this.height);
-    const byTime = this.axis === "time", least = 110 / this.scale;
-    const power = 10 ** Math.floor(Math.log10(least));
-    const step = byTime ? [1, 2, 5, 10].find((n) => n * power >= least) * power : Math.ceil(least);
-    const first = Math.ceil(this.left / step);
+    const right = this.left + (this.room + MARGIN) / this.scale;
+    const ticks = this.axis === "time" ? ticksByTime(this.left, right, this.scale) : ticksByOrder(this.world, this.scale);
+    const rowEnds = [0, 0];
     let previous;
-    for (let tick = 0; tick * step * this.scale < this.width; tick++) {
-      const position = (first + tick) * step, time = byTime ? position : this.world.times[position];
-      const label = time !== undefined && formatTime(time, byTime ? 12 : 5);
-      if (!label || label === previous) continue;
-      previous = label;
-      this.fill("faint", this.at(position), AXIS - 6, 1, 6);
-      this.write("faint", label, this.at(position) + 3, AXIS / 2);
+    for (const { position, label } of ticks) {
+      const x = this.at(position);
+      if (x < GUTTER || x > this.width || label === previous) continue;
+      const { width } = this.pen.measureText(label), left = Math.min(x + 4, this.width - width - 2);
+      const row = rowEnds.findIndex((end) => end < left), y = AXIS - 10 - row * 14;
+      if (row < 0) continue;
+      [previous, rowEnds[row]] = [label, left + width + 4];
+      this.fill("faint", x, AXIS - 4, 1, 4);
+      if (left > x) this.fill("faint", x, y - 6, 1, 12);
+      this.write("faint", label, left, y);
     }
   }
 
-  drawPartition({ start, end, label }, number) {
-    const left = this.atTime(start), right = this.atTime(end);
-    if (right < GUTTER || left > this.width) return;
-    this.pen.globalAlpha = 0.1;
-    this.band("fault", left, right, this.height / 2, this.height);
-    this.pen.globalAlpha = 1;
-    this.write("fault", label, Math.max(left, GUTTER) + 5, AXIS + 9 + (number % 3) * 14);
+  drawWindows(kind, draw) {
+    for (const window of this.world.windows) {
+      const left = Math.max(this.x(window), GUTTER - 2), right = Math.min(this.x(window.until), this.width + 2);
+      if (window.kind !== kind || right < left) continue;
+      this.pen.globalAlpha = window.matches ? 1 : DIMMED;
+      const segment = draw.call(this, window, left, right);
+      if (segment && window.matches) this.targets.push({ subject: window, segment, penalty: 3.5 });
+    }
+  }
+
+  // This and the next return where the pointer finds the window.
+  drawPartition(window, left, right) {
+    this.band("cut", left, right, this.height / 2, this.height);
+    const x = left + 5, y = [0, 14, 28].map((down) => this.y() + down).find((y) => this.label("fault", window.action, x, y));
+    return y && [x, y, x + this.pen.measureText(window.action).width, y];
+  }
+
+  drawPause(window, left, right) {
+    const { pen } = this, y = this.y(window.rank), height = Math.min(24, this.lane - 2);
+    Object.assign(pen, { strokeStyle: this.colour("fault"), lineWidth: 1.5 });
+    pen.strokeRect(left, y - height / 2, right - left, height);
+    if (this.lane >= LABELLED_LANE) this.label("fault", "paused", left + 3, y - height / 2 - 7);
+    return [left, y, right, y];
   }
 
   drawWaits() {
@@ -225,10 +269,10 @@ class Chart {
     for (const event of this.world.marks) {
       const span = this.spanOf(event);
       if (!span || !this.sees(span)) continue;
-      const [x1, y, x2] = span, stuck = (event.until ?? event).kind === "end";
+      const [x1, y, x2] = span, stuck = isStuck(event);
       if (painted.get(y) === Math.round(x2) && !stuck) continue;
       painted.set(y, Math.round(x2));
-      const colour = event.kind === "sleep" || event.kind === "pause" ? "rest" : stuck ? "stuck" : "wait";
+      const colour = event.kind === "sleep" ? "rest" : stuck ? "stuck" : "wait";
       this.pen.globalAlpha = event.matches ? 1 : DIMMED;
       this.band(colour, x1, x2, y, height);
       if (event.matches) this.targets.push({ subject: event, segment: span, penalty: 4 });
@@ -237,6 +281,7 @@ class Chart {
       const label = room > 40 && [full, full.replace(/^(waits|is left waiting) in /, "")]
         .find((words) => this.pen.measureText(words).width < room);
       if (label) this.write("ink", label, left, y + 0.5);
+      else if (stuck && x2 <= this.width) this.drawCaption(full, "bad", x1, y);
     }
   }
 
@@ -260,8 +305,8 @@ class Chart {
   }
 
   colourOf(message) {
-    // A collective that hangs leaves many messages behind, and none is the cause.
-    const stranded = message.collective && message.fate === "unread";
+    // A hang leaves behind a collective's messages and those of posted receives. None is the cause.
+    const stranded = (message.collective || message.match) && message.fate === "unread";
     if (message.fate !== "received" && !stranded) return "bad";
     return message.fault ? "fault" : message.collective ? "collective" : "message";
   }
@@ -276,7 +321,7 @@ class Chart {
     pen.lineTo(x2, y2);
     pen.stroke();
     pen.setLineDash([]);
-    if (message.fate === "dropped") return this.drawShape("cross", "bad", x2, y2, 4);
+    if (message.fate === "dropped") return this.shape("cross", "fault", x2, y2, 4);
     if (!detailed) return;
     pen.beginPath();
     for (const [turn, back] of [[0, 3], [0.3, 12], [-0.3, 12]]) {
@@ -289,56 +334,36 @@ class Chart {
   drawLabel(message, [x1, y1, x2, y2]) {
     const tag = message.events[0].tag, received = message.fate === "received";
     if (message.collective && message.fate !== "dropped") return;
-    if (this.lane < 44 || (received && (!tag || this.axis === "time" || this.scale < 36))) return;
-    const label = [tag && `tag ${tag}`, !received && message.fate].filter(Boolean).join(", ");
+    if (this.lane < LABELLED_LANE || (received && (!tag || this.axis === "time" || this.scale < 24))) return;
+    const label = [tag && `tag ${tag}`, !received && (message.match ? "matched" : message.fate)].filter(Boolean).join(", ");
     const along = Math.min(1, (this.lane * 0.3) / Math.abs(y2 - y1));
-    const x = x1 + (x2 - x1) * along + 8, y = y1 + (y2 - y1) * along;
-    const right = x + this.pen.measureText(label).width;
-    const covers = (other) => Math.abs(other.y - y) < 13 && other.x < right && x < other.right;
-    if (this.labels.some(covers)) return;
-    this.labels.push({ x, y, right });
-    this.write(this.colourOf(message), label, x, y);
+    this.label(this.colourOf(message), label, x1 + (x2 - x1) * along + 8, y1 + (y2 - y1) * along);
   }
 
   drawMarks() {
     const size = this.axis === "column" && this.scale < 7 ? 2 : 4, painted = new Map();
     for (const event of this.world.marks) {
-      const [shape, colour] = MARKS[event.kind] ?? [], x = this.x(event), y = this.y(event.rank);
-      if (!shape || !this.sees([x, y, x, y])) continue;
+      if (!MARK_OF[event.kind] || event.window || event.kind === "sleep") continue;
+      const { shape, colour } = MARK_OF[event.kind], x = this.x(event), y = this.y(event.rank);
+      if (!this.sees([x, y, x, y])) continue;
       const plain = colour === "message", spot = Math.round(x / 3) * 2 + event.matches;
       if (plain && painted.get(y) === spot) continue;
       painted.set(y, spot);
       this.pen.globalAlpha = event.matches ? 1 : DIMMED;
-      const grown = (plain ? size : 5) + (event === this.focus ? 2 : 0);
-      this.drawShape(shape, plain ? this.colourOf(event.message) : colour, x, y, grown);
-      if (event.matches) this.targets.push({ subject: event, segment: [x, y, x, y], penalty: 0 });
+      const grown = (plain ? size : colour === "faint" ? 4 : 5) + (event === this.focus ? 2 : 0);
+      this.shape(shape, plain ? this.colourOf(event.message) : colour, x, y, grown);
+      if (!event.matches) continue;
+      this.targets.push({ subject: event, segment: [x, y, x, y], penalty: 0 });
+      if (CAPTIONED.has(event.kind)) this.drawCaption(event.action, colour, x, y);
     }
   }
 
-  drawShape(shape, colour, x, y, size) {
-    const { pen } = this;
-    pen.strokeStyle = pen.fillStyle = this.colour(colour);
-    pen.lineWidth = shape === "cross" ? 2.5 : 1.5;
-    pen.beginPath();
-    if (shape === "dot" || shape === "ring") {
-      pen.arc(x, y, size - 0.5, 0, 2 * Math.PI);
-      if (shape === "ring") pen.fillStyle = this.colour("paper");
-    } else if (shape === "bar") {
-      pen.rect(x - 1, y - size - 2, 2, 2 * size + 4);
-    } else if (shape === "box") {
-      pen.rect(x - size + 2, y - size + 2, 2 * size - 4, 2 * size - 4);
-    } else if (shape === "diamond") {
-      for (const [dx, dy] of [[0, -1], [1, 0], [0, 1], [-1, 0], [0, -1]]) {
-        pen.lineTo(x + dx * size, y + dy * size);
-      }
-    } else {
-      for (const side of [size, -size]) {
-        pen.moveTo(x - size, y - side);
-        pen.lineTo(x + size, y + side);
-      }
-    }
-    pen.fill();
-    pen.stroke();
+  // Under the lane's line, or else over it.
+  drawCaption(action, colour, x, y) {
+    if (this.lane < LABELLED_LANE) return;
+    const words = action.length > LONGEST_CAPTION ? `${action.slice(0, LONGEST_CAPTION)}...` : action;
+    const left = Math.max(GUTTER + 4, Math.min(x - 8, this.width - this.pen.measureText(words).width - 4));
+    if (!this.label(colour, words, left, y + 16)) this.label(colour, words, left, y - 16);
   }
 
   // The event or message nearest to a point. Marks win over arrows, and arrows over waits.

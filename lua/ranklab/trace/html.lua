@@ -31,21 +31,36 @@ local function dictionary()
   end
 end
 
+---@param event ranklab.trace.Event
+---@return string kind as the page tells them apart
+local function kind_of(event)
+  return event.restart and "restart" or event.kind == "park" and event.call == "sleep" and "sleep"
+    or event.kind
+end
+
+---@param seconds number
+---@return string json rounded as the events' times are
+local function edge(seconds)
+  return seconds < math.huge and ("%.9f"):format(seconds) or "null"
+end
+
 ---The rows' columns are named in model.js. Tags go as text, since JavaScript would round them.
 ---@param world ranklab.trace.World
 ---@param number_of fun(words: string?): integer
 ---@param place_of fun(site: (ranklab.Site|string)?): ranklab.trace.Place?
 ---@return string json
 local function encode_world(world, number_of, place_of)
-  local line = timeline.build(world.events)
-  local events, positions, messages, lanes, partitions = {}, {}, {}, {}, {}
-  for at, event in ipairs(world.events) do
-    positions[event] = at - 1
+  local events, positions, messages, lanes, windows, drawn = {}, {}, {}, {}, {}, {}
+  for _, event in ipairs(world.events) do
+    if event.kind ~= "pause" then -- that is only when the rank ran into its pause's window
+      positions[event], drawn[#drawn + 1] = #drawn, event
+    end
   end
-  for at, event in ipairs(world.events) do
+  local line = timeline.build(drawn)
+  for at, event in ipairs(drawn) do
     local place, message = place_of(event.site), line.message_of[event]
     events[at] = ("[%d,%.9f,%d,%d,%d,%d,%d,%d,%d,%d]"):format(
-      number_of(event.call == "sleep" and event.kind == "park" and "sleep" or event.kind),
+      number_of(kind_of(event)),
       event.time,
       event.rank,
       number_of(phrases.action(event)),
@@ -64,12 +79,17 @@ local function encode_world(world, number_of, place_of)
   for at, rank in ipairs(line.ranks) do
     lanes[at] = ("[%d,%d]"):format(rank, number_of(world.status[rank] or "returned"))
   end
-  for at, partition in ipairs(world.partitions) do
-    partitions[at] = { partition.start, partition.finish, phrases.partition(partition) }
+  for at, window in ipairs(world.windows) do
+    local fault, place = window.fault, place_of(window.fault.site)
+    windows[at] = ("[%d,%s,%s,%s,%d,%d,%d]"):format(
+      number_of(fault.kind), edge(window.start), edge(window.finish), fault.rank or "null",
+      number_of(phrases.window(window)), number_of(place and place.where),
+      number_of(place and place.source))
   end
-  local about = dkjson.encode({ world.title, world.notes, world.culprits, partitions })
-  return ('{"about":%s,\n"lanes":[%s],\n"events":[%s],\n"messages":[%s]}'):format(
-    about, table.concat(lanes, ","), table.concat(events, ","), table.concat(messages, ","))
+  local about = { world.title, world.size, world.diagnosis or "", world.notes, world.culprits }
+  return ('{"about":%s,\n"lanes":[%s],\n"windows":[%s],\n"events":[%s],\n"messages":[%s]}'):format(
+    dkjson.encode(about), table.concat(lanes, ","), table.concat(windows, ","),
+    table.concat(events, ","), table.concat(messages, ","))
 end
 
 ---@param trace ranklab.trace.Trace

@@ -53,7 +53,12 @@ function trace.render(name, title, result, recorder)
   for _, world in ipairs(worlds) do
     world.title = text.one_line(world.title)
   end
-  local raised = result.error
+  local raised, last = result.error, worlds[#worlds]
+  -- A world tells its own failure only if the scenario does not: it expected it, or caught it.
+  local cause = last and last.diagnosis and last.diagnosis:match(": ([^\n]*)")
+  if raised and cause and text.printable(raised.message):find(cause, 1, true) then
+    last.diagnosis = nil
+  end
   paragraphs[1] = raised and raised.kind .. ": " .. raised.message or result.reason
   paragraphs[#paragraphs + 1] = result.verdict
   paragraphs[#paragraphs + 1] = result.replay and "replay token: " .. result.replay

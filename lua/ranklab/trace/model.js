@@ -1,6 +1,9 @@
-// The rows that html.lua wrote, as objects; their order on the page; and the filter.
+// The rows that html.lua wrote, as objects, and their order on the page.
 
 const PASSIVE = new Set(["deliver", "match", "discard", "fault", "edit"]);
+
+// Seconds. Events that are further apart never share a column, so its label holds for them all.
+const WIDEST_MOMENT = 1e-4;
 
 function readEvents(rows, texts, messages) {
   const events = rows.map(([kind, time, rank, action, tag, payload, where, source, message]) => ({
@@ -18,96 +21,99 @@ function readEvents(rows, texts, messages) {
   return events;
 }
 
+// A partition or a pause is an event at its start, which lasts `until` its finish. Those that lie
+// outside the events kept are left out.
+function readWindows(rows, texts, events, laneOf) {
+  return rows.map(([kind, time, finish, rank, action, where, source]) => ({
+    window: true, kind: texts[kind], time, rank: rank ?? undefined, action: texts[action],
+    where: texts[where], source: texts[source],
+    until: { window: true, time: finish ?? Infinity, column: Infinity },
+  })).filter(({ time, until, rank }) => time <= events.at(-1)?.time && until.time > events[0].time
+    && (rank === undefined || laneOf.has(rank)));
+}
+
+const byTime = (one, other) => one.time - other.time;
+
 // An event's column is after those of its rank's last event and of its message's send, and never
-// before that of an event with an earlier time. Returns the time at which each column starts.
-function assignColumns(events) {
+// before that of an event with an earlier time. A window's edges lie between two columns. Returns
+// the time at which each column starts.
+function assignColumns(events, windows) {
+  const edges = windows.flatMap((window) => [window, window.until]).filter(({ time }) => time <= events.at(-1).time);
   const last = new Map(), times = [];
   let floor = 0, time = -Infinity, ending;
-  for (const event of events) {
-    if (event.time > time) [floor, time] = [Math.max(0, times.length - 1), event.time];
-    const sent = event.message?.send?.column;
-    if (event.kind === "end") {
+  for (const event of [...edges, ...events].sort(byTime)) {
+    if (event.window && event.time < events[0].time) {
+      event.column = -Infinity;
+      continue;
+    }
+    if (event.time > time) {
+      const shares = !event.window && event.time - times.at(-1) <= WIDEST_MOMENT;
+      [floor, time] = [times.length - shares, event.time];
+    }
+    const sent = event.message?.send?.column ?? -1;
+    if (event.window) {
+      event.column = floor - 0.5;
+    } else if (event.kind === "end") {
       event.column = ending ??= times.length + 1;
-    } else if (PASSIVE.has(event.kind) && event.kind !== "edit") {
-      event.column = Math.max(floor, (sent ?? -1) + (event.kind === "fault" ? 0 : 1));
+    } else if (event.kind === "deliver" || event.kind === "fault") {
+      event.column = Math.max(floor, sent + (event.kind === "fault" ? 0 : 1));
     } else {
-      const after = Math.max(last.get(event.rank) ?? -1, sent ?? -1) + 1;
+      const after = Math.max(last.get(event.rank) ?? -1, sent) + 1;
       event.column = Math.max(floor, after, event.message?.deliver?.column ?? 0);
       last.set(event.rank, event.column);
     }
-    while (times.length <= event.column) times.push(event.time);
+    while (times.length <= Math.ceil(event.column)) times.push(event.time);
   }
   return times;
 }
 
 // The stretches in which each rank was alive.
-function findLives(events, laneOf) {
+function findLives(events) {
   for (const event of events) {
     if (PASSIVE.has(event.kind)) continue;
-    const lane = laneOf.get(event.rank);
+    const { lane } = event, alone = event.kind === "end" && !lane.last;
     const dead = !lane.last || ["return", "leave", "fail", "crash"].includes(lane.last.kind);
-    event.alone = event.kind === "end" && !lane.last;
-    if (event.alone && !event.action.includes("waiting")) {
+    event.waitsAlone = alone && event.action.startsWith("is left waiting");
+    if (alone && !event.waitsAlone) {
       lane.last = event;
       continue;
     }
-    if (dead) lane.lives.push({ first: event.kind === "start" ? event : events[0] });
+    if (dead && event.message && lane.last) continue; // a task that outlives its rank
+    if (dead) lane.lives.push({ first: lane.last || event.kind.endsWith("start") ? event : events[0] });
     lane.lives.at(-1).last = lane.last = event;
   }
 }
 
+// The runs of ranks that have no lane. Like a lane, each knows how many of both lie above it.
+function findGaps(lanes, size) {
+  const gaps = [];
+  let first = 0;
+  for (const lane of [...lanes, { rank: size, row: lanes.length }]) {
+    const ranks = lane.rank - first > 1 ? `ranks ${first}-${lane.rank - 1}` : `rank ${first}`;
+    if (lane.rank > first) gaps.push({ row: lane.row, gaps: gaps.length, label: `${ranks}: no events` });
+    [lane.gaps, first] = [gaps.length, lane.rank + 1];
+  }
+  return gaps;
+}
+
 function readWorld(raw, texts) {
-  const [title, notes, culprits, partitions] = raw.about;
+  const [title, size, diagnosis, notes, culprits] = raw.about;
   const blamed = new Set(culprits);
   const lanes = raw.lanes.map(([rank, status], row) => (
     { rank, row, status: texts[status], culprit: blamed.has(rank), lives: [] }));
   const laneOf = new Map(lanes.map((lane) => [lane.rank, lane]));
   const messages = raw.messages.map(([from, to, fate, collective]) => (
     { from, to, fate: texts[fate], collective, events: [] }));
-  const events = readEvents(raw.events, texts, messages);
-  const times = assignColumns(events);
-  findLives(events, laneOf);
+  const recorded = readEvents(raw.events, texts, messages);
+  const windows = readWindows(raw.windows, texts, recorded, laneOf);
+  const events = [...windows, ...recorded].sort(byTime);
+  for (const event of events) event.lane = laneOf.get(event.rank);
+  findLives(recorded);
   return {
-    title, notes, lanes, laneOf, messages, events, times,
-    partitions: partitions.map(([start, end, label]) => ({ start, end: end ?? Infinity, label })),
+    title, diagnosis, notes, lanes, laneOf, messages, windows, events,
+    gaps: findGaps(lanes, size),
+    times: assignColumns(recorded, windows),
+    period: [recorded[0]?.time ?? 0, recorded.at(-1)?.time ?? 0],
     marks: events.filter((event) => event.kind !== "deliver"),
   };
-}
-
-function testOfTerm(term) {
-  if (term.length > 1 && term.startsWith("-")) {
-    const test = testOfTerm(term.slice(1));
-    return (event) => !test(event);
-  }
-  const [, field, list] = term.match(/^(rank|tag):(.+)$/) ?? [];
-  if (field === "tag") {
-    const tags = list.split(",");
-    return (event) => tags.includes(event.tag);
-  }
-  if (field === "rank") {
-    const ranges = list.split(",").filter(Boolean).map((range) => range.split("-").map(Number));
-    const has = (rank) => ranges.some(([low, high = low]) => rank >= low && rank <= high);
-    return (event) => has(event.rank) || has(event.message?.from) || has(event.message?.to);
-  }
-  return (event) => {
-    event.words ??= [event.action, event.payload, event.where, event.message?.fate]
-      .join("\n").toLowerCase();
-    return event.words.includes(term);
-  };
-}
-
-// Sets `matches` on each event, and returns those that do.
-function applyFilter(world, query) {
-  const tests = query.toLowerCase().split(/\s+/).filter(Boolean).map(testOfTerm);
-  for (const event of world.events) event.matches = tests.every((test) => test(event));
-  for (const message of world.messages) {
-    message.matches = message.events.some((event) => event.matches);
-  }
-  return world.marks.filter((event) => event.matches);
-}
-
-function formatTime(seconds, digits = 6) {
-  const [scale, unit] = seconds >= 1 || !seconds ? [1, "s"]
-    : seconds >= 1e-3 ? [1e3, "ms"] : [1e6, "\u00b5s"];
-  return `${Number((seconds * scale).toPrecision(digits))} ${unit}`;
 }

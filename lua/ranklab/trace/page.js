@@ -12,9 +12,10 @@ function addLine(tag, words) {
 }
 
 function describeEvent(event) {
-  const length = event.until ? `, for ${formatTime(event.until.time - event.time, 3)}` : "";
-  addLine("b", `rank ${event.rank} ${event.action}`);
-  addLine("small", [`at ${formatTime(event.time)}${length}`, event.where].filter(Boolean).join(" \u00b7 "));
+  const length = event.until ? `, for ${formatTime(event.until.time - event.time)}` : "";
+  addLine("b", event.window ? event.action : `rank ${event.rank} ${event.action}`);
+  const when = !event.window && `at ${formatTime(event.time)}${length}`;
+  addLine("small", [when, event.where].filter(Boolean).join(" \u00b7 "));
   if (!PASSIVE.has(event.kind)) addLine("code", event.source);
 }
 
@@ -26,7 +27,8 @@ function describe(subject) {
   const payloads = new Set(events.map((event) => event.payload).filter(Boolean));
   if (payloads.size) addLine("b", !message ? "text" : payloads.size > 1 ? "payload, sent and received" : "payload");
   for (const payload of payloads) addLine("code", payload);
-  if (message && message.fate !== "received") addLine("b", `never received: ${message.fate}`);
+  if (!message || message.fate === "received") return;
+  addLine("b", `never received: ${message.match ? "no wait took it from its request" : message.fate}`);
 }
 
 function focus(subject, x, y, pin = false) {
@@ -57,14 +59,16 @@ function tour(listEvents) {
     if (!last) return;
     chart.reveal(last);
     const box = chart.canvas.getBoundingClientRect();
-    focus(last, box.left + chart.x(last), box.top + chart.y(last.rank), true);
+    focus(last, box.left + Math.max(GUTTER, chart.x(last)), box.top + chart.y(last.rank), true);
   };
 }
 
 function filter() {
   const query = byId("filter").value.trim();
-  matches = applyFilter(chart.world, query);
-  byId("count").textContent = query && `${matches.length} matching`;
+  const found = applyFilter(chart.world, query);
+  matches = found.matches;
+  byId("count").textContent = query && `${matches.length} of ${chart.world.marks.length}`;
+  byId("hint").textContent = found.hint;
   byId("next").hidden = !query;
   focus(null);
   chart.redraw();
@@ -72,6 +76,32 @@ function filter() {
 
 function culprits() {
   return chart.world.lanes.filter((lane) => lane.culprit && lane.last).map((lane) => lane.last);
+}
+
+function showDiagnosis(details, words) {
+  const [cause, ...evidence] = words.split("\n");
+  details.hidden = !words;
+  details.firstChild.textContent = cause;
+  details.lastChild.textContent = evidence.join("\n").replace(/^\n+/, "");
+}
+
+// Each entry is also a button that filters by its word.
+function showLegend() {
+  const style = getComputedStyle(document.body), colour = (name) => style.getPropertyValue(`--${name}`);
+  byId("legend").replaceChildren(...Object.entries(MARKS).map(([word, mark]) => {
+    const entry = document.createElement("button"), icon = document.createElement("canvas");
+    [icon.width, icon.height] = [20 * devicePixelRatio, 16 * devicePixelRatio];
+    const pen = icon.getContext("2d");
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    drawShape(pen, mark.shape, colour(mark.colour), colour("paper"), 10, 8, 5);
+    entry.append(icon, word);
+    entry.title = mark.help;
+    entry.onclick = () => {
+      byId("filter").value = byId("filter").value === word ? "" : word;
+      filter();
+    };
+    return entry;
+  }));
 }
 
 function showNotes(notes) {
@@ -83,6 +113,7 @@ function showNotes(notes) {
 function showWorld() {
   const world = readWorld(data.worlds[byId("world").selectedIndex], data.texts);
   showNotes([...traceNotes, ...world.notes]);
+  showDiagnosis(byId("ending"), world.diagnosis && `This world ended in ${world.diagnosis}`);
   chart.show(world);
   if (chart.axis === "column" && chart.scale < 3) chart.look(Infinity, 12);
   const [culprit] = culprits();
@@ -145,10 +176,7 @@ function connectControls() {
     if (key.key === "Enter") byId("next").click();
   };
   byId("world").onchange = showWorld;
-  byId("axis").onchange = moving(() => {
-    chart.axis = byId("axis").value;
-    chart.fit();
-  });
+  byId("axis").onchange = moving(() => chart.setAxis(byId("axis").value));
   document.onkeydown = (key) => {
     if (!keys[key.key] || key.ctrlKey || key.metaKey || key.altKey) return;
     if (["INPUT", "SELECT"].includes(key.target.tagName)) return;
@@ -156,7 +184,10 @@ function connectControls() {
     keys[key.key]();
   };
   chart.scroller.onscroll = () => chart.scroll(0);
-  matchMedia("(prefers-color-scheme: dark)").onchange = () => chart.redraw();
+  matchMedia("(prefers-color-scheme: dark)").onchange = () => {
+    showLegend();
+    chart.redraw();
+  };
   new ResizeObserver(() => {
     const fitted = chart.scale === chart.smallestScale;
     chart.resize();
@@ -166,12 +197,9 @@ function connectControls() {
 }
 
 function showHeader() {
-  const [cause, ...evidence] = diagnosis.split("\n");
   document.title = byId("title").textContent = title;
   byId("status").textContent = byId("status").className = status;
-  byId("diagnosis").hidden = !diagnosis;
-  byId("cause").textContent = cause;
-  byId("evidence").textContent = evidence.join("\n").replace(/^\n+/, "");
+  showDiagnosis(byId("diagnosis"), diagnosis);
   showNotes(traceNotes);
 }
 
@@ -180,6 +208,7 @@ if (data.worlds.length) {
   for (const world of data.worlds) byId("world").add(new Option(world.about[0]));
   byId("world").selectedIndex = data.worlds.length - 1;
   byId("world").hidden = data.worlds.length === 1;
+  showLegend();
   showWorld();
   connectPointer();
   connectControls();

@@ -8,6 +8,8 @@ local words = require("ranklab.base.words")
 
 local phrases = {}
 
+local LONGEST_REASON = 200
+
 local PLAIN = {
   start = "starts",
   log = "logs",
@@ -58,6 +60,15 @@ local function words_of(event)
   return text.one_line(event.preview) .. (#event.preview < event.bytes and "..." or "")
 end
 
+---@param line string
+---@param most integer? characters
+---@return string printable
+local function shorten(line, most)
+  line = text.one_line(line)
+  local cut = most and utf8.offset(line, most)
+  return cut and cut <= #line and line:sub(1, cut - 1) .. "..." or line
+end
+
 local JOINTS = { send = "to", ssend = "to" }
 local ON_REQUESTS = { wait = true, test = true, wait_any = true, wait_all = true }
 
@@ -94,6 +105,10 @@ local function action(event, numbered)
       or OF_REQUEST[kind] .. address(event)
   elseif kind == "edit" then
     return words_of(event)
+  elseif event.restart then
+    return "restarts"
+  elseif event.reason then
+    return (PLAIN[kind] or words.state("failed", 1)) .. ": " .. shorten(event.reason, LONGEST_REASON)
   elseif event.wait then
     return OF_WAIT[kind]:format(text.one_line(event.wait))
   elseif name and call and OF_WAIT[kind] then
@@ -138,8 +153,7 @@ function phrases.payload(event, most, most_decoded)
     value, most_decoded = value and value:gsub("^encoded ", "") or words_of(event), nil
   end
   if value then
-    local cut = most_decoded and utf8.offset(value, most_decoded)
-    return text.one_line(cut and cut <= #value and value:sub(1, cut - 1) .. "..." or value)
+    return shorten(value, most_decoded)
   end
   local shown = (event.preview or ""):sub(1, most)
   if shown == "" and event.bytes > 0 then
@@ -159,13 +173,20 @@ function phrases.time(seconds)
   return ("%.6f"):format(seconds)
 end
 
----@param partition ranklab.trace.Partition
+---@param seconds number
+---@return string to the microsecond, however late in the run
+local function exactly(seconds)
+  return (seconds < 1e-3 and "%.9f" or "%.6f"):format(seconds):gsub("%.?0+$", "") .. " s"
+end
+
+---@param window ranklab.trace.Window
 ---@return string
-function phrases.partition(partition)
-  local duration = partition.finish - partition.start
-  local window = duration < math.huge and "for " .. words.seconds(duration) or "for ever"
-  return ("%s cut off from %s at %s, %s"):format(
-    words.ranks(partition.from), words.ranks(partition.to), words.seconds(partition.start), window)
+function phrases.window(window)
+  local fault, duration = window.fault, window.finish - window.start
+  local what = fault.kind == "pause" and ("rank %d paused"):format(fault.rank)
+    or ("%s cut off from %s"):format(words.ranks(fault.from), words.ranks(fault.to))
+  return ("%s at %s, for %s"):format(
+    what, exactly(window.start), duration < math.huge and exactly(duration) or "ever")
 end
 
 ---@class ranklab.trace.Place

@@ -2,6 +2,7 @@
 local evidence = require("ranklab.diagnosis.evidence")
 local fault_window = require("ranklab.base.fault_window")
 local needs = require("ranklab.diagnosis.needs")
+local text = require("ranklab.base.text")
 local words = require("ranklab.base.words")
 
 local WORKER = "ranklab.trace.worker"
@@ -28,15 +29,21 @@ local EVENTS_AN_ENDING = 16
 ---@field wait? string the requests that an end was left waiting for, in words
 ---@field fault? string
 ---@field state? string of an end
+---@field restart? boolean of a start
+---@field by_task? boolean a send or a receive that goes on while its rank waits
+---@field reason? string of a failure
 
----@alias ranklab.trace.Partition {from: integer[], to: integer[], start: number, finish: number}
+---When a partition or a pause was in force. Events show only what ran into it.
+---@alias ranklab.trace.Window {fault: ranklab.Fault, start: number, finish: number}
 
 ---@class ranklab.trace.World
 ---@field title string
+---@field size integer
+---@field diagnosis? string
 ---@field events ranklab.trace.Event[] in order of time
 ---@field culprits integer[]
 ---@field status table<integer, string> of the ranks that did not return
----@field partitions ranklab.trace.Partition[]
+---@field windows ranklab.trace.Window[]
 ---@field notes string[] what is left out
 
 ---@class ranklab.trace.Recorder
@@ -88,28 +95,62 @@ local function gather(final, limit)
   return table.move(events, first, #events, 1, {}), count
 end
 
----The engine knows only a failed rank's last call. Its error says which line raised.
+---@param raised ranklab.Error
+---@return string
+local function reason_of(raised)
+  local line = raised.message:match("[^\n]*")
+  return raised.kind == "rank_error" and line:match("^rank %d+ failed.-: (.*)")
+    or raised.kind .. ": " .. line
+end
+
+---The engine knows only a failed rank's last call. Its error says why, and which line raised.
 ---@param events ranklab.trace.Event[]
 ---@param failures ranklab.Failure[]
-local function place_failures(events, failures)
-  local places = {}
-  for _, failure in ipairs(failures) do
-    places[failure.rank] = places[failure.rank] or failure.error.where
+local function explain_failures(events, failures)
+  local of_rank = {}
+  for _, group in ipairs(words.group(failures, function(failure)
+    return failure.rank
+  end)) do
+    of_rank[group[1].rank] = group
   end
   for _, event in ipairs(events) do
-    if event.kind == "fail" or event.state == "failed" then
-      event.site = places[event.rank] or event.site
+    local group = (event.kind == "fail" or event.state == "failed") and of_rank[event.rank]
+    if group then
+      -- A script can restart a rank that has failed, so each life has its own error.
+      local chosen = 1
+      for at = #group, 1, -1 do
+        chosen = group[at].time == event.time and at or chosen
+      end
+      local raised = (group[2] and table.remove(group, chosen) or group[1]).error
+      event.site, event.reason = raised.where or event.site, reason_of(raised)
     end
   end
 end
 
----@param raised ranklab.Error?
----@param size integer
+---@param raised ranklab.Error
+---@param final ranklab.FinalState
+---@return any[] ranks a script may have put anything in an error
+local function blamed_by(raised, final)
+  if type(raised.culprits) == "table" then
+    return raised.culprits
+  elseif raised.kind == "peer_lost" then
+    return { raised.peer }
+  end
+  for _, failure in ipairs(final.failures) do
+    if failure.error == raised then
+      return { failure.rank } -- the error's own `rank` may be an argument of the call
+    end
+  end
+  return { raised.rank }
+end
+
+---@param raised ranklab.Error
+---@param final ranklab.FinalState
 ---@return integer[]
-local function culprits_of(raised, size)
+local function culprits_of(raised, final)
   local culprits = {}
-  for _, rank in ipairs(raised and (raised.culprits or { raised.rank }) or {}) do
-    culprits[#culprits + 1] = rank >= 0 and rank < size and rank or nil
+  for _, rank in ipairs(blamed_by(raised, final)) do
+    culprits[#culprits + 1] = math.type(rank) == "integer" and final.status[rank] and rank or nil
   end
   return culprits
 end
@@ -175,10 +216,12 @@ function Recorder:add(plan, final, report)
     title = ("world %d: %s on %s, made at %s; %s"):format(
       self.seen, words.count(plan.size, "rank"), plan.backend.name, words.place(plan.site),
       report.error and "ended in " .. report.error.kind or "ended well"),
+    size = plan.size,
+    diagnosis = report.error and text.printable(report.error.kind .. ": " .. report.error.message),
     events = events,
-    culprits = culprits_of(report.error, plan.size),
+    culprits = report.error and culprits_of(report.error, final) or {},
     status = {},
-    partitions = {},
+    windows = {},
     notes = {},
   }
   if count > #events then
@@ -191,13 +234,12 @@ function Recorder:add(plan, final, report)
   end
   for _, fault in ipairs(plan.settings.faults or {}) do
     local start, finish = fault_window(fault)
-    if fault.kind == "partition" and start < finish then
-      local partition = { from = fault.from, to = fault.to, start = start, finish = finish }
-      table.insert(world.partitions, partition)
+    if (fault.kind == "partition" or fault.kind == "pause") and start < finish then
+      table.insert(world.windows, { fault = fault, start = start, finish = finish })
     end
   end
   add_endings(world, final, self.limit // EVENTS_AN_ENDING)
-  place_failures(events, final.failures)
+  explain_failures(events, final.failures)
 
   table.insert(self.worlds, world)
   self.held = self.held + #events

@@ -137,7 +137,7 @@ end
 ---@param event ranklab.trace.Event
 local function follow(lanes, event)
   local lane = lanes.of[event.rank]
-  if lane and not timeline.PASSIVE[event.kind] then
+  if lane and not (timeline.PASSIVE[event.kind] or event.by_task) then
     local resting = event.kind == "pause" or event.call == "sleep"
     lanes.lines[lane] = LAST[event.kind] and " " or resting and "z" or event.kind == "park" and ":"
       or "|"
@@ -209,11 +209,12 @@ function format.render(trace)
   add_lines({ trace.worlds[1] and LEGEND })
   for _, world in ipairs(trace.worlds) do
     add_lines({ "", world.title })
-    for _, partition in ipairs(world.partitions) do
-      add_lines({ "partition: " .. phrases.partition(partition) })
+    for _, window in ipairs(world.windows) do
+      add_lines({ window.fault.kind .. ": " .. phrases.window(window) })
     end
     add_lines(world.notes)
     parts[#parts + 1] = "\n" .. format.diagram(world.events, { culprits = world.culprits })
+    add_lines(world.diagnosis and { "", world.diagnosis } or {})
   end
   add_lines(trace.diagnosis and { "", trace.diagnosis } or {})
   return table.concat(parts)

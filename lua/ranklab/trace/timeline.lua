@@ -68,7 +68,7 @@ function timeline.build(events)
       list(event.peer)
       add_to_message(line, known, event)
     end
-    if not timeline.PASSIVE[event.kind] then
+    if not (timeline.PASSIVE[event.kind] or event.by_task) then
       if open[event.rank] then
         line.end_of[open[event.rank]] = event
       end

@@ -207,7 +207,8 @@ void links_carry(struct engine *engine, ranklab_message *message)
         due = envelope_of(link->newest)->due;
     nanos healed =
         engine->faults ? faults_heal_time(engine, envelope->from, envelope->to, due) : due;
-    if (healed != due && is_data)
+    bool cut_off = healed != due || (link && due != unheld && due == link->held_until);
+    if (cut_off && is_data)
         event_of_message(engine, EVENT_FAULT, FAULT_PARTITION, envelope, NULL, 0);
 
     bool late = engine->settings.virtual_time || !is_data
@@ -225,6 +226,8 @@ void links_carry(struct engine *engine, ranklab_message *message)
     }
     if (sent > link->busy_until)
         link->busy_until = sent;
+    if (cut_off)
+        link->held_until = healed;
     hold(engine, link, message);
     if (healed != unheld && (engine->settings.stepped || engine->history.observing))
         keep_unheld_due(engine, envelope, unheld);
@@ -243,6 +246,8 @@ static void retime(struct engine *engine, struct link *link)
         if (earliest > envelope->due && envelope->kind == ENVELOPE_DATA)
             event_of_message(engine, EVENT_FAULT, FAULT_PARTITION, envelope, NULL, 0);
         envelope->due = earliest;
+        if (earliest != due)
+            link->held_until = earliest;
         if (earliest != unheld)
             keep_unheld_due(engine, envelope, unheld);
     }

@@ -9,6 +9,7 @@ struct link {
     struct timer timer;               /* for the oldest message */
     ranklab_message *oldest, *newest; /* chained by `arrival.newer` */
     nanos busy_until;                 /* when its last byte will have been sent */
+    nanos held_until;                 /* when a partition lets go of the latest that it holds */
     struct link *next_spare;
 };
 
