@@ -6,7 +6,7 @@
 
 enum event_kind {
     EVENT_START, /* `detail` is whether it is a restart */
-    EVENT_SEND, /* `detail` is whether a task did it, here and in a receive */
+    EVENT_SEND,  /* `detail` is whether a task did it, here and in a receive */
     EVENT_DELIVER,
     EVENT_RECEIVE,
     EVENT_DISCARD, /* the message's rank was dead */

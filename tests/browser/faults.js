@@ -73,21 +73,23 @@ const useFaults = (queries, terms) => probe(() => {
   seen.axis = changeAxis();
 });
 
-// Changes every control, leaves for a page that goes back, and compares the controls with the chart.
+// Changes every control, leaves for a page that goes back, and reads the controls and the chart.
 function leaveAndReturn() {
-  const later = (action) => addEventListener("pageshow", () => setTimeout(action, 200));
-  if (performance.getEntriesByType("navigation")[0].type === "back_forward") {
-    return later(() => probe(() => {
-      const world = element("world").selectedOptions[0].text, dimmed = chart.world.marks.some(({ matches }) => !matches);
-      seen.controls = [world, element("axis").value, Boolean(element("filter").value)];
-      seen.chart = [chart.world.title, chart.axis, dimmed];
-    }));
-  }
-  later(() => {
+  const leave = () => {
     choose("world", 0);
     choose("axis", 1);
     element("filter").focus();
     document.execCommand("insertText", false, "crash");
     location.href = "back.html";
-  });
+  };
+  const report = () => {
+    probe(() => {
+      const world = element("world").selectedOptions[0].text;
+      seen.controls = [world, element("axis").value, Boolean(element("filter").value)];
+      seen.chart = [chart.world.title, chart.axis, chart.world.marks.some(({ matches }) => !matches)];
+    });
+    top.postMessage(document.body.dataset.seen, "*");
+  };
+  const returned = performance.getEntriesByType("navigation")[0].type === "back_forward";
+  onpageshow = () => setTimeout(returned ? report : leave);
 }

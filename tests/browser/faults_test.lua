@@ -171,8 +171,9 @@ function test_changing_the_axis_keeps_the_view()
 end
 
 function test_after_back_the_controls_agree_with_the_chart()
-  shell.write(folder .. "/back.html", "<script>setTimeout(() => history.back(), 200)</script>")
-  local back = browser.visit(folder, "faults.js", "leaveAndReturn()", "--virtual-time-budget=60000")
+  shell.write(folder .. "/back.html", "<body onload='setTimeout(() => history.back())'>")
+  shell.write(folder .. "/frame.html", shell.read("tests/browser/frame.html"))
+  local back = browser.visit(folder, "faults.js", "leaveAndReturn()", "frame.html")
   lu.assertEquals(#back.chart, 3)
   lu.assertEquals(back.controls, back.chart)
 end

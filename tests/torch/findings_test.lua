@@ -137,7 +137,8 @@ function test_an_exit_shows_its_line_or_the_wait_that_failed()
   fails("collective_mismatch", job(2, "early_exit"), line("leaves") .. "  exited")
   local crashed = job(2, "gives_up")
   crashed:crash(1, { at = 2.5 })
-  lu.assertEquals(fails("rank_error", crashed, "which failed with peer_lost").status, 3)
+  local problem = fails("rank_error", crashed, "which failed with peer_lost")
+  lu.assertEquals({ problem.status, problem.culprits }, { 3, { 1 } })
 end
 
 function test_a_hang_in_a_handler_shows_the_error_that_it_hides()

@@ -139,3 +139,22 @@ end)]])
     lu.assertStrContains(drawn, "xB7 is not enough")
   end
 end
+
+function test_the_diagram_tells_each_worlds_failure_once_and_lists_pauses()
+  local project = command.project([[
+ranklab.scenario("s", function()
+  for _, reason in ipairs({ "caught", "raised" }) do
+    local world = ranklab.world(2)
+    world:pause(1, { at = 3600.00025, duration = 1 })
+    world:spawn(0, function() error(reason, 0) end)
+    if reason == "caught" then pcall(world.run, world) else world:run() end
+  end
+end)]])
+  command.expect(1, project, "run a.lua --backend sim --trace t.txt")
+  local diagram = shell.read(project .. "/t.txt")
+  lu.assertStrContains(diagram, "pause: rank 1 paused at 3600.00025 s, for 1 s\n")
+  for _, reason in ipairs({ "caught", "raised" }) do
+    lu.assertStrContains(diagram, "0 fails: " .. reason)
+    lu.assertEquals(select(2, diagram:gsub("\nrank_error: [^\n]*" .. reason, "")), 1, reason)
+  end
+end

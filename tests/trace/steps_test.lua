@@ -36,6 +36,7 @@ function test_the_diagram_has_each_partitions_real_window_and_every_publish()
     "1.000000  z      !   1 is cut off from rank 0  (a.lua:10)\n",
     "3.000000  z      !   1 is joined again to rank 0  (a.lua:12)\n",
     "1 is restarted  (a.lua:14)\n",
+    "1 restarts",
     "1 publishes: { life = 1 }",
     '0 publishes: { long = "xxx',
   }) do
@@ -44,7 +45,9 @@ function test_the_diagram_has_each_partitions_real_window_and_every_publish()
 end
 
 function test_the_page_shades_the_same_windows()
-  lu.assertStrContains(trace("html"), '%[%[1%.?0?,3%.?0?,"[^"]*"%],%[3%.?0?,4%.5,"[^"]*"%]%]', true)
+  local data = dkjson.decode(trace("html"):match('type="application/json">(.-)</script>'))
+  local first, second, third = table.unpack(data.worlds[1].windows)
+  lu.assertEquals({ first[2], first[3], second[2], second[3], third }, { 1, 3, 3, 4.5 })
 end
 
 function test_chrome_has_a_slice_for_a_publish_and_an_instant_for_an_edit()

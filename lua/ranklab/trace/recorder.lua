@@ -108,20 +108,12 @@ end
 ---@param failures ranklab.Failure[]
 local function explain_failures(events, failures)
   local of_rank = {}
-  for _, group in ipairs(words.group(failures, function(failure)
-    return failure.rank
-  end)) do
-    of_rank[group[1].rank] = group
+  for _, failure in ipairs(failures) do
+    of_rank[failure.rank] = of_rank[failure.rank] or failure.error
   end
   for _, event in ipairs(events) do
-    local group = (event.kind == "fail" or event.state == "failed") and of_rank[event.rank]
-    if group then
-      -- A script can restart a rank that has failed, so each life has its own error.
-      local chosen = 1
-      for at = #group, 1, -1 do
-        chosen = group[at].time == event.time and at or chosen
-      end
-      local raised = (group[2] and table.remove(group, chosen) or group[1]).error
+    local raised = (event.kind == "fail" or event.state == "failed") and of_rank[event.rank]
+    if raised then
       event.site, event.reason = raised.where or event.site, reason_of(raised)
     end
   end
