@@ -41,7 +41,7 @@ function readPauses() {
   choose("axis", 1);
   for (let twice = 0; twice < 9; twice++) chart.zoom(2, chart.width - MARGIN);
   const frames = [], pen = chart.pen, timeAt = (x) => chart.left + (x - GUTTER - MARGIN) / chart.scale;
-  pen.strokeRect = (x, y, width) => frames.push([timeAt(x), timeAt(x + width)].map((time) => time.toFixed(3)).join(" "));
+  pen.strokeRect = (x, y, width) => frames.push(`${timeAt(x).toFixed(3)} ${timeAt(x + width).toFixed(3)}`);
   chart.draw();
   delete pen.strokeRect;
   choose("axis", 0);

@@ -182,8 +182,8 @@ class Chart {
 
   // Writes unless another label is in the way.
   label(colour, words, x, y) {
-    const right = x + this.pen.measureText(words).width;
-    if (this.labels.some((other) => Math.abs(other.y - y) < 13 && other.x < right + 4 && x < other.right + 4)) return false;
+    const right = x + this.pen.measureText(words).width + 4;
+    if (this.labels.some((other) => Math.abs(other.y - y) < 13 && other.x < right && x < other.right)) return false;
     this.labels.push({ x, y, right });
     this.write(colour, words, x, y);
     return true;
@@ -223,7 +223,8 @@ class Chart {
     this.fill("paper", 0, 0, this.width, AXIS);
     this.fill("rule", 0, AXIS - 1, this.width, 1);
     const right = this.left + (this.room + MARGIN) / this.scale;
-    const ticks = this.axis === "time" ? ticksByTime(this.left, right, this.scale) : ticksByOrder(this.world, this.scale);
+    const ticks = this.axis === "time" ? ticksByTime(this.left, right, this.scale)
+      : ticksByOrder(this.world, this.scale);
     const rowEnds = [0, 0];
     let previous;
     for (const { position, label } of ticks) {
@@ -252,7 +253,8 @@ class Chart {
   // This and the next return where the pointer finds the window.
   drawPartition(window, left, right) {
     this.band("cut", left, right, this.height / 2, this.height);
-    const x = left + 5, y = [0, 14, 28].map((down) => this.y() + down).find((y) => this.label("fault", window.action, x, y));
+    const x = left + 5;
+    const y = [0, 14, 28].map((down) => this.y() + down).find((y) => this.label("fault", window.action, x, y));
     return y && [x, y, x + this.pen.measureText(window.action).width, y];
   }
 
@@ -335,9 +337,11 @@ class Chart {
     const tag = message.events[0].tag, received = message.fate === "received";
     if (message.collective && message.fate !== "dropped") return;
     if (this.lane < LABELLED_LANE || (received && (!tag || this.axis === "time" || this.scale < 24))) return;
-    const label = [tag && `tag ${tag}`, !received && (message.match ? "matched" : message.fate)].filter(Boolean).join(", ");
+    const fate = !received && (message.match ? "matched" : message.fate);
+    const label = [tag && `tag ${tag}`, fate].filter(Boolean).join(", ");
     const along = Math.min(1, (this.lane * 0.3) / Math.abs(y2 - y1));
-    this.label(this.colourOf(message), label, x1 + (x2 - x1) * along + 8, y1 + (y2 - y1) * along);
+    const x = x1 + (x2 - x1) * along + 8, rightmost = this.width - this.pen.measureText(label).width - 4;
+    if (x < this.width) this.label(this.colourOf(message), label, Math.min(x, rightmost), y1 + (y2 - y1) * along);
   }
 
   drawMarks() {

@@ -108,7 +108,8 @@ local function action(event, numbered)
   elseif event.restart then
     return "restarts"
   elseif event.reason then
-    return (PLAIN[kind] or words.state("failed", 1)) .. ": " .. shorten(event.reason, LONGEST_REASON)
+    local verb = PLAIN[kind] or words.state("failed", 1)
+    return verb .. ": " .. shorten(event.reason, LONGEST_REASON)
   elseif event.wait then
     return OF_WAIT[kind]:format(text.one_line(event.wait))
   elseif name and call and OF_WAIT[kind] then
