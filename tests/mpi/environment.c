@@ -168,6 +168,12 @@ static void mistakes(void)
         MPI_Send(&number, 1, MPI_INT, 0, 0, MPI_COMM_SELF);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
     }
+    if (is("ready")) {
+        MPI_Request request;
+        MPI_Irecv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, &request);
+        MPI_Rsend(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
     if (is("freed")) {
         MPI_Comm_group(MPI_COMM_WORLD, &group);
         copy = group;

@@ -61,6 +61,12 @@ mpi.test("a leak names the line that made the handles", function(name)
   lu.assertStrContains(report.warnings[1].message, text:format(line("leaks")))
 end)
 
+mpi.test("a ready send is said to be unchecked", function(name)
+  local report = mpi.world(1, case(name, "ready")):try_run()
+  lu.assertEquals({ report.ok, report.warnings[1].kind }, { true, "unchecked_call" })
+  lu.assertStrContains(report.warnings[1].message, line("MPI_Rsend") .. " is wrong unless")
+end)
+
 mpi.test("a send from the buffer of a pending receive is a warning", function(name)
   local report = mpi.world(1, case(name, "read")):try_run()
   lu.assertEquals({ report.ok, report.warnings[1].kind }, { true, "buffer_in_use" })

@@ -18,6 +18,7 @@ warnings.KINDS = {
   "buffer_in_use",
   "no_timer",
   "stale_message",
+  "unchecked_call",
   "unordered_keys",
   "unread_messages",
   "unused_fault",

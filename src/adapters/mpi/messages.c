@@ -55,6 +55,15 @@ static struct answer ask_receive(const struct transfer *transfer, int64_t site, 
                   LIST(INTEGER(transfer->peer), INTEGER(transfer->tag)));
 }
 
+static void warn_of_ready_send(int64_t site)
+{
+    char message[1024];
+    (void)snprintf(message, sizeof message,
+                   "%s is wrong unless its receive is already posted, and ranklab cannot tell",
+                   site_text(site));
+    client_warn("unchecked_call", message);
+}
+
 static struct answer ask_send(const struct transfer *transfer, int64_t site, bool blocks)
 {
     static const char *const methods[2][2] = {{"isend", "send"}, {"issend", "ssend"}};
@@ -62,6 +71,8 @@ static struct answer ask_send(const struct transfer *transfer, int64_t site, boo
     size_t bytes = region_bytes(transfer->region);
     if (bytes > LARGEST_MESSAGE)
         fail("unsupported", "the message has %zu bytes, and ranklab carries under 1 GiB", bytes);
+    if (transfer->mode == MODE_READY)
+        warn_of_ready_send(site);
     return ask_at(site, transfer->comm->object, methods[synchronous][blocks],
                   LIST(INTEGER(transfer->peer), INTEGER(transfer->tag),
                        BYTES(region_packed(transfer->region), bytes)));
@@ -188,8 +199,7 @@ static int prepare(struct transfer transfer, MPI_Request *request)
 SENDS(MPI_Send, MPI_Isend, MPI_Send_init, MODE_STANDARD)
 SENDS(MPI_Ssend, MPI_Issend, MPI_Ssend_init, MODE_SYNCHRONOUS)
 SENDS(MPI_Bsend, MPI_Ibsend, MPI_Bsend_init, MODE_BUFFERED)
-/* Nothing checks that a ready send's receive is posted. */
-SENDS(MPI_Rsend, MPI_Irsend, MPI_Rsend_init, MODE_STANDARD)
+SENDS(MPI_Rsend, MPI_Irsend, MPI_Rsend_init, MODE_READY)
 
 int MPI_Recv(void *buf, int count, MPI_Datatype type, int source, int tag, MPI_Comm comm,
              MPI_Status *status)

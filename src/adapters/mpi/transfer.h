@@ -6,7 +6,14 @@
 #include "comm.h"
 #include "request.h"
 
-enum mode { MODE_STANDARD, MODE_SYNCHRONOUS, MODE_BUFFERED, MODE_RECEIVE, MODE_COLLECTIVE };
+enum mode {
+    MODE_STANDARD,
+    MODE_READY,
+    MODE_SYNCHRONOUS,
+    MODE_BUFFERED,
+    MODE_RECEIVE,
+    MODE_COLLECTIVE
+};
 
 /* The checked arguments of a send or a receive. */
 struct transfer {
