@@ -115,6 +115,32 @@ function test_a_world_that_can_still_move_is_not_said_to_hang()
   lu.assertStrContains(hung.warnings[1].message, "wait for each other")
 end
 
+function test_a_cycle_of_waits_is_a_warning_though_another_rank_lives_on()
+  local function warnings_of(pair)
+    local function scenario()
+      world_of(3, function(me)
+        if me.rank < 2 then pair(me, 1 - me.rank) end
+        doze(me)
+      end):advance(0.5)
+    end
+    return outcome_of(scenario).warnings, explore.run(scenario, {}).warnings
+  end
+  for _, warnings in ipairs({ warnings_of(function(me, peer) me:recv(peer, 0) end) }) do
+    lu.assertStrContains(warnings[1].message, "ranks 0 and 1 wait for each other, rank 0 at tests/")
+  end
+  for _, pair in ipairs({
+    function(me, peer) me:try_recv(peer, 0, 9) end,
+    function(me, peer) me:send(peer, 0, "") me:recv(peer, 0) end,
+    function(me)
+      local pair = me:group({ 0, 1 }):with_timeout(9)
+      return me.rank == 0 and pair:barrier({ async = true }):wait(math.huge) or me:recv(0, 0)
+    end,
+    function(me, peer) me:wait_all({ me:issend(peer, 0, ""), me:irecv(peer, 0) }) end,
+  }) do
+    lu.assertEquals({ warnings_of(pair) }, { {}, {} })
+  end
+end
+
 function test_after_sends_counts_from_when_the_crash_is_added()
   for more = 0, 2 do
     local world <close> = world_of(2, function(me)

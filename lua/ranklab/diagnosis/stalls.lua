@@ -356,6 +356,33 @@ function stalls.between_steps(final)
   return stall
 end
 
+---@param final ranklab.FinalState of a world in which some ranks can still move
+---@param mail ranklab.Mail[] all of it
+---@return string? cause if others wait in a cycle, which no timer or message will end
+function stalls.cycle_between_steps(final, mail)
+  local has_mail_coming, moving = {}, { activity = "busy", site = 0 }
+  -- A search leaves it open when mail arrives, and when a request or a send is complete.
+  local explored = final.plan.run and final.plan.run.schedule
+  for _, message in ipairs(mail) do
+    has_mail_coming[message.to] = has_mail_coming[message.to] or message.in_flight or explored
+  end
+  local function look(rank)
+    local entry = final.look(rank)
+    local may_move = has_mail_coming[rank] or explored and needs.on_requests(entry)
+    for _, need in ipairs(needs.of(entry)) do
+      may_move = may_move or need.has_deadline or explored and needs.is_send(need)
+    end
+    return (may_move or entry.has_deadline) and moving or entry
+  end
+  local cycle = chains.follow(final.unfinished, look, final.plan.size).cycle
+  if cycle then
+    local place = core.site_text(look(cycle[1]).site) or "?"
+    local cyclic = join(cycle)
+    table.sort(cyclic)
+    return ("%s, rank %d at %s"):format(describe_cycle(cyclic, cycle, look), cycle[1], place)
+  end
+end
+
 ---@param final ranklab.FinalState
 ---@return ranklab.Error
 function stalls.interrupted(final)

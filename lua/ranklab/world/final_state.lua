@@ -25,6 +25,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field group_name? string of the group in which it waits, as a message shows it
 ---@field peer_in_group? integer as that group numbers it
 ---@field timed? boolean
+---@field has_deadline? boolean its wait has, even in a search, which sets no timers
 ---@field driven? boolean by hand; only the debugger is told
 ---@field restarting? boolean it has crashed, and will start again
 ---@field grouped? boolean

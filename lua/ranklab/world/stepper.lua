@@ -303,7 +303,13 @@ function Stepper:find_hang()
   for _, rank in ipairs(final.unfinished) do
     local entry = final.ranks[rank]
     if entry.state == "parked" and entry.activity ~= "busy" and not entry.daemon then
-      local cause = stalls.between_steps(final).cause
+      local cause
+      if final.reports[1].can_move then
+        local mail = self:command({ op = "mail", most = math.maxinteger }).value[1]
+        cause = stalls.cycle_between_steps(final, mail)
+      else
+        cause = stalls.between_steps(final).cause
+      end
       return cause and warnings.left_hanging(self.plan.site, cause)
     end
   end

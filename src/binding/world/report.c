@@ -176,6 +176,7 @@ void engine_push_rank(lua_State *L, struct rank *rank)
     set_flag(L, "gave_up", rank->gave_up);
     set_flag(L, "restarting", rank->restarting);
     set_flag(L, "timed", rank->timer.slot);
+    set_flag(L, "has_deadline", rank->state == RANK_PARKED && rank->wait.deadline != NEVER);
     if (rank->wait.match.context && rank->wait.activity != ACTIVITY_COLLECTIVE) {
         set_flag(L, "grouped", true);
         set_integer(L, "context", (lua_Integer)rank->wait.match.context);
