@@ -324,6 +324,31 @@ scenario("a rank that asks one which has returned is shown its unread request", 
   lu.assertStrContains(failure.message, "0 never read its tag 1, sent at " .. suite.line("join"))
 end)
 
+local function beside_a_daemon(client)
+  local world = ranklab.world(2)
+  world:spawn({ rank = 1, daemon = true }, function(me)
+    me:recv_any({ tag = 1 })
+  end)
+  world:spawn(0, function(me)
+    me:send(1, 2, "request") -- @request
+    client(me)
+  end)
+  return world
+end
+
+scenario("a daemon's unread mail explains a hang or an error, and is no failure", function()
+  local note = "unread from 0: tag 2, sent at " .. suite.line("request")
+  local hang = suite.fails("deadlock", beside_a_daemon(waits_for(1)))
+  lu.assertStrContains(hang.message, note)
+  lu.assertStrContains(hang.message, "disagree on the tag")
+  local failure = suite.fails("rank_error", beside_a_daemon(function(me)
+    assert(me:try_recv(1, 3, 0.01), "no answer")
+  end))
+  lu.assertStrContains(failure.message, note)
+  local report = beside_a_daemon(function() end):try_run()
+  lu.assertEquals({ report.ok, report.warnings }, { true, {} })
+end)
+
 scenario("a rank that keeps polling is told why nothing comes", suite.SIM, function()
   for _, pause in ipairs({ false, 0.01 }) do
     local failure = stopped_after_starting({

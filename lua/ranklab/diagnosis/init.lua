@@ -1,6 +1,7 @@
 ---Finds everything that went wrong in a world, and which of it caused the rest.
 local causes = require("ranklab.diagnosis.causes")
 local errors = require("ranklab.base.errors")
+local evidence = require("ranklab.diagnosis.evidence")
 local unread_messages = require("ranklab.diagnosis.unread")
 local mismatch = require("ranklab.collectives.mismatch")
 local nccl = require("ranklab.diagnosis.nccl")
@@ -132,6 +133,27 @@ local function add_fault_evidence(final, timeout)
   end
 end
 
+local PASSED_OVER = { tag = true, group = true, other_group = true }
+
+---A client that gives up on a server fails by itself, and nothing else would mention the server.
+---@param final ranklab.FinalState
+---@param problem ranklab.Error
+local function add_daemons_mail(final, problem)
+  local daemons, note = {}, nil
+  for _, rank in ipairs(final.unfinished) do
+    if final.ranks[rank].daemon and final.ranks[rank].state == "parked" then
+      note = note or near_misses.finder(final)
+      local _, reason = note(rank)
+      daemons[#daemons + 1] = PASSED_OVER[reason] and rank or nil
+    end
+  end
+  if daemons[1] then
+    local rows = evidence.lines(daemons, { size = final.plan.size, look = final.look, note = note })
+    local heading = "\n\n  daemons with mail that their receive does not match:\n"
+    causes.add_evidence(problem, heading .. table.concat(rows, "\n"))
+  end
+end
+
 ---@param final ranklab.FinalState
 ---@return boolean whether the simulator set aside a rank that would not stop
 local function has_running_rank(final)
@@ -194,6 +216,8 @@ function diagnosis.examine(final)
   local ordered = causes.order(inquiry.findings)
   if ordered[1].class == "recv_timeout" and final.plan.settings.faults[1] then
     add_fault_evidence(final, ordered[1].error)
+  elseif ordered[1].class == "own" and ordered[1].error.kind == "rank_error" then
+    add_daemons_mail(final, ordered[1].error)
   end
   sessions.add_waits(ordered[1].error, final.reports[1] and final.reports[1].sessions)
   local faults = struck(final)

@@ -259,7 +259,8 @@ function near_misses.finder(final)
   end
   local unread = table.move(final.unread, 1, #final.unread, 1, {})
   for _, message in ipairs(final.excused) do
-    unread[#unread + 1] = message.excuse == "daemon" and message or nil
+    local of_a_daemon = message.excuse == "daemon" or message.excuse == "to_daemon"
+    unread[#unread + 1] = of_a_daemon and message or nil
   end
   local inboxes, strays = index(unread, "to", any), index(unread, "from", any)
   local held = index(final.excused, "to", function(message)

@@ -54,7 +54,7 @@ local decode, raw_next = core.values.decode, core.values.raw_next
 ---@field in_flight? boolean these three only from `Engine:messages`
 ---@field due? number nil if a fault holds it for ever
 ---@field preview? string the start of its payload
----@field excuse? "held"|"collective"|"duplicate"|"given_up"|"daemon"
+---@field excuse? "held"|"collective"|"duplicate"|"given_up"|"daemon"|"to_daemon"
 
 ---@class ranklab.EngineWarning
 ---@field kind string

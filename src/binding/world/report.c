@@ -35,10 +35,10 @@ void engine_push_message(lua_State *L, const ranklab_message *message)
 }
 
 /* Why a message that nobody read is no error. */
-enum excuse { NO_EXCUSE, HELD, COLLECTIVE, DUPLICATE, GIVEN_UP, FROM_DAEMON, EXCUSES };
+enum excuse { NO_EXCUSE, HELD, COLLECTIVE, DUPLICATE, GIVEN_UP, FROM_DAEMON, TO_DAEMON, EXCUSES };
 
-static const char *const EXCUSE_NAMES[] = {NULL,        "held",     "collective",
-                                           "duplicate", "given_up", "daemon"};
+static const char *const EXCUSE_NAMES[] = {NULL,       "held",   "collective", "duplicate",
+                                           "given_up", "daemon", "to_daemon"};
 
 static enum excuse excuse_for(struct rank *rank, const ranklab_message *message)
 {
@@ -47,6 +47,8 @@ static enum excuse excuse_for(struct rank *rank, const ranklab_message *message)
         return HELD;
     if (envelope->flags & ENVELOPE_COLLECTIVE)
         return COLLECTIVE;
+    if (rank->daemon)
+        return TO_DAEMON;
     if (envelope->flags & ENVELOPE_DUPLICATE)
         return DUPLICATE;
     if (rank->engine->steps.phase != STEP_BETWEEN && abandoned_receives_excuse(rank, message))
@@ -63,7 +65,10 @@ static void add_unread(lua_State *L, struct unread *unread, struct rank *rank,
                        const ranklab_message *message)
 {
     const struct envelope *envelope = envelope_of(message);
-    if (!envelope_is_mail(envelope) || rank->daemon || rank_is_dead(rank))
+    if (!envelope_is_mail(envelope) || rank_is_dead(rank))
+        return;
+    /* A daemon's mail serves only to explain its wait. */
+    if (rank->daemon && rank->state != RANK_PARKED)
         return;
     enum excuse excuse = excuse_for(rank, message);
     /* A rank that ran answers for its collectives through their logs. */
