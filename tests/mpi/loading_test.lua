@@ -113,6 +113,16 @@ function test_a_program_with_its_own_mpi_is_no_pass()
   lu.assertStrContains(failure.message, "need two ranks")
 end
 
+function test_a_launcher_is_refused_in_the_command_and_in_a_wrapper()
+  local launcher = { "mpiexec.mpich", "-n", "2", hello("mpich") }
+  local wrapped = { "sh", "-c", '"$@"', "wrapper", table.unpack(launcher) }
+  for _, command in ipairs({ launcher, wrapped }) do
+    local failure = mpi.failure("unsupported", 2, command)
+    lu.assertStrContains(failure.message, "ranklab takes the place of mpiexec")
+  end
+  lu.assertEquals(mpi.run(2, { hello("mpich"), env = { PMI_FD = 9 } }), RANKS)
+end
+
 function test_the_installed_command_has_the_adapter_or_says_what_to_do()
   local prefix = folder .. "/a prefix"
   local result = shell.run({ "make", "-s", "install", "PREFIX=" .. prefix, "BUILD=" .. BUILD })

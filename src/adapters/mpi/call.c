@@ -86,6 +86,9 @@ static void process_connect(void)
 {
     if (process.size > 0)
         return;
+    /* MPICH's mpiexec would hand the rank's one connection to each of its processes. */
+    if (getenv("PMI_FD"))
+        client_give_up("mpiexec started this process, but ranklab takes the place of mpiexec");
     struct value welcome = client_connect();
     process.rank = (int)value_field(welcome, "rank").integer;
     process.size = (int)value_field(welcome, "size").integer;

@@ -78,6 +78,11 @@ static struct entry **find(enum handle_kind kind, uintptr_t handle, const char *
 
     const char *noun = KINDS[kind].noun;
     const struct entry *gone = &freed[handle % FREED_KEPT];
+    if (handle == null_handle(kind) && kind == HANDLE_COMM)
+        fail("invalid_argument",
+             "%s is MPI_COMM_NULL, as after MPI_Comm_free, or on a rank that a new communicator or "
+             "grid leaves out",
+             name);
     if (handle == null_handle(kind))
         fail("invalid_argument", "%s is %s", name, KINDS[kind].null_name);
     if (*link)

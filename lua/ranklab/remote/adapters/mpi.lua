@@ -7,7 +7,11 @@ local NOT_BUILT = "this ranklab was built without its MPI adapter\n\n  next: ins
   .. "headers (on Debian, libmpich-dev or libopenmpi-dev), then build and install ranklab again"
 local NEVER_REACHED = "its program %s exited with status %d before any call reached ranklab, "
   .. "so nothing was checked\n\n  next: see whether it got as far as MPI_Init; if so, link it with "
-  .. "the shared library of MPICH or Open MPI, and let no wrapper clear LD_AUDIT"
+  .. "the shared library of MPICH or Open MPI, and let no wrapper clear LD_AUDIT or run mpiexec"
+local NO_LAUNCHER = "ranklab takes the place of %s; name the program itself, as in "
+  .. "`ranklab mpi -n 4 ./a.out`"
+
+local IS_A_LAUNCHER = { mpiexec = true, mpirun = true, srun = true }
 
 ---@return string path of src/adapters/mpi_loader's library
 local function find_loader()
@@ -33,7 +37,12 @@ end
 ---@type ranklab.Adapter
 return {
   prepare = function(command, plan)
+    local name = command.words[1]:match("[^/]*$"):match("^[^.]*") -- as in mpiexec.mpich
+    if IS_A_LAUNCHER[name] then
+      errors.raise("unsupported", NO_LAUNCHER:format(name), { adapter = "mpi" })
+    end
     prepend(command, "LD_AUDIT", find_loader())
+    command.variables.PMI_FD = false -- the adapter takes it as the sign of a launcher in a wrapper
     if command.variables.PYTHONUNBUFFERED == nil then
       command.variables.PYTHONUNBUFFERED = "1" -- a rank may be killed at any call
     end
