@@ -167,6 +167,21 @@ at collective 42, rank 1 called barrier but ranks 0, 2 had returned
   end,
 })
 
+function test_arguments_that_differ_by_line_may_be_an_extra_call()
+  local hint = "the calls are on different lines"
+  local extra = mismatch(support.simulated(3), function(me)
+    if me.rank == 0 then
+      me:allreduce(1, "max")
+    end
+    me:allreduce(1, "sum")
+  end)
+  lu.assertStrContains(extra.message, hint)
+  local wrong = mismatch(support.simulated(3), function(me)
+    me:allreduce(1, me.rank == 0 and "max" or "sum")
+  end)
+  lu.assertNotStrContains(wrong.message, hint)
+end
+
 function test_on_a_tie_the_set_with_the_lowest_rank_is_right()
   local failure = mismatch(support.simulated(5), function(me)
     me:barrier({ label = ({ "a", "b", "c", "c", "b" })[me.rank + 1] })

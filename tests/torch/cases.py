@@ -8,6 +8,7 @@ import random
 import sys
 import threading
 import time
+import warnings
 from datetime import timedelta
 
 import torch
@@ -18,6 +19,7 @@ from torch.distributed._functional_collectives import all_reduce
 from torch.distributed.fsdp import CPUOffload
 from torch.distributed.fsdp import FullyShardedDataParallel as FSDP
 from torch.nn.parallel import DistributedDataParallel as DDP
+from torch.utils.checkpoint import checkpoint
 
 rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 peer, x, y = rank ^ 1, torch.ones(4), torch.zeros(4)
@@ -111,6 +113,10 @@ def exception():
     if rank == 2:
         {}["shard"]  # raises
     dist.barrier()
+
+
+def dies_before_sending():
+    dist.recv(y, 0) if rank else {}["shard"]
 
 
 def late():
@@ -269,6 +275,29 @@ def more_gpu():
             print(next(model.parameters()).grad.tolist())
     stage = pipelining.PipelineStage(nn.Linear(4, 4), rank, size, torch.device("cuda", rank))
     pipelining.ScheduleGPipe(stage, 2).step(*[] if rank else [torch.ones(4, 4)])
+
+
+def mixed_precision():
+    warnings.simplefilter("error", append=True)
+    layer, scaler = nn.Linear(4, 4).cuda(), torch.amp.GradScaler("cuda")
+    next(iter(torch.utils.data.DataLoader(range(4), pin_memory=True)))
+    for options in ({"dtype": torch.bfloat16}, {}, {"enabled": False}):
+        with torch.autocast("cuda", **options):
+            normed = checkpoint(nn.LayerNorm(4), layer(x), use_reentrant=False)
+            print(layer(x).dtype, normed.dtype)
+            nn.LSTM(4, 4)(x[None])
+        normed.sum().backward()
+    layer.zero_grad()
+    scaler.scale(layer(x).sum()).backward()
+    scaler.step(torch.optim.SGD(layer.parameters()))
+    print(scaler.get_scale(), layer.bias.grad[0].item())
+
+
+def evaluates_alone():
+    model = DDP(nn.BatchNorm1d(4))
+    if rank == 0:
+        model.eval()(torch.ones(2, 4))
+    dist.broadcast(x, 0)
 
 
 def compiled():

@@ -17,6 +17,11 @@ function test_uneven_batches()
   end
 end
 
+function test_evaluating_through_ddp_on_one_rank()
+  local failure = fails("collective_mismatch", job(2, "evaluates_alone"), "call model.module")
+  lu.assertNotStrContains(failure.message, "shape")
+end
+
 function test_a_collective_on_one_rank_only()
   local failure = fails("collective_mismatch", job(3, "one_rank_only"), "at collective 1, rank 1")
   lu.assertEquals({ failure.culprits, failure.where }, { { 1 }, line("alone") })
@@ -86,6 +91,10 @@ function test_an_exception_comes_first_with_its_traceback()
   lu.assertEquals(failure.value, "KeyError: 'shard'")
   lu.assertNotStrContains(failure.traceback, "ranklab_torch")
   lu.assertTrue(failure.report.errors[2].consequence)
+end
+
+function test_a_lost_peer_is_told_at_the_scripts_own_call()
+  fails("rank_error", job(2, "dies_before_sending", "nccl"), "cannot finish dist.recv: rank 0 died")
 end
 
 function test_a_late_rank_is_a_timeout_and_no_deadlock()
@@ -227,6 +236,11 @@ function test_a_script_for_gpus_runs_on_the_cpu()
   lu.assertEquals(job(2, "gpu", "nccl"):run()[1], "nccl 12.0 8.0\n")
   lu.assertEquals(job(2, "more_gpu", "nccl"):run()[1], ("[0.5, 0.5]\n"):rep(2))
   lu.assertEquals(job(2, "loader"):run()[1], "6\n")
+end
+
+function test_mixed_precision_gives_the_types_that_a_gpu_would()
+  local printed = job(1, "mixed_precision", "nccl"):run()[0]:gsub("torch%.", "")
+  lu.assertEquals(printed, "bfloat16 float32\nfloat16 float32\nfloat32 float32\n65536.0 1.0\n")
 end
 
 function test_torch_compile_runs()

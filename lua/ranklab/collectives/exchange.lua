@@ -4,6 +4,7 @@
 ---block, and `mismatch` finds out why. Messages go only between members that are a power of two
 ---apart, so a rank that learns of a death can warn everyone who may ever wait for it.
 local core = require("ranklab.core")
+local dialects = require("ranklab.base.dialects")
 local errors = require("ranklab.base.errors")
 local log = require("ranklab.collectives.log")
 
@@ -102,6 +103,12 @@ function Exchange:pass_on_loss(lost, site)
 end
 
 ---@private
+---@return string call as the rank's author wrote it
+function Exchange:name()
+  return dialects.call(self.site) or self.call
+end
+
+---@private
 ---@param cause string a format for the dead rank
 function Exchange:raise_loss(cause)
   local lost = self.lost --[[@as integer]]
@@ -114,7 +121,7 @@ function Exchange:raise_loss(cause)
   if lost ~= self.rank then
     runtime.note_loss(lost)
   end
-  local message = ("rank %d cannot finish %s: " .. cause):format(self.rank, self.call, lost)
+  local message = ("rank %d cannot finish %s: " .. cause):format(self.rank, self:name(), lost)
   errors.raise("peer_lost", message, { rank = self.rank, peer = lost }, self.site)
 end
 
@@ -240,7 +247,7 @@ end
 ---Only a `corrupt` fault leads here.
 function Exchange:raise_damage()
   local reason = ("a message of %s was damaged on its way"):format(self.call)
-  local message = ("rank %d cannot finish %s: a message was damaged"):format(self.rank, self.call)
+  local message = ("rank %d cannot finish %s: a message was damaged"):format(self.rank, self:name())
   errors.raise("malformed_frame", message, { peer = self.last_peer, reason = reason }, self.site)
 end
 

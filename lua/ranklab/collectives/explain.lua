@@ -31,6 +31,9 @@ local ADVICE = {
     .. "and the names",
 }
 
+local OTHER_LINES = "\n        the calls are on different lines; if they are not meant to meet, "
+  .. "look for one that only some ranks make"
+
 ---@param call ranklab.Signature
 ---@param part string
 ---@param found ranklab.Mismatch
@@ -153,11 +156,26 @@ end
 local function advice_on_call(...)
   for _, seen in ipairs({ ... }) do
     local call, _, via = core.site_call(seen.signature ~= signature.RETURN and seen.site or nil)
-    local advice = dialects.advice(seen.site, via, {}) or dialects.advice(seen.site, call, {})
+    local inside = via and via:match("^[^,]*") -- without the library's line
+    local advice = dialects.advice(seen.site, inside, {}) or dialects.advice(seen.site, call, {})
     if advice then
       return advice
     end
   end
+end
+
+---@param calls ranklab.SeenCall[]
+---@return boolean whether ranks whose calls differ never share a line
+local function differ_by_line(calls)
+  local by_line = {}
+  for _, call in ipairs(calls) do
+    local line = core.site_text(call.site or 0) or ""
+    if (by_line[line] or call.signature) ~= call.signature then
+      return false
+    end
+    by_line[line] = call.signature
+  end
+  return true
 end
 
 ---@param found ranklab.Mismatch
@@ -184,6 +202,8 @@ local function summarise(found)
     advice = assert(dialects.advice(found.site, "unused_group", ADVICE))
   elseif returned then
     advice = "every rank must make as many collectives; look for an uneven loop or an early return"
+  elseif part ~= "call" and part ~= "label" and differ_by_line(found.calls) then
+    advice = advice .. OTHER_LINES
   end
   local own_advice = advice_on_call(odd_call, usual_call)
   local group = ""

@@ -54,7 +54,8 @@ local ADVICE = {
   nccl_both = "put both calls in one batch, on every rank that makes them, or let one rank send "
     .. "first",
   unbatched = "batch the call on both sides, or on neither",
-  order = "make the calls on these communicators in the same order on every rank",
+  order = "make the calls on these communicators in the same order on every rank\n"
+    .. "        a rank that skips a call, or leaves a loop early, is out of order too",
   queue = "make the calls on this communicator in the same order on every rank",
   first_batch = "a group's first batch needs all its members; let them all call barrier before it",
   ended = "a call is missing there, or one too many here; compare the two sides' counts",

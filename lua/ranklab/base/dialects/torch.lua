@@ -32,7 +32,13 @@ return {
     ["dist.new_group"] = "every rank must call dist.new_group for every group, in the same order, "
       .. "even for those that it is not in",
     ["DDP's backward"] = "each backward pass of DDP is a collective; give every rank as many "
-      .. "batches (drop_last, DistributedSampler), or train under model.join()",
+      .. "batches (drop_last, DistributedSampler), or train under model.join()\n"
+      .. "        if they have as many, look for a skipped step, or a collective that only some "
+      .. "ranks make",
+    ["DistributedDataParallel.forward"] = "DDP's forward pass can be a collective too; to evaluate "
+      .. "on some ranks only, call model.module\n"
+      .. "        in training, every rank must take as many steps, skip the same ones, and stop "
+      .. "together",
     nccl_batch = "put each rank's send and receive in one dist.batch_isend_irecv, or let one rank "
       .. "receive first",
     nccl_both = "put both calls in one dist.batch_isend_irecv, on every rank that makes them, or "

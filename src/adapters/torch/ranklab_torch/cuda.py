@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import warnings
 from typing import Any, Callable
 
 import torch
@@ -11,7 +12,7 @@ from torch.distributed import device_mesh, pipelining
 from torch.distributed.fsdp import FullyShardedDataParallel, _init_utils
 from torch.nn.parallel import DistributedDataParallel
 
-from . import client, places, work
+from . import client, places, precision, work
 
 _wanted = False
 _current = 0
@@ -122,6 +123,22 @@ def _stage(
     return (self, submodule, stage_index, num_stages, device, *rest), named
 
 
+def _autocast(
+    self: Any, device_type: str, dtype: Any = None, enabled: bool = True, *rest: Any, **named: Any
+) -> Any:
+    """A script for the CPU keeps PyTorch's behaviour."""
+    if is_wanted() and device_type in ("cuda", "cpu"):  # `tensor.device.type` is the second
+        device_type, dtype = "cpu", dtype or torch.get_autocast_dtype("cuda")
+        if enabled:
+            precision.follow_cuda()
+    return (self, device_type, dtype, enabled, *rest), named
+
+
+def _scaler(self: Any, device: str = "cuda", *rest: Any, **named: Any) -> Any:
+    """FSDP's makes collectives, unless it is disabled."""
+    return (self, "cpu" if is_wanted() and is_gpu(device) else device, *rest), named
+
+
 def _mesh(self: Any, device_type: str, *rest: Any, **named: Any) -> Any:
     return (self, _on_cpu(device_type), *rest), named
 
@@ -196,6 +213,9 @@ def install() -> None:
     for name in ("Stream", "Event", "CUDAGraph"):
         _refuse_class(name)
     _rewrite_arguments(DistributedDataParallel, "__init__", _ddp)
+    _rewrite_arguments(torch.autocast, "__init__", _autocast)
+    _rewrite_arguments(torch.amp.GradScaler, "__init__", _scaler)
+    warnings.filterwarnings("ignore", "'pin_memory' argument is set as true but no accelerator")
     _rewrite_arguments(FullyShardedDataParallel, "__init__", _fsdp)
     _rewrite_arguments(pipelining.stage._PipelineStageBase, "__init__", _stage)
     check = _init_utils._check_module_states_for_sync_module_states  # that they are on a GPU
