@@ -132,7 +132,8 @@ ranklab.scenario("damage", function()
 end)]])
   for _, backend in ipairs({ "sim", "processes" }) do
     command.run(1, folder, "a.lua --filter s --trace t.txt --backend " .. backend)
-    lu.assertStrContains(shell.read(folder .. "/t.txt"), "1 fails  (a.lua:5)")
+    local diagram = shell.read(folder .. "/t.txt")
+    lu.assertStrContains(diagram, "1 fails: a.lua:5: assertion failed!  (a.lua:5)")
   end
   local run = command.run(1, folder, "a.lua --filter damage")
   lu.assertStrContains(run.stdout, "the fault at a.lua:11 corrupted messages to rank 1")
