@@ -153,7 +153,10 @@ local function count_senders(change_world)
 end
 
 function test_a_known_history_runs_no_process_unless_lua_runs_beside_it()
-  lu.assertEquals(count_senders(function() end), 4 + 2) -- the first four, and the last twice
+  -- A sanitizer's runtime makes calls that a sealed process may not, so its programs always run.
+  local sanitized = (os.getenv("SANITIZE") or "") ~= ""
+  local first_runs = sanitized and 6 or 4
+  lu.assertEquals(count_senders(function() end), first_runs + 2) -- and the last twice
   lu.assertEquals(count_senders(function(world)
     world:spawn(3, function(me)
       me:send(0, 1, "3")

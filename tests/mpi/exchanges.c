@@ -14,7 +14,7 @@ static int draw(int below)
 {
     static unsigned state = 7;
     state = state * 1103515245 + 12345;
-    return (state >> 16) % below;
+    return (int)(state >> 16) % below;
 }
 
 static unsigned digest(const void *bytes, size_t length)
@@ -111,7 +111,7 @@ static void blocking_exchanges(void)
 
 /* The values are small and whole, so that every order of a reduction gives the same result. */
 #define REDUCE(c_type, type, first, last)                                                          \
-    for (int op = first; op <= last; op++) {                                                       \
+    for (int op = first; op <= (last); op++) {                                                     \
         c_type in[4], out[4];                                                                      \
         for (int at = 0; at < 4; at++)                                                             \
             in[at] = (draw(5) + rank * at) % 5 - ((c_type)-1 < 0);                                 \
@@ -133,6 +133,7 @@ static void blocking_exchanges(void)
 
 static void keep_left(void *left, void *right, int *count, MPI_Datatype *type)
 {
+    (void)type;
     memcpy(right, left, *count * sizeof(int));
 }
 

@@ -33,7 +33,9 @@ static uint64_t pack(const struct visit *visit)
 bool visits_cover(struct visits *visits, struct digest key, nanos width, uint64_t *receivers)
 {
     const struct pair_entry *entry = pair_map_find(&visits->explored, key.first, key.second);
-    nanos margin = entry ? (nanos)1 << (entry->number >> RECEIVER_BITS) : 0;
+    if (!entry)
+        return false;
+    nanos margin = (nanos)1 << (entry->number >> RECEIVER_BITS);
     if (margin <= width)
         return false;
     *receivers = entry->number & ALL_RECEIVERS;
