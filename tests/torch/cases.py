@@ -338,6 +338,10 @@ def thread():
     worker.join()
 
 
+def parent():
+    print(os.getppid())
+
+
 def loader():
     batches = torch.utils.data.DataLoader(range(4), num_workers=1)
     print(sum(batch.item() for batch in batches))

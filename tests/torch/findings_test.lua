@@ -205,6 +205,10 @@ function test_ranks_differ_and_a_seed_repeats_them()
   end
 end
 
+function test_pytorch_is_imported_once_for_many_worlds()
+  lu.assertEquals(job(2, "parent"):run(), job(2, "parent"):run())
+end
+
 function test_a_search_finds_a_race_and_admits_a_stores()
   local outcome = explore.run(function()
     job(3, "race"):run()

@@ -98,6 +98,12 @@ function forkserver.reap(child)
   return child.ending
 end
 
+---Lets a child outlive its world. The caller reaps it.
+---@param child ranklab.Child
+function forkserver.spare(child)
+  unreaped[child] = nil
+end
+
 function forkserver.reap_all()
   for child in core.values.raw_next, unreaped do
     if child.handle and child.handle:pid() > 0 then

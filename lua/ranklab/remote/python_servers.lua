@@ -62,6 +62,7 @@ local function obtain(command, rank, world)
     local output, output_end <close> = need(streams.pipe())
     local child = forkserver.fork("program_child", config, output_end, output_end, far)
     servers[key] = { child = child, channel = channel, output = output, printed = "", worlds = {} }
+    forkserver.spare(child)
   end
   servers[key].worlds[world] = true
   return servers[key]
