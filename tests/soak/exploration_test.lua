@@ -29,7 +29,7 @@ function test_memory_does_not_grow_with_the_schedules()
   end, {
     max_schedules = SCHEDULES,
     on_progress = function(schedules)
-      early = schedules == 2000 and resident_kib() or early
+      early = early or schedules >= 2000 and resident_kib()
       late = schedules == SCHEDULES and resident_kib() or late
     end,
   })
