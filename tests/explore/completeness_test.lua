@@ -206,6 +206,7 @@ local RARE = {
   cancels = { 36, 219 },
   lists_with_sends = { 23 },
   sends_to_self = { 45, 48 },
+  sends_to_the_dying = { 13 },
   steps = { 3 },
   steps_and_crashes = { 7 },
   steps_and_partitions = { 10, 31 },

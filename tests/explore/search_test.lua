@@ -225,6 +225,17 @@ function test_a_record_that_a_daemon_may_not_reach_makes_the_search_incomplete()
   lu.assertStrContains(explore.run(with_daemon(1.2), {}).verdict, "what a daemon records")
 end
 
+-- Every scenario can run in some way, so only a fault of the explorer leads here.
+function test_a_search_that_abandoned_every_run_is_no_pass()
+  local tally = require("ranklab.explore.tally")
+  local total = tally.new()
+  total.runs = 3
+  local bounds = { seed = 1, early_timeouts = 0, crashes = 0, restarts = 0 }
+  local outcome = tally.conclude(total, false, bounds)
+  lu.assertEquals(outcome.status, "incomplete")
+  lu.assertStrContains(outcome.verdict, "tried 3 schedules, but none ran to its end")
+end
+
 function test_a_skipped_schedule_hides_no_other()
   local function skipping(orders, check)
     return function()

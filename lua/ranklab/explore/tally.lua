@@ -94,6 +94,7 @@ function tally.conclude(total, more, bounds, expected)
   local shortfall = total.stop
     or more and "the budget ran out after %s; none failed, but others remain"
     or total.gap and "explored %s, and none failed; but " .. total.gap:gsub("%%", "%%%%")
+    or not (total.judged or total.skipped) and "tried %s, but none ran to its end"
   local skipped = not shortfall and not total.judged and total.skipped
   ---@type ranklab.SearchOutcome
   local outcome = {

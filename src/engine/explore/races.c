@@ -295,6 +295,9 @@ static bool can_move_before(struct rank *rank, struct moment bound)
     struct explorer *explorer = explorer_of(rank->engine);
     if (!timeline_can_order(&explorer->timeline, explored(rank)->clock, bound))
         return false;
+    /* Only its restart shows which messages it lost, and their senders were released before. */
+    if (rank->restarting && explored(rank)->kept.count)
+        return true;
     endings_find(rank);
     for (size_t at = 0; at < explorer->endings.count; at++) {
         if (timeline_can_order(&explorer->timeline, explorer->endings.items[at].moment, bound))
