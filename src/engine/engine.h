@@ -108,7 +108,8 @@ struct settings {
     bool ignore_tags;
     bool shuffle_keys;
     bool allow_self_send;
-    bool stepped; /* the script may change it between steps */
+    bool stepped;     /* the script may change it between steps */
+    bool takes_steps; /* it does more than check invariants */
     uint64_t seed;
     double timeout; /* of a receive that sets none; may be infinite */
     nanos latency_min, latency_max;

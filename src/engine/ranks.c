@@ -35,7 +35,7 @@ static void start_after(struct rank *rank, nanos span)
     bool again = rank->state == RANK_CRASHED;
     if (engine->strategy->timekeeper) {
         engine->strategy->timekeeper->start(rank, span);
-    } else if (span || again) {
+    } else if (span || again || strategy_orders_starts(engine)) {
         int64_t tie = strategy_tie(engine, TIE_START, rank->id, rank->restarts + again);
         rank->timer = (struct timer){.fire = start_on_time, .tie = tie};
         engine_arm(engine, &rank->timer, nanos_add(again ? engine_now(engine) : engine->now, span));

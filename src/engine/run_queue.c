@@ -110,13 +110,11 @@ static void expire(struct engine *engine, struct timer *timer)
     rank_wake(rank);
 }
 
-static void wake_at(struct rank *rank, nanos time, enum tie_kind kind)
+static void wake_at(struct rank *rank, nanos time, enum tie_kind kind, uint64_t which)
 {
-    rank->timer =
-        (struct timer){.fire = expire,
-                       .tie = strategy_tie(rank->engine, kind, rank->id,
-                                           kind == TIE_WAIT ? rank->waits : (uint64_t)time),
-                       .brief = kind == TIE_WAIT && rank->wait.timeout == 0};
+    rank->timer = (struct timer){.fire = expire,
+                                 .tie = strategy_tie(rank->engine, kind, rank->id, which),
+                                 .brief = kind == TIE_WAIT && rank->wait.timeout == 0};
     engine_arm(rank->engine, &rank->timer, time);
 }
 
@@ -126,7 +124,7 @@ void rank_park(struct rank *rank)
     if (rank->engine->strategy->timekeeper)
         rank->engine->strategy->timekeeper->park(rank);
     else if (rank->wait.deadline != NEVER)
-        wake_at(rank, rank->wait.deadline, TIE_WAIT);
+        wake_at(rank, rank->wait.deadline, TIE_WAIT, rank->waits);
     if (rank->engine->deaths)
         list_waiter(rank);
 }
@@ -147,5 +145,15 @@ void rank_pause_until(struct rank *rank, nanos time)
     rank_set_state(rank, RANK_PAUSED);
     if (!rank_is_task(rank))
         rank->engine->host->paused(rank);
-    wake_at(rank, time, TIE_PAUSE);
+    wake_at(rank, time, TIE_PAUSE, (uint64_t)time);
+}
+
+void rank_end_pause(struct rank *rank)
+{
+    struct engine *engine = rank->engine;
+    rank_cancel_wait(rank);
+    if (strategy_orders_starts(engine))
+        wake_at(rank, engine->now, TIE_RESUME, engine->steps.count);
+    else
+        rank_make_ready(rank);
 }

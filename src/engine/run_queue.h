@@ -19,6 +19,8 @@ void rank_park(struct rank *rank);
  * long as an empty poll on the simulator. */
 void rank_rest(struct rank *rank, nanos span);
 void rank_pause_until(struct rank *rank, nanos time);
+/* It is paused again if another pause still holds it. */
+void rank_end_pause(struct rank *rank);
 void rank_wake(struct rank *rank);
 /* Ends whatever would have woken it. */
 void rank_cancel_wait(struct rank *rank);

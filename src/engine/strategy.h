@@ -59,6 +59,7 @@ enum tie_kind {
     TIE_STEP,    /* how many have begun */
     TIE_ARRIVAL, /* the message's serial number */
     TIE_LOOK,    /* the count of waits */
+    TIE_RESUME,  /* how many steps had begun when the script stopped its pause */
 };
 
 enum call_kind {
@@ -181,6 +182,12 @@ static inline void strategy_begin_wait(struct rank *rank)
 static inline bool strategy_arbitrates(const struct engine *engine)
 {
     return engine->strategy->arbitrate;
+}
+
+/* A step can end between two ranks that start or resume together, so a search orders them. */
+static inline bool strategy_orders_starts(const struct engine *engine)
+{
+    return engine->settings.takes_steps && engine->strategy->explores;
 }
 
 #endif

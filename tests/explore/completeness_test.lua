@@ -197,6 +197,13 @@ FAMILIES.steps_and_pauses = stepped({ actions = { "pause", "pause", "stop" } })
 FAMILIES.steps_and_drops = stepped({ actions = { "drop", "drop", "stop" } })
 FAMILIES.steps_and_spawns = stepped({ actions = { "spawn" }, late_starts = true })
 FAMILIES.steps_and_failures = stepped({ actions = { "crash", "stop" }, extras = { "fail" } })
+FAMILIES.steps_and_requests = stepped({
+  actions = { "isolate", "stop", "crash", "restart", "pause" },
+  receives = POSTED,
+  waits = ANY_WAIT,
+})
+FAMILIES.steps_and_named_receives =
+  stepped({ actions = { "isolate", "crash", "drop", "pause" }, receives = { "recv" } })
 FAMILIES.steps_and_states = stepped({ actions = ACTIONS, invariant = true })
 FAMILIES.steps_with_no_end =
   stepped({ actions = ACTIONS, leaves = true, daemon = true, rounds = 3, late_starts = true })
@@ -205,12 +212,16 @@ FAMILIES.steps_with_no_end =
 local RARE = {
   cancels = { 36, 219 },
   lists_with_sends = { 23 },
+  requests_and_early_timeouts = { 61 },
   sends_to_self = { 45, 48 },
   sends_to_the_dying = { 13 },
-  steps = { 3 },
-  steps_and_crashes = { 7 },
-  steps_and_partitions = { 10, 31 },
+  states_and_deaths = { 23 },
+  steps = { 3, 57, 134 },
+  steps_and_crashes = { 7, 136 },
+  steps_and_failures = { 55, 441 },
+  steps_and_partitions = { 10, 31, 127 },
   steps_and_pauses = { 7 },
+  steps_and_states = { 106, 133, 456 },
   synchronous_sends_to_the_dying = { 79, 80 },
   wildcards_and_faults = { 59 },
 }

@@ -340,6 +340,7 @@ local function conclude(state, id, step, ending, visit, prefix)
     early.early_timeouts = state.early_timeouts - 1
     for _, wanted in ipairs(watched_by(state, id)) do
       local debt = { rank = id, at = step.at, wanted = wanted, deadline = deadline }
+      debt.requests = rank.requests
       early.debts = appended(early.debts, debt)
     end
     update(early, id, { tainted = true })
@@ -513,11 +514,22 @@ end
 
 -- Events ------------------------------------------------------------------------------------------
 
+local function taker_of(state, id, message, requests)
+  for at, posted in ipairs(state.program[id]) do
+    if POSTS[posted.op] and requests[at] == "open" and accepts(posted, message) then
+      return posted
+    end
+  end
+end
+
 -- `taker` is the posted receive that the message goes to. The debts of one wait are paid together.
 local function pay_debts(state, id, message, taker)
   for _, debt in ipairs(state.debts) do
     local wanted = debt.wanted
-    local is_free = not POSTS[wanted.op] and not (taker and taker.at < wanted.at)
+    -- A rank that had gone on waiting would still have its requests.
+    local has_ended = ENDED[state.ranks[id].status]
+    local first = taker or has_ended and taker_of(state, id, message, debt.requests)
+    local is_free = not POSTS[wanted.op] and not (first and first.at < wanted.at)
     local ends_it = taker == wanted
       or is_free and accepts(wanted, message)
       or message.news == "death" and heeds_death_of(wanted) == message.from
@@ -527,14 +539,6 @@ local function pay_debts(state, id, message, taker)
         state.debts = other.rank == id and other.at == debt.at and without(state.debts, at)
           or state.debts
       end
-    end
-  end
-end
-
-local function taker_of(state, id, message, requests)
-  for at, posted in ipairs(state.program[id]) do
-    if POSTS[posted.op] and requests[at] == "open" and accepts(posted, message) then
-      return posted
     end
   end
 end
@@ -628,8 +632,7 @@ end
 
 function ACTIONS.spawn(state, id)
   local after = state.program[id].after
-  local alarm = after and state.now + span(state, after)
-  update(state, id, { status = after and "unstarted" or "held", alarm = alarm })
+  update(state, id, { status = "unstarted", alarm = state.now + span(state, after or 0) })
 end
 
 function ACTIONS.isolate(state, id, op)
@@ -638,11 +641,6 @@ end
 ACTIONS.pause, ACTIONS.drop = ACTIONS.isolate, ACTIONS.isolate
 
 function ACTIONS.stop(state)
-  for id = 0, state.program.size - 1 do
-    if state.ranks[id].status == "paused" and suffers(state, "pause", id) then
-      update(state, id, { status = "held" })
-    end
-  end
   state.script.faults = NONE
 end
 
@@ -670,6 +668,17 @@ local function end_step(state)
   local found = awaited_change(state) or script.found
   state.script = with(script, { noted = script.noted .. text .. "; ", found = found })
   return begin_step(state)
+end
+
+-- What has not arrived when time ends a step is not due in that instant, unless it is held.
+local function reach_limit(state)
+  local size = state.program.size
+  for id, link in next, state.links do
+    if link[1] and link[1].earliest <= state.now and not is_cut(state, id // size, id % size) then
+      state.links[id] = with(link, { with(link[1], { earliest = state.now + 1 }) })
+    end
+  end
+  return end_step(state)
 end
 
 local function is_in_step(state)
@@ -705,7 +714,7 @@ local function advance(state, visit)
   end
   local limit = state.script.limit
   if is_in_step(state) and not held and (limit == state.now or not limit and not pending) then
-    visit(end_step(fork(state)))
+    visit(reach_limit(fork(state)))
   elseif (pending or limit) and not held then
     local after = fork(state)
     after.now = state.now + 1
@@ -735,8 +744,8 @@ local function initial_state(program, bounds)
       update(state, id, { status = "absent" })
     elseif doom.at == 0 then
       finish(state, id, "crashed", doom.restart_after)
-    elseif after then
-      update(state, id, { alarm = span(state, after) })
+    elseif after or program.script then -- a step can end between two starts
+      update(state, id, { alarm = span(state, after or 0) })
     else
       wake(state, id)
     end

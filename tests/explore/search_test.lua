@@ -288,6 +288,25 @@ function test_a_loop_of_polls_misses_a_message_never_once_or_as_long_as_it_can()
 end
 
 -- The reply is made to come early only after its arrival has been shown as late.
+function test_the_poll_of_a_rank_that_a_step_resumes_can_lose_a_tie()
+  local seen = {}
+  count(function()
+    local world = ranklab.world(2, { latency = 2e-6 })
+    world:spawn(1, function(me)
+      me:sleep(1e-6)
+      me:send(0, 0, "in time")
+    end)
+    world:advance(2e-6)
+    world:spawn(0, function(me)
+      me:publish("up")
+      return me:try_recv(1, 0) or me:recv(1, 0) and "missed"
+    end)
+    world:run_until(function(state) return state[0] end)
+    seen[world:run()[0]] = true
+  end)
+  lu.assertEquals(seen, { ["in time"] = true, missed = true })
+end
+
 function test_a_failure_that_the_simulator_cannot_make_is_no_alarm_and_no_pass()
   local outcome = explore.run(function()
     local world = ranklab.world(3)

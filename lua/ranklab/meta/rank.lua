@@ -141,4 +141,6 @@ function rank.note_driven() end
 
 ---Holds the running rank until `Engine:resume`, and has the engine report a change.
 ---@param shown string? a published state, for the event record
-function rank.suspend(shown) end
+---@param queue string[]? gains `state` just as the change is reported
+---@param state string?
+function rank.suspend(shown, queue, state) end

@@ -55,8 +55,7 @@ function Published:add(value)
     return shown and runtime.show_publish(shown)
   end
   self.queued[rank] = self.queued[rank] or {}
-  table.insert(self.queued[rank], bytes)
-  runtime.suspend(shown)
+  runtime.suspend(shown, self.queued[rank], bytes)
 end
 
 ---A rank that is driven by hand is also reported between its calls, and at any crash.

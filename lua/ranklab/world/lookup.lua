@@ -90,7 +90,7 @@ function lookup.stepper_of(world, what)
   if not steppers[world] then
     lookup.note_running(plan)
     lookup.tell_observers(world, plan)
-    steppers[world] = Stepper.new(plan)
+    steppers[world] = Stepper.new(plan, what ~= "run")
     if plan.run then
       plan.run.standing = plan.run.standing or {}
       table.insert(plan.run.standing, function(returned)

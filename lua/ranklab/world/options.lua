@@ -26,6 +26,7 @@ local unsupported = require("ranklab.base.unsupported")
 ---@field virtual_time? boolean
 ---@field sockets? boolean
 ---@field stepped? boolean the script takes part
+---@field takes_steps? boolean and does more than check invariants
 ---@field seed integer
 ---@field timeout? number
 ---@field latency_min? number

@@ -92,12 +92,13 @@ function Stepper:listen()
 end
 
 ---@param plan ranklab.Plan
+---@param takes_steps boolean? else the script only watches it run to its end
 ---@return ranklab.Stepper stepper whose world has started, though no rank has run
-function Stepper.new(plan)
+function Stepper.new(plan, takes_steps)
   while forgotten[1] do
     table.remove(forgotten):release()
   end
-  plan.settings.stepped = true
+  plan.settings.stepped, plan.settings.takes_steps = true, takes_steps
   local self = { plan = plan, state = {}, time = 0, launch = Launch.new(plan) }
   self.threads = ThreadChannel.new(plan)
   setmetatable(self, Stepper)

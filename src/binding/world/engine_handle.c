@@ -40,6 +40,7 @@ static struct settings read_settings(lua_State *L)
         .sockets = field_flag(L, 1, "sockets"),
         .allow_self_send = field_flag(L, 1, "allow_self_send"),
         .stepped = field_flag(L, 1, "stepped"),
+        .takes_steps = field_flag(L, 1, "takes_steps"),
         .ignore_tags = field_flag(L, 1, "ignore_tags"),
         .shuffle_keys = field_flag(L, 1, "shuffle_keys"),
         .seed = (uint64_t)field_integer(L, 1, "seed", 0),

@@ -188,9 +188,14 @@ static void record_publish(lua_State *L, struct rank *rank)
         event_with_text(rank, EVENT_PUBLISH, rank->where, shown, length);
 }
 
+/* The state is queued only now, or a rank that died on the way here would leave it behind. */
 static int suspend_now(lua_State *L, int status, lua_KContext context)
 {
     (void)status;
+    if (lua_istable(L, 2)) {
+        lua_pushvalue(L, 3);
+        lua_rawseti(L, 2, (lua_Integer)lua_rawlen(L, 2) + 1);
+    }
     record_publish(L, current_rank());
     steps_suspend(current_rank());
     running_host->parking = true;

@@ -32,6 +32,8 @@
  * time may be EARLY_STEP before. That leaves room for every order among those that tie. */
 #define LATE_STEP ((instant)1 << 20)
 #define EARLY_STEP ((instant)1 << 42)
+/* Far more than any fraction, and far less than a nanosecond. */
+#define FRACTIONS ((instant)1 << 54)
 
 /* A message, a piece of news, or the completion of a send or a task. */
 struct arrival {

@@ -1,9 +1,6 @@
 /* Making and comparing the moments of an explored run. */
 #include "explorer.h"
 
-/* Far more than any fraction, and far less than a nanosecond. */
-#define FRACTIONS ((instant)1 << 54)
-
 void explorer_prune(struct engine *engine)
 {
     if (engine->schedule->state == SCHEDULE_SOUND)

@@ -265,7 +265,7 @@ static bool may_act_before(const struct rank *rank, struct moment bound)
     if (state->helpers)
         return true;
     if (!state->blocked)
-        return rank->state == RANK_READY;
+        return rank->state == RANK_READY || rank->suspended;
     if (rank->restarting || wait_receives(rank))
         return timeline_might_order(timeline, state->clock, bound);
     if (state->crash && timeline_might_order(timeline, state->crash_moment, bound))

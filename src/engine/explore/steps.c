@@ -7,8 +7,10 @@
 
 #include "engine/steps.h"
 
-/* A limit comes after all else in its nanosecond, even if its step began at an early timer. */
-#define AFTER_ALL_TIES (16 * EARLY_STEP)
+/* A limit can come after all else in its nanosecond, even if its step began at an early timer.
+ * It need be no later than they are, so that timers set after it still tie with older ones. */
+#define SOONEST_LIMIT (2048 * LATE_STEP)
+#define LATEST_LIMIT (16 * EARLY_STEP)
 
 static struct explored_steps *steps_of(const struct engine *engine)
 {
@@ -51,9 +53,10 @@ void explored_steps_begin(struct engine *engine, nanos span, bool may_stop)
     steps->stopped = false;
     if (steps->has_limit) {
         steps->shown_limit = steps->shown + span;
-        struct moment limit = moment_plus(steps->now, span * NANOSECOND + AFTER_ALL_TIES);
-        steps->limit = explorer_timer(engine, (struct interval){limit, limit},
-                                      tie_key(engine, TIE_STEP, 0, engine->steps.count));
+        struct moment due = moment_plus(steps->now, span * NANOSECOND);
+        struct interval limit = {moment_plus(due, SOONEST_LIMIT), moment_plus(due, LATEST_LIMIT)};
+        steps->limit =
+            explorer_timer(engine, limit, tie_key(engine, TIE_STEP, 0, engine->steps.count));
     }
     size_t at = 0;
     for (struct rank *rank; (rank = next_blocked(engine, &at));) {
@@ -72,6 +75,14 @@ void explored_steps_stop(struct engine *engine, bool for_good)
     steps->has_limit = steps->stopped = true;
     steps->limit = cause->clock;
     steps->shown_limit = engine->now;
+    /* A change that the script has yet to hear of might have ended the step before the failure. */
+    bool failed = cause->rank && cause->rank->state == RANK_FAILED;
+    for (size_t at = 0; failed && at < steps->changes.count; at++) {
+        const struct pending_change *pending = &steps->changes.items[at];
+        if (timeline_can_order(timeline_of(engine), pending->arrival.moment, steps->limit))
+            schedule_note_gap(engine->schedule, GAP_FAILED_STEP,
+                              engine->ranks[pending->change.rank].where);
+    }
 }
 
 static bool can_end_before(struct explorer *explorer, struct moment limit)
@@ -88,6 +99,13 @@ static void put_in_order(struct engine *engine, struct moment first, struct mome
 {
     bool ties = !timeline_can_order(timeline_of(engine), first, second);
     explorer_require(engine, ties ? moment_or_tie(first) : first, second);
+}
+
+/* All that is due in the nanosecond of a timed limit happens within the step. */
+static struct moment first_moment_after(const struct explored_steps *steps)
+{
+    bool timed = steps->has_limit && !steps->stopped;
+    return moment_plus(steps->limit, timed ? NANOSECOND - FRACTIONS : 0);
 }
 
 static bool can_end_after(struct explorer *explorer, struct moment limit)
@@ -117,7 +135,7 @@ bool explored_steps_admit(struct rank *rank, size_t *position)
         return false;
     if (explored(rank)->deferred)
         return true;
-    bool either = steps->has_limit && can_end_after(explorer, steps->limit);
+    bool either = steps->has_limit && can_end_after(explorer, first_moment_after(steps));
     struct choice offer = explore_offer(rank, CHOICE_STEP, 1 + either);
     offer.has_extra = !either && steps->may_stop && !steps->stopped;
     if (!either && !offer.has_extra)
@@ -221,7 +239,7 @@ bool explored_steps_end(struct engine *engine)
         if (!reached && explorer->endings.count)
             explorer_prune(engine);
         for (size_t each = 0; each < explorer->endings.count; each++)
-            put_in_order(engine, steps->limit, explorer->endings.items[each].moment);
+            put_in_order(engine, first_moment_after(steps), explorer->endings.items[each].moment);
     }
     steps->events.count = 0;
     steps->now = steps->limit;
@@ -319,7 +337,9 @@ void explored_steps_change_fault(struct engine *engine, struct fault *fault)
         (fault->stopped || fault->start < state->crash->start))
         state->crash = NULL;
     if (state->paused && fault->stopped) {
-        state->pause_end = steps->now;
+        state->pause_end =
+            explorer_timer(engine, explorer_after(steps->now, 0, 0),
+                           tie_key(engine, TIE_RESUME, rank->id, engine->steps.count));
         state->shown_pause_end = state->shown;
     }
     waits_mark_stale(rank);

@@ -38,7 +38,7 @@ void waits_start(struct rank *rank, nanos after)
     state->has_deadline = after != NEVER;
     state->shown_deadline = nanos_add(state->shown, after);
     state->deadline = state->clock;
-    if (state->has_deadline && (after || again))
+    if (state->has_deadline && (after || again || strategy_orders_starts(engine)))
         state->deadline =
             explorer_timer(engine, explorer_after(state->clock, after, after),
                            tie_key(engine, TIE_START, rank->id, rank->restarts + again));
@@ -138,6 +138,8 @@ static void move_clock(struct rank *rank, const struct ending *ending)
     struct explored_rank *state = explored(rank);
     struct timeline *timeline = timeline_of(rank->engine);
     nanos shown = instant_nanos(timeline_latest(timeline, ending->moment));
+    /* A rank that the script resumes has no timer of its own. */
+    bool is_own = state->clock_is_own || ending->moment.unknown != state->clock.unknown;
     if (ending->outcome == OUTCOME_TIMER) {
         shown = state->paused ? state->shown_pause_end : state->shown_deadline;
         state->clock = ending->moment;
@@ -146,7 +148,7 @@ static void move_clock(struct rank *rank, const struct ending *ending)
             state->has_deadline && state->shown_deadline < shown ? state->shown_deadline : shown;
         state->clock = timeline_later(timeline, state->clock, ending->moment);
     }
-    state->clock_is_own = ending->outcome == OUTCOME_TIMER && state->blocked == WAITING &&
+    state->clock_is_own = is_own && ending->outcome == OUTCOME_TIMER && state->blocked == WAITING &&
                           rank->wait.activity != ACTIVITY_CANCEL && !rank->faulted &&
                           explorer_of(rank->engine)->endings.count == 1;
     state->shown = shown > state->shown ? shown : state->shown;
@@ -390,10 +392,11 @@ static struct finding arbitrate(struct rank *rank, struct finding found)
     if (!found.message || rank->wait.activity == ACTIVITY_WAIT_ANY || rank->wait.match.any_source ||
         state->has_deadline || rank->faulted || engine->deaths || explorer_of(engine)->ended)
         return (struct finding){0};
-    struct moment arrival = arrival_of(engine, envelope_of(found.message))->moment;
-    if (timeline_latest(timeline, arrival) > timeline_latest(timeline, state->clock))
+    const struct arrival *arrival = arrival_of(engine, envelope_of(found.message));
+    if (engine->steps.phase == STEP_UNDER_WAY || arrival->held_for_ever ||
+        timeline_latest(timeline, arrival->moment) > timeline_latest(timeline, state->clock))
         return (struct finding){0};
-    state->start = state->clock = timeline_later(timeline, state->clock, arrival);
+    state->start = state->clock = timeline_later(timeline, state->clock, arrival->moment);
     state->clock_is_own = false;
     return found;
 }

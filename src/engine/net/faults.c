@@ -298,7 +298,7 @@ static void apply_change(struct engine *engine, struct fault *fault)
     else if (fault->kind == FAULT_PARTITION)
         links_retime(engine);
     else if (rank && rank->state == RANK_PAUSED)
-        rank_wake(rank);
+        rank_end_pause(rank);
 }
 
 void faults_begin(struct engine *engine, struct fault *fault)

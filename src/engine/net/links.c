@@ -215,6 +215,7 @@ void links_carry(struct engine *engine, ranklab_message *message)
                     ? healed > engine_now(engine) ||
                           (healed == engine->now && tie_of(engine, envelope) > engine->tie)
                     : healed != envelope->due || (envelope->flags & ENVELOPE_DELAYED);
+    late |= engine->steps.phase == STEP_BETWEEN; /* the script may yet cut the link */
     envelope->due = healed;
     if (!link && !late) {
         arrive(engine, message);
