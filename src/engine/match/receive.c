@@ -199,8 +199,19 @@ static bool lets_receivers_run(struct rank *rank, uint32_t index)
     return false;
 }
 
+/* Most waits are blocking receives in a world that nobody explores and nobody has died in. */
+static bool is_plain(const struct rank *rank)
+{
+    return !rank->wait.request && rank->wait.activity != ACTIVITY_WAIT_ANY && !rank->wait.expired &&
+           !rank->engine->deaths && !strategy_arbitrates(rank->engine);
+}
+
 enum receive_outcome receive_try(struct rank *rank)
 {
+    if (is_plain(rank)) {
+        ranklab_message *message = receive_peek(rank);
+        return message ? complete(rank, message) : RECEIVE_MUST_PARK;
+    }
     struct finding found = look(rank);
     found.expired = rank->wait.expired;
     if (strategy_arbitrates(rank->engine))
