@@ -4,7 +4,9 @@ local lu = require("luaunit")
 local ranklab = require("ranklab")
 local shell = require("support.shell")
 
-local SCHEDULES = tonumber(os.getenv("SCHEDULES")) or 50000
+local SCHEDULES = tonumber(os.getenv("SCHEDULES")) or 150000
+-- Until then the process takes up about half a MiB, once.
+local WARM_UP = 50000
 
 local function resident_kib()
   collectgarbage()
@@ -29,7 +31,7 @@ function test_memory_does_not_grow_with_the_schedules()
   end, {
     max_schedules = SCHEDULES,
     on_progress = function(schedules)
-      early = early or schedules >= 2000 and resident_kib()
+      early = early or schedules >= WARM_UP and resident_kib()
       late = schedules == SCHEDULES and resident_kib() or late
     end,
   })
