@@ -6,6 +6,9 @@ local lu = require("luaunit")
 local programs = require("explore.programs")
 local replay = require("ranklab.explore.replay")
 local scripts = require("explore.scripts")
+local searches = require("explore.searches")
+
+local collect, differences = searches.collect, searches.differences
 
 local FIRST, COUNT = tonumber(os.getenv("FIRST")) or 1, tonumber(os.getenv("PROGRAMS")) or 8
 local SEEDS, MOST_PERFORMANCES = 12, 25
@@ -226,25 +229,6 @@ local RARE = {
   wildcards_and_faults = { 59 },
 }
 
-local function differences(expected, found)
-  local lines = {}
-  for outcome, required in pairs(expected) do
-    lines[#lines + 1] = required and not found[outcome] and "missed: " .. outcome or nil
-  end
-  for outcome in pairs(found) do
-    lines[#lines + 1] = expected[outcome] == nil and "impossible: " .. outcome or nil
-  end
-  return table.concat(lines, "\n")
-end
-
-local function collect(found, outcome, shown)
-  for _, state in ipairs(shown) do
-    found[state] = true
-  end
-  found[outcome] = true
-  return found
-end
-
 local function fail(program, seed, wrong)
   lu.fail(("FIRST=%d\n%s\n%s"):format(seed, programs.describe(program), wrong))
 end
@@ -330,8 +314,7 @@ end
 
 for name, family in pairs(FAMILIES) do
   _G["test_" .. name] = function()
-    local bounds = { early_timeouts = family.early_timeouts or 0, crashes = family.crashes or 0 }
-    bounds.restarts = family.restarts
+    local bounds = searches.bounds_of(family)
     local raced, finished = false, 0
     local function check(seed)
       local program = programs.generate(family, seed)

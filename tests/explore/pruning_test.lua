@@ -5,6 +5,7 @@ local enumerate = require("explore.enumerator")
 local explore = require("ranklab.explore")
 local lu = require("luaunit")
 local programs = require("explore.programs")
+local searches = require("explore.searches")
 
 local FIRST, COUNT = tonumber(os.getenv("FIRST")) or 1, tonumber(os.getenv("PROGRAMS")) or 6
 
@@ -40,25 +41,14 @@ local FAMILIES = {
 }
 
 local function check_outcomes(program, seed, expected, found)
-  local lines = {}
-  for outcome, required in pairs(expected) do
-    lines[#lines + 1] = required and not found[outcome] and "missed: " .. outcome or nil
-  end
-  for outcome in pairs(found) do
-    lines[#lines + 1] = expected[outcome] == nil and "impossible: " .. outcome or nil
-  end
   local heading = ("FIRST=%d\n%s\n"):format(seed, programs.describe(program))
-  lu.assertNil(lines[1], heading .. table.concat(lines, "\n"))
+  lu.assertEquals(searches.differences(expected, found), "", heading)
 end
 
 local function search(program, searching)
   local run, found = programs.compile(program), {}
   local verdict = searching(function()
-    local outcome, shown = run()
-    for _, state in ipairs(shown) do
-      found[state] = true
-    end
-    found[outcome] = true
+    searches.collect(found, run())
   end)
   lu.assertNil(verdict.error)
   lu.assertNotStrContains(verdict.verdict, "leaves something out", nil, programs.describe(program))
@@ -105,8 +95,7 @@ end
 
 for name, family in pairs(FAMILIES) do
   family.fan_in, family.forgetful = true, true
-  local bounds = { early_timeouts = family.early_timeouts or 0, crashes = family.crashes or 0 }
-  bounds.restarts = family.restarts
+  local bounds = searches.bounds_of(family)
 
   _G["test_checkpoints_with_" .. name] = function()
     local repeats, finished, seed = 0, 0, FIRST - 1

@@ -1,4 +1,4 @@
--- Small searches, for the tests beside this file.
+-- Small searches, and comparisons of their outcomes, for the tests beside this file.
 local explore = require("ranklab.explore")
 local lu = require("luaunit")
 local ranklab = require("ranklab")
@@ -21,6 +21,33 @@ function searches.two_ranks(first, second, prepare)
     end
     world:run()
   end
+end
+
+function searches.bounds_of(family)
+  return {
+    early_timeouts = family.early_timeouts or 0,
+    crashes = family.crashes or 0,
+    restarts = family.restarts,
+  }
+end
+
+function searches.differences(expected, found)
+  local lines = {}
+  for outcome, required in pairs(expected) do
+    lines[#lines + 1] = required and not found[outcome] and "missed: " .. outcome or nil
+  end
+  for outcome in pairs(found) do
+    lines[#lines + 1] = expected[outcome] == nil and "impossible: " .. outcome or nil
+  end
+  return table.concat(lines, "\n")
+end
+
+function searches.collect(found, outcome, shown)
+  for _, state in ipairs(shown) do
+    found[state] = true
+  end
+  found[outcome] = true
+  return found
 end
 
 return searches
