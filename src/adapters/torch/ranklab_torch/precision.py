@@ -9,8 +9,8 @@ import torch
 
 # Of the operations that only CUDA's autocast casts, the rest run in float32.
 _NARROWED = """_convolution _scaled_dot_product_flash_attention addmv addr chain_matmul convolution
-    einsum gru_cell linalg_multi_dot lstm_cell mv rnn_relu_cell rnn_tanh_cell"""
-_PROMOTED = "addcdiv addcmul atan2 bilinear cross dot index_put scatter_add tensordot vdot"
+    einsum gru_cell linalg_multi_dot lstm_cell mv rnn_relu_cell rnn_tanh_cell""".split()
+_PROMOTED = "addcdiv addcmul atan2 bilinear cross dot index_put scatter_add tensordot vdot".split()
 _CAST = (torch.float16, torch.bfloat16, torch.float32)
 
 
@@ -22,7 +22,7 @@ def _cast(value: Any, dtype: Any) -> Any:
 
 def _run(operator: Any, name: str, *arguments: Any, **named: Any) -> Any:
     wide = any(isinstance(each, torch.Tensor) and each.dtype == torch.float32 for each in arguments)
-    narrow = name in _NARROWED.split() or (name in _PROMOTED.split() and not wide)
+    narrow = name in _NARROWED or (name in _PROMOTED and not wide)
     dtype = torch.get_autocast_dtype("cpu") if narrow else torch.float32
     with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(torch.DispatchKey.AutocastCPU)):
         return operator(*_cast(arguments, dtype), **named)
