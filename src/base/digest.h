@@ -36,9 +36,14 @@ static inline void digest_add_bytes(struct digest *digest, const void *bytes, si
     }
 }
 
-/* Adds a member to a set, whose order does not count. */
-static inline void digest_add_member(struct digest *set, struct digest member)
+/* Adds a map's entry, with a key of two numbers, to a set whose order does not count. */
+static inline void digest_add_entry(struct digest *set, uint64_t first, uint64_t second,
+                                    const void *value, size_t size)
 {
+    struct digest member = {0};
+    digest_add(&member, first);
+    digest_add(&member, second);
+    digest_add_bytes(&member, value, size);
     digest_add(&member, 0);
     digest_add(&member, 0);
     set->first += member.first;

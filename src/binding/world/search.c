@@ -256,12 +256,10 @@ void search_register(lua_State *L)
                                        {"advance", advance},
                                        {"departures", departures},
                                        {"restart", restart},
-
                                        {"overflowed", overflowed},
                                        {"gap", gap},
                                        {"enter", enter},
                                        {"rest", rest},
-
                                        {"checkpoints", checkpoints},
                                        {"omission", omission},
                                        {"note_script_remembers", note_script_remembers},

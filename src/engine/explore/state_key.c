@@ -340,15 +340,6 @@ static void add_script(struct writer *writer)
     add_listed(writer, add_change);
 }
 
-static struct digest member_of(const struct pair_entry *entry, uint64_t value)
-{
-    struct digest member = {0};
-    digest_add(&member, entry->first);
-    digest_add(&member, entry->second);
-    digest_add(&member, value);
-    return member;
-}
-
 static void add_faults(struct writer *writer)
 {
     struct faults *faults = writer->engine->faults;
@@ -363,7 +354,8 @@ static void add_faults(struct writer *writer)
     for (struct pair_entry *entry = NULL; (entry = pair_map_next(&faults->counts, entry));) {
         const struct fault *fault = faults->list.items[entry->first];
         if (fault->nth || fault->kind == FAULT_CORRUPT)
-            digest_add_member(&counts, member_of(entry, entry->number));
+            digest_add_entry(&counts, entry->first, entry->second, &entry->number,
+                             sizeof entry->number);
     }
     digest_add_digest(&writer->key, counts);
 }
@@ -376,7 +368,8 @@ static void add_report(struct writer *writer)
     for (struct pair_entry *entry = NULL; (entry = pair_map_next(&engine->warnings, entry));) {
         const struct warning *warning = entry->pointer;
         if (warning && warning->kind != WARNING_DROPPED)
-            digest_add_member(&set, member_of(entry, warning->rank));
+            digest_add_entry(&set, entry->first, entry->second, &warning->rank,
+                             sizeof warning->rank);
     }
     digest_add_digest(&writer->key, set);
     digest_add_digest(&writer->key, abandoned_receives_digest(engine));

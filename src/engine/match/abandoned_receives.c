@@ -100,23 +100,14 @@ bool abandoned_receives_excuse(struct rank *rank, const ranklab_message *message
     return entry;
 }
 
-static void add_entry(struct digest *set, const struct pair_entry *entry, const void *value,
-                      size_t size)
-{
-    struct digest member = {0};
-    digest_add(&member, entry->first);
-    digest_add(&member, entry->second);
-    digest_add_bytes(&member, value, size);
-    digest_add_member(set, member);
-}
-
 struct digest abandoned_receives_digest(const struct engine *engine)
 {
     struct digest set = {0};
     const struct pair_map *map = &engine->abandoned_receives;
     for (struct pair_entry *entry = NULL; (entry = pair_map_next(map, entry));)
-        add_entry(&set, entry, entry->pointer, entry->pointer ? sizeof(struct abandoned) : 0);
+        digest_add_entry(&set, entry->first, entry->second, entry->pointer,
+                         entry->pointer ? sizeof(struct abandoned) : 0);
     for (struct pair_entry *entry = NULL; (entry = pair_map_next(&engine->last_sends, entry));)
-        add_entry(&set, entry, &entry->number, sizeof entry->number);
+        digest_add_entry(&set, entry->first, entry->second, &entry->number, sizeof entry->number);
     return set;
 }
